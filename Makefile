@@ -6,15 +6,17 @@ SYNC := $(UV) sync --locked --quiet --python "$(PYTHON)"
 # Every job is a new process, and without bytecode each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint docs test-lowest test-cluster test-conda bench setup
+.PHONY: run test lint docs test-install test-lowest test-torch test-report test-cluster test-conda bench bench-llc setup setup-torch
 
 # Snakemake loads NumPy before any rule, and a login node may not allow BLAS a thread for each core.
 run: $(UV)
 	$(SYNC) --no-dev --inexact
 	OPENBLAS_NUM_THREADS=1 .venv/bin/snakemake --cores $(CORES)
 
+# Whole runs often wait for a job, so two cores keep three workers busy. In path order the short
+# doctests come last, and the workers end together.
 test: setup
-	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	.venv/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	.venv/bin/ruff check .
@@ -26,12 +28,30 @@ lint: setup
 docs: setup
 	.venv/bin/python docs/reference.py docs/api
 
+test-install: setup
+	.venv/bin/pytest -m install tests/test_packaging.py
+
 test-lowest: $(UV)
 	$(UV) venv --quiet --clear --python "$(PYTHON)" .venv-lowest
 	$(UV) pip install --quiet --python .venv-lowest --no-compile-bytecode \
 		--resolution lowest-direct --requirements pyproject.toml --extra jax
 	$(UV) pip install --quiet --python .venv-lowest --no-compile-bytecode hypothesis openpyxl pytest
 	.venv-lowest/bin/pytest -m '' tests/test_lowest_versions.py workflow/learnbounds
+
+# PyTorch comes through pip, which honours your own wheels and index, such as a build for your GPU.
+setup-torch: $(UV)
+	test -d .venv-torch || $(PYTHON) -m venv .venv-torch
+	UV_PROJECT_ENVIRONMENT=.venv-torch $(SYNC) --inexact --no-compile-bytecode
+	.venv-torch/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		'torch>=2.6' timm
+
+test-torch: setup-torch
+	.venv-torch/bin/pytest -m torch tests/with_torch
+
+# Needs chromium, pdflatex with booktabs, and pdftotext.
+test-report: $(UV)
+	$(SYNC) --group browser
+	.venv/bin/pytest -m report tests/report
 
 # The Slurm plugin has an environment of its own: with no controller up, it stalls every start.
 test-cluster: $(UV)
@@ -42,12 +62,17 @@ test-cluster: $(UV)
 test-conda: setup
 	.venv/bin/pytest -m conda tests/pipeline/test_conda.py
 
-bench: $(UV)
+# devinterp's samplers need none of its dependencies, which are for language models.
+bench-llc: setup-torch
+	.venv-torch/bin/python -m pip install --quiet --disable-pip-version-check --no-deps devinterp==2.0.1
+	.venv-torch/bin/python benchmarks/llc.py
+
+bench: bench-llc
 	UV_PROJECT_ENVIRONMENT=.venv-bench $(SYNC) --extra bench
 	set -e; for name in machine risk class_bounds deep estimators samplers \
 		sampler_accuracy near_limit time_estimates selection \
-		selection_accuracy selection_prediction classification \
-		measuring measuring_accuracy whole_runs; do \
+		selection_accuracy selection_prediction classification concept_trust \
+		measuring measuring_accuracy whole_runs own_studies; do \
 		.venv-bench/bin/python benchmarks/$$name.py; done
 
 setup: $(UV)

@@ -27,15 +27,16 @@ risk:
 
 # Learners that are really trained on those networks' samples, and the n that each needs.
 learners:
-  input_dim: [6, 16]
-  depth: [1, 2]
-  rank: [2, 8]
+  input_dim: 16
+  depth: 2
+  rank: 8
   sigma: 1
-  n_samples: [15, 100, 600, 3500]
-  learner: [decoder, sample_mean, lda, logistic, relu]   # the default; relu has width p and depth d
+  n_samples: [30, 100, 250, 600, 1500, 3500, 7000]
+  learner: [decoder, sample_mean, lda, logistic, relu, relu_tuned]   # the default
   target_excess: [0.01, 0.03]   # risks above the true mean's; changing them trains nothing again
-  trials: 12            # fits for each cell (default 20)
-  max_relu_trials: 3    # fewer for the costly relu, so its intervals are wide (default: no cap)
+  replicates: 2
+  trials: 12            # fits a replicate (default 20); decoder and sample_mean get 20,000
+  max_relu_trials: 3    # fewer for the costly networks, so intervals are wide (default: no cap)
   epochs: 200           # the most passes of relu's SGD, which stops early on held-out samples
   learning_rate: 0.02   # of that SGD
 
@@ -122,7 +123,7 @@ deep_rlct_mcmc:
 nonlinear_rlct:
   input_dim: 2
   output_dim: 1
-  tacit_dim: 1
+  tacit_dim: [1, 2]
   concept_dim: 1
   true_rank: 0                  # the number of true tacit units
   activation: [linear, tanh]    # (default tanh)
@@ -136,7 +137,7 @@ softmax_rlct:
   input_dim: 2
   output_dim: 0
   output_classes: 3    # a softmax with a free logit for each class (default 0)
-  tacit_dim: 1
+  tacit_dim: [0, 1, 2]
   concept_dim: 1
   binary_concepts: 1   # how many of the concepts are Bernoulli (default 0)
   true_rank: 0

@@ -1,17 +1,20 @@
 """How long `PCBMClassifier` takes on frozen features, beside `LogisticRegressionCV`, on one core.
 
 The peer fits only the class, at 10 penalties in 5 folds. The PCBM also fits the concepts, and
-cross-validates every number of tacit units.
+cross-validates every number of tacit units. Its time includes the concept report's.
 """
 
 import time
 import warnings
+from unittest import mock
 
 import numpy as np
 from sklearn.linear_model import LogisticRegressionCV
 from threadpoolctl import threadpool_limits
 
 from learnbounds import PCBMClassifier
+from learnbounds.concepts.choose import label
+from learnbounds.concepts.report.concept_report import report_on
 from timing import print_table
 
 ROWS, FEATURES, CLASSES, CONCEPTS = 10_000, 512, 20, 30
@@ -40,15 +43,24 @@ def draw(
 def compare(distance: float, determined: bool, decay: int) -> list[str]:
     x, y, concepts = draw(distance, determined, decay)
     fits = (LogisticRegressionCV(), {}), (PCBMClassifier(), {"concepts": concepts[:ROWS]})
-    seconds, accuracies = [], []
+    seconds, accuracies, reporting = [], [], []
+
+    def timed_report(*arguments: object) -> object:
+        start = time.process_time()
+        report = report_on(*arguments)
+        reporting.append(time.process_time() - start)
+        return report
+
     for model, keys in fits:
         start = time.process_time()
-        model.fit(x[:ROWS], y[:ROWS], **keys)
+        with mock.patch.object(label, "report_on", timed_report):
+            model.fit(x[:ROWS], y[:ROWS], **keys)
         seconds.append(time.process_time() - start)
         accuracies.append(f"{100 * np.mean(model.predict(x[ROWS:]) == y[ROWS:]):.1f}")
     times = (f"{value:.1f}" for value in (*seconds, seconds[1] / seconds[0]))
+    added = f"{reporting[0] / (seconds[1] - reporting[0]):.0%}"
     source = "the class" if determined else "the features"
-    return ["1/k" if decay else "equal", source, *times, *accuracies]
+    return ["1/k" if decay else "equal", source, *times, added, *accuracies]
 
 
 def main() -> None:
@@ -58,7 +70,7 @@ def main() -> None:
             f"{ROWS:,} rows of {FEATURES} features, {CLASSES} classes and {CONCEPTS} concepts",
             [
                 *("variances", "concepts follow", "peer, CPU s", "PCBM, CPU s", "ratio"),
-                *("peer's accuracy, %", "PCBM's accuracy, %"),
+                *("the report adds", "peer's accuracy, %", "PCBM's accuracy, %"),
             ],
             (compare(*setting) for setting in SETTINGS),
         )

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from learnbounds import LearningCoefficient, deep_pcbm_rlct, estimate_deep_rlct
-from learnbounds.families.pcbm import deep_limit
-from learnbounds.families.pcbm.deep_shapes import TrueRanks
-from learnbounds.families.pcbm.simulation.deep_tempered import deep_truth, sample_network
-from learnbounds.families.pcbm.simulation.tempered_effort import complaints
-from learnbounds.families.pcbm.variables import SHAPE
+from learnbounds.families.pcbm.common.checks import TEMPERED_CHAINS
+from learnbounds.families.pcbm.common.deep_shapes import TrueRanks
+from learnbounds.families.pcbm.common.keys import SHAPE
+from learnbounds.families.pcbm.studies.deep_rlct_mcmc import study as deep_limit
+from learnbounds.families.pcbm.studies.deep_rlct_mcmc.simulate import deep_truth, sample_network
 from timing import print_table
 
 RANDOM_NETWORKS = 120
@@ -125,7 +125,7 @@ def accuracy_rows() -> Iterator[list[object]]:
             (
                 abs(error) / (0.01 * rlct + 0.1 + 2 * bias),
                 abs(error + bias) <= 1.96 * values["rlct_estimate_se"] + 1e-6,
-                any(complaints(values).values()),
+                any(check.fails(values) for check in TEMPERED_CHAINS),
             )
         )
     for group, rows in sorted(groups.items()):

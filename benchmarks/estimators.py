@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from learnbounds import simulate_estimators
-from learnbounds.families.pcbm.variables import SHAPE
+from learnbounds.families.pcbm.common.keys import SHAPE
 from timing import print_table
 
 SHAPES = ((5, 4, 3, 2, 1), (10, 8, 3, 2, 1), (8, 6, 2, 1, 0), (10, 8, 1, 2, 1), (10, 8, 0, 2, 0))

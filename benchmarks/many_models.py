@@ -1,4 +1,4 @@
-"""Fills and aggregates a store of many cheap models without Snakemake, for whole_runs.py."""
+"""Fills and aggregates a store of many cheap cells without Snakemake, for other benchmarks."""
 
 import json
 import sys
@@ -11,6 +11,7 @@ from learnbounds.pipeline.shard_tasks import ShardPlanner
 from learnbounds.store.cubes import write_cube
 from learnbounds.store.simulating import ShardWriter
 from learnbounds.store.simulations import read_simulated
+from learnbounds.store.worker import Supervisor
 
 CONFIG, RESULTS = Path("config.yaml"), Path("results")
 
@@ -25,17 +26,16 @@ def configure(models: str) -> None:
 
 def simulate() -> None:
     config = load_config(CONFIG)
-    sweep, packing = config.sweeps["risk"], Packing(config.options.shard_seconds)
-    for task in ShardPlanner(RESULTS, packing).add(sweep).pending:
-        rows, arguments = task.spec["rows"], task.spec["arguments"]
-        writer = ShardWriter(RESULTS / task.output, sweep.study, rows, arguments, {})
-        sum(writer.simulate())
-        writer.finish()
+    planner = ShardPlanner(RESULTS, Packing(config.options.shard_seconds))
+    RESULTS.mkdir(exist_ok=True)
+    for task in [task for sweep in config.sweeps.values() for task in planner.add(sweep).pending]:
+        supervisor = Supervisor(task.spec["request"], RESULTS)
+        list(ShardWriter(RESULTS / task.output, task.spec["header"], supervisor).simulate())
 
 
 def aggregate() -> None:
     sweep = load_config(CONFIG).sweeps["risk"]
-    tables = read_simulated(sweep, sorted(RESULTS.glob("shards/risk/*.npz")))
+    tables = read_simulated(sweep, RESULTS, ShardPlanner(RESULTS, Packing()).add(sweep).shards)
     write_cube(Path("risk.nc"), sweep, cube_arrays(sweep, tables).values())
 
 

@@ -45,7 +45,7 @@ class Run(NamedTuple):
 
 
 def scored(known: Known, t: float, value: float, se: float, *details: Any) -> Run:
-    miss = (abs(value - known.rlct) + 2 * se) / known.tolerance(t)
+    miss = known.miss(value, t, margin=2 * se)
     seconds, *rest = details
     return Run(np.nan_to_num(miss, nan=np.inf), seconds, f"{value:.4g} ± {se:.2g}", *rest)
 

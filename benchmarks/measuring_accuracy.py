@@ -28,7 +28,7 @@ def accuracy(names: Sequence[str]) -> Iterator[list[object]]:
             f"{known.rlct:.4g}" + f", m = {known.multiplicity}" * (known.multiplicity > 1),
             f"{result.rlct:.3f} ± {result.rlct_se:.3f}"
             + ", not converged" * (not result.converged),
-            f"{abs(result.rlct - known.rlct) / known.tolerance(result.t[-1]):.2f}",
+            f"{known.miss(result.rlct, result.t[-1]):.2f}",
             f"{result.t[-1]:.0e}",
             result.effort,
             f"{seconds:.1f}",

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from learnbounds import InputError, estimate_rlct, simulate_posterior
+from learnbounds import InputError
 from learnbounds.engine.lookup import with_settings
-from learnbounds.families.pcbm.claims.sampled import CLAIMS
-from learnbounds.families.pcbm.near_limit import posterior_causes, tempered_causes
-from learnbounds.families.pcbm.variables import MODEL
+from learnbounds.engine.registry import load_study
+from learnbounds.families.pcbm.common.keys import MODEL
 from sampler_accuracy import random_shape
 from timing import print_table
 
@@ -17,8 +16,8 @@ from timing import print_table
 HARD = ((1, 1, 1, 0, 0, 0), (2, 2, 2, 0, 0, 0), (10, 10, 10, 0, 0, 0), (1, 10, 0, 1, 0, 1))
 STRENGTHS = np.geomspace(10, 1e14, 1301).round()
 ESTIMATES = {
-    "rlct_estimate": (estimate_rlct, tempered_causes, "inverse_temperature", "sampled", {}),
-    "rlct_waic": (simulate_posterior, posterior_causes, "n_samples", "WAIC", {"datasets": 24}),
+    "rlct_estimate": (load_study("rlct_mcmc"), "inverse_temperature", "sampled", {}),
+    "rlct_waic": (load_study("posterior"), "n_samples", "WAIC", {"datasets": 24}),
 }
 
 
@@ -30,13 +29,14 @@ def models(count: int, widest: int) -> list[tuple[int, ...]]:
 
 def edge_cells(name: str, prior_sd: float) -> Iterator[tuple[float, str]]:
     """Each converged model's error over the claims table's allowance, and its values."""
-    simulate, causes, strength, label, settings = ESTIMATES[name]
-    (claim,) = (claim for claim in CLAIMS if claim.name == f"Exact coefficient ({label})")
+    study, strength, label, settings = ESTIMATES[name]
+    (claim,) = (claim for claim in study.claims if claim.name == f"Exact coefficient ({label})")
     for model in models(26, 20) if name == "rlct_estimate" else models(12, 8):
         keys = dict(zip(MODEL, model, strict=True)) | {"prior_sd": prior_sd}
-        far = np.any(list(causes(keys | {strength: STRENGTHS}).values()), axis=0)
+        cells = keys | {strength: STRENGTHS}
+        far = np.any([c.fails(cells) for c in study.checks if c.flag == "near_limit"], axis=0)
         try:
-            cube = simulate(**keys, **settings, **{strength: STRENGTHS[far.argmin()]})
+            cube = study.sweep(**keys, **settings, **{strength: STRENGTHS[far.argmin()]})
         except InputError:  # Past what float64 can sample.
             continue
         compared = claim.compare(with_settings(cube))

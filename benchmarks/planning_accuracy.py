@@ -9,18 +9,25 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import eigh
+from scipy.signal import lfilter
 
-from learnbounds import plan_from_pilot
+from learnbounds import PilotPlan, plan_from_pilot
 from timing import print_table
 
 PILOTS = 100
 FITS = 40
+GROUP_ROWS, CORRELATION = 6, 0.8
 
 
 @dataclass(frozen=True)
 class World:
-    """Each output has noise 1. The concepts are the hidden units, then one irrelevant input."""
+    """Each output has noise 1. The concepts are the hidden units, then one irrelevant input.
+
+    Rows that are `related` by "groups" or "time" have correlated inputs and noise. With `text`, two
+    hidden units are recorded as one concept, whose level says in which third of the plane they lie.
+    """
 
     name: str
     inputs: int
@@ -30,6 +37,8 @@ class World:
     concept_noise: float
     target_rmse: float
     pilot_rows: int
+    related: str = ""
+    text: bool = False
 
     @property
     def weights(self) -> np.ndarray:
@@ -39,10 +48,38 @@ class World:
         directions = np.eye(self.hidden + 1, self.inputs)
         return np.vstack([mixing @ directions[:-1], directions])
 
+    def normal(self, rows: int, columns: int, rng: np.random.Generator) -> np.ndarray:
+        own = rng.normal(size=(rows, columns))
+        if self.related == "groups":
+            shared = rng.normal(size=own.shape)[np.arange(rows) // GROUP_ROWS]
+            return np.sqrt(CORRELATION) * shared + np.sqrt(1 - CORRELATION) * own
+        if self.related == "time":
+            own[1:] *= np.sqrt(1 - CORRELATION**2)
+            return lfilter([1], [1, -CORRELATION], own, axis=0)
+        return own
+
     def draw(self, rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        x = rng.normal(size=(rows, self.inputs))
+        x = self.normal(rows, self.inputs, rng)
         noise = np.repeat([1, self.concept_noise], [self.outputs, self.hidden + 1])
-        return x, x @ self.weights.T + noise * rng.normal(size=(rows, len(noise)))
+        z = x @ self.weights.T + noise * self.normal(rows, len(noise), rng)
+        if self.text:
+            third = np.arctan2(z[:, -3], z[:, -2]) // (2 * np.pi / 3) % 3
+            z[:, -3:-1] = third[:, None] == [1, 2]
+        return x, z
+
+    def plan(self, rng: np.random.Generator) -> PilotPlan:
+        """From a new pilot. Each concept is named by the digits of its columns."""
+        x, z = self.draw(self.pilot_rows, rng)
+        y, c = np.hsplit(z, [self.outputs])
+        concepts = pd.DataFrame(c).rename(columns=str)
+        if self.text:
+            levels = np.array([*"abc"])[(c[:, 0] + 2 * c[:, 1]).astype(int)]
+            concepts = pd.DataFrame({"01": levels, "2": c[:, 2]})
+        order = np.arange(len(x)) // (GROUP_ROWS if self.related == "groups" else 1)
+        keys = {self.related: order} if self.related else {}
+        return plan_from_pilot(
+            x, y, concepts, target_rmse=self.target_rmse, concept_cost=0.2, **keys
+        )
 
     def errors(self, concepts: tuple[int, ...], rank: int, rows: int, fits: int) -> np.ndarray:
         """The mean squared error on the outputs of each of `fits` maximum-likelihood fits."""
@@ -69,6 +106,11 @@ WORLDS = (
     World("three outputs, two concepts", 50, 3, 2, 1, 0.3, 1.04, 1000),
     World("weak signal", 50, 3, 1, 0.3, 0.5, 1.03, 1000),
     World("noisy concept", 30, 2, 1, 1, 3, 1.05, 1000),
+    World("a text concept of 3 levels", 40, 1, 2, 1, 0.2, 1.05, 2000, text=True),
+    World("groups of 6", 30, 1, 1, 1, 0.2, 1.1, 3000, "groups"),
+    World("groups of 6, noisy concept", 10, 1, 1, 1, 3, 1.15, 1200, "groups"),
+    World("a series", 30, 1, 1, 1, 0.2, 1.1, 3000, "time"),
+    World("a series, noisy concept", 10, 1, 1, 1, 3, 1.15, 1200, "time"),
 )
 
 
@@ -81,10 +123,8 @@ def outcomes(world: World) -> list[str]:
 
     relevant, irrelevant, planned, reached, safe = [], [], [], [], []
     for _ in range(PILOTS):
-        x, z = world.draw(world.pilot_rows, rng)
-        y, c = np.hsplit(z, [world.outputs])
-        best = plan_from_pilot(x, y, c, target_rmse=world.target_rmse, concept_cost=0.2).best
-        bought = tuple(int(name[1:]) - 1 for name in best.concepts) if best else ()
+        best = world.plan(rng).best
+        bought = tuple(map(int, "".join(best.concepts))) if best else ()
         relevant.append(set(range(world.hidden)) <= set(bought))
         irrelevant.append(world.hidden in bought)
         if best:

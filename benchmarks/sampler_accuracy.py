@@ -10,7 +10,7 @@ import numpy as np
 from ruamel.yaml import YAML
 
 from learnbounds import estimate_rlct, simulate_posterior
-from learnbounds.families.pcbm.variables import SHAPE
+from learnbounds.families.pcbm.common.keys import SHAPE
 from timing import print_table
 
 Shape = tuple[int, ...]

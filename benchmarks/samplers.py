@@ -18,12 +18,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from learnbounds.families.pcbm.simulation.posterior import sample_posteriors
-from learnbounds.families.pcbm.simulation.tempered import sample_coefficient
+from learnbounds.families.pcbm.common.keys import SHAPE
 from learnbounds.families.pcbm.simulation.truth import true_map
-from learnbounds.families.pcbm.studies.posterior import PosteriorSection
-from learnbounds.families.pcbm.studies.rlct_mcmc import RlctMcmcSection
-from learnbounds.families.pcbm.variables import SHAPE
+from learnbounds.families.pcbm.studies.posterior.study import posterior
+from learnbounds.families.pcbm.studies.rlct_mcmc.study import rlct_mcmc
 from learnbounds.samplers.diagnostics import diagnose
 from timing import print_table
 
@@ -46,8 +44,7 @@ def cpu_seconds(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
 
 def gibbs(shape: tuple[int, ...], **settings: float) -> tuple[float, dict[str, float]]:
     cell = dict(zip(SHAPE, shape, strict=True))
-    chosen = RlctMcmcSection.parse(cell | settings).settings
-    return cpu_seconds(lambda: sample_coefficient(seed=0, **cell, **chosen), repeats=3)
+    return cpu_seconds(lambda: rlct_mcmc(0, 0, **cell, **settings), repeats=3)
 
 
 class NutsSettings(NamedTuple):
@@ -120,10 +117,9 @@ def comparison_rows() -> Iterator[list[object]]:
 
 def posterior_seconds(shape: tuple[int, ...], size: float) -> float:
     cell = dict(zip(SHAPE, shape, strict=True))
-    settings = PosteriorSection.parse(cell | {"datasets": 16}).settings
-    sizes = np.array([size])
-    seconds, _ = cpu_seconds(lambda: sample_posteriors(seed=0, **cell, n_samples=sizes, **settings))
-    return seconds / settings["datasets"]
+    sizes, datasets = np.array([size]), 16
+    seconds, _ = cpu_seconds(lambda: posterior(0, 0, **cell, n_samples=sizes, datasets=datasets))
+    return seconds / datasets
 
 
 def cost_rows() -> Iterator[list[object]]:
@@ -135,8 +131,8 @@ def cost_rows() -> Iterator[list[object]]:
 
 def start_up_rows() -> Iterator[list[object]]:
     job = (
-        "from learnbounds.families.pcbm.simulation.tempered import sample_coefficient as sample;"
-        "sample(seed=0, input_dim=1, output_dim=1, tacit_dim=1, concept_dim=0, true_rank=0,"
+        "from learnbounds.families.pcbm.studies.rlct_mcmc.study import rlct_mcmc;"
+        "rlct_mcmc(0, 0, input_dim=1, output_dim=1, tacit_dim=1, concept_dim=0, true_rank=0,"
         "sweeps=10, chains=1, inverse_temperature=1.0, prior_sd=1.0)"
     )
     with tempfile.TemporaryDirectory() as cache:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import learnbounds as lb
+from learnbounds.samplers.general.verdict import tolerance
 
 _INPUTS = np.linspace(0.15, 2, 10)
 
@@ -23,8 +24,13 @@ class Known(NamedTuple):
     def measure(self, **options: Any) -> Any:
         return lb.measure_rlct(self.residuals, self.dim, progress=False, **self.options, **options)
 
-    def tolerance(self, t: float) -> float:
-        return 0.02 * self.rlct + 0.02 + 2 * (self.multiplicity - 1) / math.log(t)
+    def miss(self, value: float, t: float, margin: float = 0) -> float:
+        """How far `value` ± `margin` reaches, in tolerances. A multiplicity only lowers it."""
+        above = tolerance(self.rlct)
+        below = above + 2 * (self.multiplicity - 1) / math.log(t)
+        return float(
+            max((value + margin - self.rlct) / above, (self.rlct - value + margin) / below)
+        )
 
 
 def tanh_units(count: int) -> Known:
@@ -82,11 +88,16 @@ MODELS = {
     "10⁸(x − 1), 10⁻⁹(y − 1)²": formula(lambda x, y: [1e8 * (x - 1), 1e-9 * (y - 1) ** 2], 3 / 4),
     "10¹²x² − y³": formula(lambda x, y: 1e12 * x**2 - y**3, 5 / 12),
     "1 − cos x, eʸ − 1 − y": formula(lambda x, y: [1 - jnp.cos(x), jnp.exp(y) - 1 - y], 1 / 2),
-    **{f"{count} tanh units": tanh_units(count) for count in (2, 3, 4, 5, 6, 7)},
+    **{f"{count} tanh units": tanh_units(count) for count in (2, 3, 4, 5, 6, 7, 16)},
+    "4 tanh units against tanh 3x": Known(
+        lambda w: jnp.tanh(_INPUTS[:, None] * w[4:]) @ w[:4] - np.tanh(3 * _INPUTS), 8, 5 / 3
+    ),
     "linear 6, 4, 5; rank 2": linear_layers([6, 4, 5], 2),
     "linear 2, 2, 2, 2, 2, 2, 2; rank 1": linear_layers([2] * 7, 1),
     "linear 4, 3, 3, 3, 4; rank 1": linear_layers([4, 3, 3, 3, 4], 1),
     "linear 5, 5, 5; rank 0": linear_layers([5, 5, 5], 0),
     "linear 10, 5, 10; rank 2": linear_layers([10, 5, 10], 2),
     "linear 10, 10, 10; rank 4": linear_layers([10, 10, 10], 4),
+    "linear 10, 20, 10; rank 4": linear_layers([10, 20, 10], 4),
+    "linear 6, 5, 5, 5, 6; rank 1": linear_layers([6, 5, 5, 5, 6], 1),
 }

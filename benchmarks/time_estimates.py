@@ -14,7 +14,7 @@ from learnbounds.engine.cells import Outcomes
 from learnbounds.engine.costs import declared_cost
 from learnbounds.engine.parsing import parse_sweep
 from learnbounds.engine.registry import load_study
-from learnbounds.families.pcbm.variables import SHAPE
+from learnbounds.families.pcbm.common.keys import SHAPE
 from timing import print_table
 
 Case = tuple[tuple[int, ...], dict[str, Any]]

@@ -1,4 +1,4 @@
-"""Whole runs: large closed-form sweeps, many models, own studies, two cores, the default sweep."""
+"""Whole runs: large closed-form sweeps, many models, two cores, the default sweep."""
 
 import json
 import os
@@ -10,48 +10,21 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from learnbounds import project
+from learnbounds.support import project
 from timing import print_table
 
 # The child of a large process starts with that process's peak memory, so this one stays small.
 STORE_TOOL = Path(__file__).with_name("many_models.py")
 
-PLUGIN = """
-import time
-import learnbounds as lb
-
-def work():
-    end = time.process_time() + 0.01
-    while time.process_time() < end:
-        pass
-
-@lb.study
-def busy(rng, *, a: int, b: int):
-    work()
-    return {"x": rng.random()}
-
-@lb.study
-def trivial(rng, *, a: int, b: int):
-    return {"x": rng.random()}
-"""
-# The peer at its fastest: a shell job that imports nothing, and no metadata to keep.
-JOB_A_CELL = """
-rule all:
-    input: expand("cells/{cell}", cell=range(100))
-
-rule cell:
-    output: "cells/{cell}"
-    shell: "%s -I -S cell.py > {output}"
-"""
-
 
 class Cost(NamedTuple):
     seconds: float
     mebibytes: float
+    cpu_seconds: float
 
 
 def measure(folder: Path, *arguments: object) -> Cost:
-    """Wall time of a Python command, and the peak memory of its largest process."""
+    """A Python command's wall time, its largest process's peak memory, and the CPU time of all."""
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
         command = [sys.executable, *map(str, arguments)]
@@ -61,7 +34,8 @@ def measure(folder: Path, *arguments: object) -> Cost:
         if process.returncode:
             log.seek(0)
             raise SystemExit(log.read())
-    return Cost(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+    mebibytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return Cost(seconds, mebibytes, usage.ru_utime + usage.ru_stime)
 
 
 def fresh_run(folder: Path, config: dict[str, Any] | None, cores: int = 2) -> Cost:
@@ -120,36 +94,12 @@ def planning_and_aggregation(folder: Path) -> None:
         measure(folder, STORE_TOOL, "simulate")
         costs += [measure(folder, *plan), measure(folder, STORE_TOOL, "aggregate")]
         shards = len(list(folder.glob("results/shards/risk/*")))
-        rows.append([f"{models:,}", shards, *(f"{s:.2f} s, {m:.0f} MiB" for s, m in costs)])
+        rows.append([f"{models:,}", shards, *(f"{s:.2f} s, {m:.0f} MiB" for s, m, _ in costs)])
     print_table(
         "Planning and aggregation of simulated models, 16 n each",
         ["models", "shards", "planning, none stored", "planning, all stored", "aggregation"],
         rows,
     )
-
-
-def own_studies(folder: Path) -> None:
-    (folder / "own.py").write_text(PLUGIN)
-    (folder / "cell.py").write_text(
-        PLUGIN.split("@")[0].replace("import learnbounds", "#") + "work()"
-    )
-    (folder / "cells.smk").write_text(JOB_A_CELL % sys.executable)
-    quickest = ("--scheduler", "greedy", "--drop-metadata", "--quiet")
-    peer = measure(folder, "-m", "snakemake", "-s", "cells.smk", "-c2", *quickest)
-    rows = [
-        ["Snakemake, one job a cell", 100, f"{peer.seconds:.1f}", f"{peer.seconds / 0.5:.1f}", ""]
-    ]
-    for name, side, replicates in (("busy", 100, 1), ("trivial", 1000, 1), ("trivial", 10, 10_000)):
-        section = {"a": span(1, side), "b": span(1, side), "replicates": replicates}
-        cost, calls = (
-            fresh_run(folder, {"plugins": ["own.py"], name: section}),
-            side**2 * replicates,
-        )
-        ratio = f"{cost.seconds / (0.005 * calls):.2f}" if name == "busy" else ""
-        what = "a 10 ms function" if name == "busy" else f"a trivial one, {side**2:,} cells"
-        rows.append([what, f"{calls:,}", f"{cost.seconds:.1f}", ratio, f"{cost.mebibytes:.0f}"])
-    header = ["work", "calls", "seconds", "over the ideal", "peak MiB"]
-    print_table("Own studies on two cores, with no declared cost", header, rows)
 
 
 def two_cores(folder: Path) -> None:
@@ -172,7 +122,7 @@ def default_sweep(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = (closed_forms, planning_and_aggregation, own_studies, default_sweep, two_cores)
+    parts = (closed_forms, planning_and_aggregation, default_sweep, two_cores)
     with tempfile.TemporaryDirectory() as scratch:
         for part in parts:
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:

@@ -5,16 +5,20 @@ import os
 import shutil
 import subprocess
 import sys
+import textwrap
 import time
 from pathlib import Path
 
 import xarray as xr
 from click.testing import CliRunner
 
+import forked
 from learnbounds.cli.main import main
 from learnbounds.engine.registry import load_study
-from learnbounds.engine.study import load
+from learnbounds.plots.drawing import draw
+from learnbounds.plots.options import FigureOptions
 from learnbounds.plots.style import paper_style
+from learnbounds.report.findings import sweep_findings
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
@@ -118,14 +122,70 @@ class Sweep:
         return {name for name in changed if not name.startswith((".work", "logs", "provenance"))}
 
 
+class ForkedSweep(Sweep):
+    """Its commands take a fraction of the time, since they do without Snakemake: see `forked`."""
+
+    def __init__(self, folder, config=None):
+        super().__init__(folder, config)
+        self.environment = {}
+
+    def command(self, *arguments, status=0, without=()):
+        ended, output = forked.command(self.folder, arguments, self.environment, without)
+        assert ended == status, output
+        return output
+
+    def snakemake(self, *arguments, **options):
+        return Sweep(self.folder).snakemake(*arguments, **options)
+
+
+class Lab(ForkedSweep):
+    """A project with one study, `own(x)`. Its methods take the sweep's keys, when they change."""
+
+    def write(self, texts):
+        for name, text in texts.items():
+            (self.folder / name).parent.mkdir(exist_ok=True, parents=True)
+            (self.folder / name).write_text(text)
+
+    def define(self, body, top="", axis="int", options="seconds=0.01"):
+        lines = [
+            "import contextlib, ctypes, functools, os, subprocess, sys, tempfile, time",
+            "from pathlib import Path\nimport numpy as np\nimport learnbounds as lb",
+            f"{top}\n@lb.study({options})\ndef own(*, x: {axis}):",
+            textwrap.indent(textwrap.dedent(body), "    "),
+        ]
+        self.write({"own.py": "\n".join(lines) + "\n"})
+
+    def finish(self, *arguments, status=0, without=(), **keys):
+        if keys:
+            self.configure({"plugins": ["own.py"], "own": keys, "plots": {"own": False}})
+        return self.command("run", *arguments, status=status, without=without)
+
+    def plan(self, **keys):
+        return self.finish("--dry-run", **keys)
+
+    def simulate(self, *arguments, **keys):
+        """A run as far as the cube."""
+        return self.finish(*arguments, without=("claims", "provenance"), **keys)
+
+    def values(self, **keys):
+        self.simulate(**keys)
+        self.command("export", "own", "values.nc")
+        return xr.load_dataset(self.folder / "values.nc").value.values.tolist()
+
+
 def drawings(cubes):
     """Each figure of these studies by name, drawn from the cubes of the studies that declare it."""
-    plots = {plot: {} for study in cubes for plot in load_study(study).plots}
-    for study, cube in cubes.items():
-        for plot in load_study(study).plots:
-            plots[plot][study] = cube
+    plots = {}
+    for study, cube in ((load_study(name), cube) for name, cube in cubes.items()):
+        for plot in study.plots:
+            plots.setdefault(plot.name, []).append((study, cube))
     with paper_style():
-        return {plot.name: load(plot.function)(used) for plot, used in plots.items()}
+        return {name: draw(used, name, FigureOptions()) for name, used in plots.items()}
+
+
+def told(cube):
+    """The text of a built-in study's findings in the report."""
+    return " ".join(map(str, sweep_findings(load_study(cube.attrs["study"]), cube).values()))
 
 
 def call(*arguments, status=0):

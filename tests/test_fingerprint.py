@@ -1,8 +1,7 @@
 import pytest
 
-from learnbounds.engine.registry import STUDY_NAMES, load_study
-from learnbounds.engine.study import modules_of
-from learnbounds.fingerprint import imported_modules, script_key
+from learnbounds.engine.registry import STUDY_NAMES, load_study, simulation_modules
+from learnbounds.support.fingerprint import imported_modules, script_key
 
 SOURCE = 'def half(x):\n    """Half."""\n    return f"{x / 2:.1f}", [None]\n'
 
@@ -25,6 +24,6 @@ def test_only_code_changes_the_key(tmp_path, edited, same):
 
 @pytest.mark.parametrize("study", [name for name in STUDY_NAMES if load_study(name).simulation])
 def test_a_simulation_cannot_see_the_theory_that_it_tests(study):
-    modules = imported_modules(*modules_of(load_study(study).simulation.function))
+    modules = imported_modules(*simulation_modules(study))
     assert "learnbounds.engine.streams" in modules
-    assert not [name for name in modules if ".theory." in name or ".studies." in name]
+    assert not [name for name in modules if ".theory." in name or name.endswith(".study")]

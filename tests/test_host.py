@@ -9,8 +9,8 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from learnbounds import caches, host
 from learnbounds.cli import main as entry
+from learnbounds.support import caches, host
 from sweeps import ROOT
 
 POOLS = """

@@ -42,6 +42,7 @@ def run(*command, folder):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.install
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_an_installed_copy_runs_outside_the_checkout(tmp_path, route):
     uv = shutil.which("uv", path=f"{ROOT / '.venv-uv' / 'bin'}{os.pathsep}{os.environ['PATH']}")

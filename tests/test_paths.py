@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from learnbounds.errors import InputError
-from learnbounds.paths import user_path
+from learnbounds.support.errors import InputError
+from learnbounds.support.paths import user_path
 
 
 def test_a_tilde_is_expanded_only_where_it_names_a_home(monkeypatch):

@@ -12,7 +12,7 @@ from rocrate.rocrate import ROCrate
 
 import learnbounds as lb
 from learnbounds.config.reading import read_config_file
-from sweeps import EVERY_STUDY, FANO, RISK, Sweep, call
+from sweeps import EVERY_STUDY, FANO, RISK, ForkedSweep, call
 
 FORMAT_1 = Path(__file__).with_name("format-1.zip")
 CUBE = "data/cubes/risk.nc"
@@ -20,7 +20,7 @@ CUBE = "data/cubes/risk.nc"
 
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):
-    sweep = Sweep(tmp_path_factory.mktemp("archived"))
+    sweep = ForkedSweep(tmp_path_factory.mktemp("archived"))
     sweep.run({"fano": FANO, "risk": RISK, "seed": 3})
     sweep.command("archive", "mon archive.zip", "--license", "CC-BY-4.0")
     sweep.archive = sweep.folder / "mon archive.zip"
@@ -97,7 +97,7 @@ def test_other_random_draws_are_held_to_their_standard_errors(sweep, tmp_path, s
 
 
 def test_a_restored_store_is_extended_without_recomputing(sweep, tmp_path):
-    restored = Sweep(tmp_path)
+    restored = ForkedSweep(tmp_path)
     call("restore", sweep.archive, "--results", restored.results)
     shutil.copyfile(restored.results / "provenance/config.yaml", tmp_path / "config.yaml")
     stamps = restored.stamps()
@@ -145,7 +145,7 @@ def test_a_newer_format_is_refused(sweep, tmp_path, monkeypatch, command):
 def test_the_format_1_archive_still_opens(tmp_path):
     """Never regenerate the fixture: it stands for the archives that users have published."""
     call("verify", FORMAT_1)
-    restored = Sweep(tmp_path)
+    restored = ForkedSweep(tmp_path)
     call("restore", FORMAT_1, "--results", restored.results)
     assert all(restored.cube(study).format_version == 1 for study in EVERY_STUDY)
     stored = restored.cube("fano")

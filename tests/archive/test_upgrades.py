@@ -12,14 +12,14 @@ import xarray as xr
 
 import learnbounds as lb
 from learnbounds.config.reading import read_config_file
-from sweeps import Sweep
+from sweeps import ForkedSweep
 
 SIMULATED = ("risk", "rlct_mcmc", "posterior")
 
 
 def test_a_format_1_store_is_reused_untouched_and_can_be_extended(tmp_path):
     shutil.unpack_archive(Path(__file__).with_name("store-1.zip"), tmp_path)
-    sweep, config = Sweep(tmp_path), read_config_file(tmp_path / "config.yaml")
+    sweep, config = ForkedSweep(tmp_path), read_config_file(tmp_path / "config.yaml")
     old, stamps = {name: sweep.cube(name) for name in SIMULATED}, sweep.stamps("shards/*/*")
     sweep.command("gc", "--delete")
     figures = (
@@ -46,7 +46,7 @@ def test_a_format_1_store_is_reused_untouched_and_can_be_extended(tmp_path):
 
 def test_a_format_2_store_is_reused_with_its_replicates_and_its_own_study(tmp_path):
     shutil.unpack_archive(Path(__file__).with_name("store-2.zip"), tmp_path)
-    sweep = Sweep(tmp_path)
+    sweep = ForkedSweep(tmp_path)
     for name in ("own", "diagonal"):
         sweep.command("export", name, "a.nc")  # Refused if any cell is not stored.
         old = sweep.cube(name)

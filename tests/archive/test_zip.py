@@ -9,7 +9,7 @@ import pytest
 
 from learnbounds.archive.reading import open_archive
 from learnbounds.archive.writing import write_archive
-from learnbounds.errors import InputError
+from learnbounds.support.errors import InputError
 
 FILES = {
     "claims.csv": b"claim\n",

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from learnbounds.families.backwards.crossings import crossing_with_limits
+from learnbounds.families.backwards.studies.learners.crossings import crossing_with_limits
 
 SIZES = np.array([10.0, 100, 1000, 10_000])
 

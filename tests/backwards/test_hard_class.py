@@ -62,3 +62,12 @@ def test_draws_are_uniform():
 def test_a_huge_class_is_not_enumerated():
     with pytest.raises(lb.InputError, match="use draw"):
         iter(lb.HardClass(16, 2, 8))
+
+
+def test_a_wrong_mean_outside_the_class_can_cost_less_than_the_gap():
+    """So Theorem 3.4's step from decoders into the class to all decoders does not hold."""
+    truth = lb.HardClass(16, 2, 8).draw(0)
+    zeroed = lb.BackwardsNetwork(truth.w0 * [*[1] * 15, 0], truth.layers, 1)
+    excess = truth.prediction_risk(zeroed) - truth.prediction_risk()
+    gap = 10 ** lb.fano_bounds(input_dim=16, depth=2, rank=8).log10_risk_gap_true.item()
+    assert (excess, gap) == pytest.approx((7.6e-10, 1.8e-9), rel=0.03)

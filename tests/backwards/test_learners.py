@@ -3,11 +3,13 @@ import pytest
 import xarray as xr
 
 import learnbounds as lb
-from learnbounds.families.backwards.growth import Needs
-from learnbounds.families.backwards.learner_findings import learners as findings
-from learnbounds.families.backwards.plots import learner_curves, learner_samples
-from learnbounds.families.backwards.simulation.learners import draw_truth
+from learnbounds.engine.checks import failed_checks
+from learnbounds.engine.lookup import with_settings
 from learnbounds.families.backwards.simulation.risk_model import RiskModel
+from learnbounds.families.backwards.studies.learners.plots import learner_curves, learner_samples
+from learnbounds.families.backwards.studies.learners.report import findings, powers
+from learnbounds.families.backwards.studies.learners.simulate import draw_truth, simulate_model
+from learnbounds.families.backwards.studies.learners.study import learners, most_trials
 
 MODEL = {"input_dim": 6, "depth": 2, "rank": 3}
 
@@ -24,16 +26,51 @@ def test_samples_come_from_the_network_that_the_truth_names():
     assert abs(np.cov(white.T) - np.eye(4)).max() < 4 * np.sqrt(2 / len(y))
 
 
-def test_the_decoder_and_the_sample_mean_agree_with_the_risk_study():
-    cell = MODEL | {"n_samples": [5, 80]}
-    trained = lb.train_learners(**cell, learner=["decoder", "sample_mean"], trials=400)
-    risk = lb.simulate_risk(**cell, trials=50_000)
-    for learner, name in [("decoder", "excess_risk"), ("sample_mean", "plugin_excess_risk")]:
-        own = trained.sel(learner=learner)
-        error = np.hypot(own.excess_risk_se, risk[f"{name}_se"])
-        assert (abs(own.excess_risk - risk[name]) < 4 * error).all()
-    gap = trained.bayes_excess_risk - trained.excess_risk
+@pytest.mark.parametrize(
+    ("learner", "name"), [("decoder", "excess_risk"), ("sample_mean", "plugin_excess_risk")]
+)
+def test_direct_trials_agree_with_fits_on_rows_and_with_the_risk_study(learner, name):
+    sizes = np.array([5.0, 80])
+    direct = lb.train_learners(**MODEL, n_samples=sizes, learner=learner, trials=2).squeeze()
+    risk = lb.simulate_risk(**MODEL, n_samples=sizes, trials=50_000).squeeze()
+    on_rows = simulate_model(RiskModel(**MODEL, sigma=1), learner, sizes, 0, 0, 300, 1, 1)
+    for other, key in [(risk, name), (on_rows, "excess_risk")]:
+        error = np.hypot(direct.excess_risk_se, other[f"{key}_se"])
+        assert (abs(direct.excess_risk - other[key]) < 4 * error).all()
+    gap = direct.bayes_excess_risk - direct.excess_risk
     assert abs(gap - (risk.true_risk - risk.bayes_risk)).max() < 1e-12
+
+
+def test_the_decoders_rare_errors_are_seen_or_flagged():
+    cell = {"input_dim": 16, "depth": 2, "rank": 2, "n_samples": [600, 3500]}
+    cube = lb.train_learners(**cell, learner="decoder", trials=12)
+    risk = lb.simulate_risk(**cell, trials=100_000)
+    error = np.hypot(cube.excess_risk_se, risk.excess_risk_se)
+    assert (abs(cube.excess_risk - risk.excess_risk) < 4 * error).all()
+    assert cube.enough_errors.values.ravel().tolist() == [1, 0]
+    assert not failed_checks(learners, cube)
+
+    # A cell that was stored before there were direct trials.
+    stored = simulate_model(RiskModel(16, 2, 2, 1), "decoder", [600, 3500], 0, 0, 12, 1, 1)
+    old = cube.assign(
+        {name: 0 * cube.fits + xr.DataArray(v, dims="n_samples") for name, v in stored.items()}
+    )
+    old[["direct_excess_risk", "direct_excess_risk_se"]] *= np.nan
+    (check,) = failed_checks(learners, old)
+    assert "too few errors" in str(check)
+    told = most_trials(with_settings(old))
+    assert not told["enough_errors"].any()
+    assert (told["excess_risk"] < risk.excess_risk / 20).any()
+    assert (abs(told["excess_risk"] - risk.excess_risk) < told["excess_risk_se"]).all()
+
+
+@pytest.mark.parametrize("depth", [2, 4])
+def test_weight_decay_helps_the_network_and_does_not_kill_it(depth):
+    cube = lb.train_learners(
+        input_dim=16, depth=depth, rank=8, n_samples=600, learner=["relu", "relu_tuned"], trials=4
+    )
+    plain, tuned = cube.excess_risk.values.ravel()
+    assert tuned < 0.6 * plain
 
 
 def test_lda_and_logistic_regression_follow_their_asymptotics():
@@ -59,7 +96,7 @@ def test_every_learner_reaches_a_bracketed_target_and_no_other(cube):
 
 
 def test_fits_that_fail_are_counted_and_kept(cube):
-    one = cube.sel(rank=3, n_samples=1, learner=["lda", "logistic", "relu"])
+    one = cube.sel(rank=3, n_samples=1, learner=["lda", "logistic", "relu", "relu_tuned"])
     assert ((one.unconverged_fits == 4) & (one.fits == 4) & (one.converged == 0)).all()
     assert abs(one.excess_risk + one.true_risk - 0.5).max() < 1e-12
     hurried = lb.train_learners(**MODEL, learner="relu", n_samples=100, max_relu_trials=2, epochs=3)
@@ -77,38 +114,32 @@ def test_a_cell_does_not_depend_on_the_others(cube):
 def test_figures_and_findings_on_awkward_grids(cube, sizes):
     if len(sizes) == 1:
         cube = lb.train_learners(**MODEL, n_samples=sizes, learner="decoder", trials=2)
-    for plot, panels in [(learner_curves, 1), (learner_samples, 3)]:
-        assert len(plot.draw({"learners": cube}).figure.axes) == panels
-    assert "do not bracket" in " ".join(findings(cube))
+    for plot, panels in [(learner_curves, 1), (learner_samples, 1)]:
+        assert len(plot({"learners": cube}).figure.axes) == panels
+    assert ("widen n_samples" in str(findings(cube))) == (len(sizes) == 1)
 
 
-@pytest.mark.parametrize("trials", [3, 30])
-def test_powers_are_told_only_with_enough_fits(trials):
-    grid = {"input_dim": [8, 16], "depth": [1, 2], "rank": 8, "n_samples": [2, 500]}
-    told = " ".join(findings(lb.train_learners(**grid, learner="sample_mean", trials=trials)))
-    assert "the need of the sample mean for an excess risk of 0.01 is nearest to" in told
-    assert ("grows as p^(" in told) == (trials == 30)
+def test_a_power_is_told_and_drawn_only_for_an_axis_with_three_values():
+    grid = {"input_dim": [8, 16, 32], "depth": [1, 2], "rank": 8, "n_samples": [2, 500]}
+    cube = lb.train_learners(**grid, learner="sample_mean", trials=2)
+    told = findings(cube).sentences[-1]
+    assert "grows as $p^{" in told
+    assert "d^" not in told
+    assert len(learner_samples({"learners": cube}).figure.axes) == 2
 
 
-def test_the_order_that_made_the_needs_is_the_one_found():
-    cube = lb.fano_bounds(input_dim=[8, 16, 32], depth=[1, 2, 4], rank=[2, 8]).squeeze()
-    order = cube.log10_n_neyshabur2018
-    noise = np.random.default_rng(0).normal(0, 0.02, (2, *order.shape))
-    cube["log10_n_for_excess_se"] = xr.full_like(order, 0.02)
-    first, *others = Needs(cube.assign(log10_n_for_excess=order + noise[0] + 1)).order_fits()
-    assert ("Neyshabur et al. 2018" in first.name, first.rejected) == (True, False)
-    assert all(fit.rejected for fit in others)
-
-    law = 0 * order + np.log10(cube.input_dim * cube.depth**0.5) + noise[1]
-    powers = Needs(cube.assign(log10_n_for_excess=law)).exponents()
-    for (power, error), expected in zip(powers.values(), [1, 0.5, 0], strict=True):
+def test_the_powers_that_made_the_needs_are_the_ones_found():
+    cube = lb.fano_bounds(input_dim=[8, 16, 32], depth=[1, 2, 4], rank=[2, 8]).true_risk.squeeze()
+    noise = cube.copy(data=np.random.default_rng(0).normal(0, 0.02, cube.shape))
+    found = powers(noise + np.log10(cube.input_dim * cube.depth**0.5), 0 * noise + 0.02)
+    for (power, error), expected in zip(found.values(), [1, 0.5, 0], strict=True):
         assert abs(power - expected) < 4 * error < 0.15
 
 
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"learner": "svm"}, "'logistic' or 'relu'"),
+        ({"learner": "svm"}, "'relu' or 'relu_tuned'"),
         ({"input_dim": 100, "n_samples": 1e7}, "n_samples × input_dim"),
         ({"trials": 1}, "trials"),
     ],

@@ -3,7 +3,7 @@
 import pytest
 
 from learnbounds import simulate_risk
-from learnbounds.families.backwards.studies.risk import STUDY
+from learnbounds.families.backwards.studies.risk.study import risk
 from revisions import Pin, check_pin
 
 
@@ -54,4 +54,4 @@ PINS = [
 
 @pytest.mark.parametrize("pin", PINS)
 def test_risk_computes_what_its_revision_stored(pin):
-    check_pin(STUDY, simulate_risk, pin)
+    check_pin(risk, simulate_risk, pin)

@@ -5,9 +5,8 @@ import xarray as xr
 from scipy.stats import binomtest
 
 import learnbounds as lb
-from learnbounds.families.backwards.simulation.risk_draws import draw_sufficient
 from learnbounds.families.backwards.simulation.risk_model import RiskModel
-from learnbounds.families.backwards.simulation.risk_scoring import Scores
+from learnbounds.families.backwards.studies.risk.simulate import Scores, draw_sufficient
 
 RATES = ("mean_error", "recovery_error", "gap_error")
 ESTIMATES = (*RATES, "excess_risk", "plugin_excess_risk")
@@ -100,7 +99,7 @@ def test_the_printed_gap_misses_errors_only_where_lemma_a_13_fails():
 
 def test_standard_errors_match_the_spread_over_seeds():
     model = {"input_dim": 4, "depth": 1, "rank": 2, "n_samples": 30, "trials": 400}
-    runs = xr.concat([lb.simulate_risk(**model, seed=seed) for seed in range(200)], "run")
+    runs = lb.simulate_risk(**model, seed=list(range(200)))
     for name in ESTIMATES:
         ratio = runs[name].std() / runs[f"{name}_se"].mean()
         assert ratio == pytest.approx(1, abs=4 / np.sqrt(2 * 200)), name

@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import learnbounds as lb
-from learnbounds.report.export import _estimate
+from learnbounds.report.latex import estimate
 from sweeps import FANO, RISK, call
 
 DIAGONAL = FANO | {"rank": "input_dim - 1"}
@@ -48,7 +48,7 @@ def test_latex_shows_the_chosen_variables_of_a_slice(folder):
     ],
 )
 def test_latex_rounds_to_the_error(value, error, text):
-    assert _estimate(value, error) == text
+    assert estimate(value, error) == text
 
 
 def test_a_sweep_that_has_not_started_is_all_pending(folder):

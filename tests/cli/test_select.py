@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +29,14 @@ def select(options):
     return CliRunner().invoke(main, ["select", *f"data.csv {ROLES} {options}".split()])
 
 
+@pytest.mark.parametrize("options", ["", "--json --predictions new.csv"])
+def test_a_regression_on_text_starts_without_slow_imports(options):
+    command = f"-X importtime -m learnbounds select data.csv {ROLES} {options}"
+    log = subprocess.run([sys.executable, *command.split()], capture_output=True, check=True).stderr
+    assert b"pyarrow" in log
+    assert not [name for name in (b" pandas", b" scipy.optimize", b" sklearn") if name in log]
+
+
 @pytest.mark.parametrize(
     ("options", "keys"),
     [("", {}), ("--noise unit --no-intercept", {"noise": "unit", "intercept": False})],
@@ -40,7 +50,9 @@ def test_the_table_says_what_is_identified():
     shown = select("").stdout
     assert "Best: 1 tacit unit beside 1 concept, by sBIC. BIC agrees." in shown
     assert "not identified" in shown
-    assert len(shown.partition("\nidentified")[2].splitlines()) == 1 + 2
+    combinations = shown.partition("\nidentified  ")[2].partition("\n\n")[0].splitlines()[1:]
+    assert [" ± " in line for line in combinations] == [True, True]
+    assert "Concept report, on held-out rows, for 1 tacit unit" in shown
     assert "all concept-to-output weights are identified" in select("--tacit-dim 0").stdout
 
 

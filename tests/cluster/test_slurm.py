@@ -116,9 +116,30 @@ def test_a_plugin_runs_with_no_environment_no_home_and_a_short_limit(slurm, tmp_
     assert "MPLCONFIGDIR" not in logs
 
 
+def test_a_users_profile_keeps_its_resources_and_arrays_get_the_largest(slurm, tmp_path):
+    (tmp_path / "profile").mkdir()
+    profile = "default-resources: {slurm_partition: short}\nslurm-array-jobs: simulate_sized"
+    (tmp_path / "profile/config.yaml").write_text(profile)
+    plugin = "import learnbounds as lb\n@lb.study(seconds=100, megabytes=lambda size: size)\n"
+    (tmp_path / "plugin.py").write_text(plugin + "def sized(*, size: int):\n    return size")
+    config = {"plugins": ["plugin.py"], "sized": {"size": [10, 1000]}, "plots": {"sized": False}}
+    sweep, options = Sweep(tmp_path, config), ("--profile", "profile", *QUICK_POLLING)
+    sweep.command("run", "--slurm", "--account", "007", "--", *options)
+    shards = [job for job in jobs(slurm, "completed") if "simulate_sized" in job[1]]
+    assert len(shards) == 2
+    for number, _, memory, *rest in shards:
+        assert "_" in number
+        assert int(memory.rstrip("M")) >= 2300
+        assert rest == ["10:00", "007", "short"]
+    assert sweep.cube("sized").value.values.tolist() == [10, 1000]
+
+
 def test_ctrl_c_cancels_the_jobs(slurm, tmp_path):
     options = ("--slurm", "--partition", "work", "--", *QUICK_POLLING)
-    run = held_sweep(tmp_path, 1).start("run", *options)
+    # A shell makes background commands, such as these tests, ignore Ctrl-C.
+    run = held_sweep(tmp_path, 1).start(
+        "run", *options, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
     try:
         wait_until(lambda: (tmp_path / "started").exists() or run.poll() is not None)
         os.killpg(run.pid, signal.SIGINT)

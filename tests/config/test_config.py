@@ -2,10 +2,11 @@ import json
 
 import pytest
 
-from learnbounds import InputError, project
+from learnbounds import InputError
 from learnbounds.config.model import load_config
 from learnbounds.config.reading import to_yaml
 from learnbounds.engine.registry import STUDY_NAMES
+from learnbounds.support import project
 
 CLEAN = "seed: 10\nfano:\n  input_dim: [4, 8]  # σ\n  depth: 1\n  rank: 2\n  n_samples: 1000000\n"
 AS_JSON = {"seed": 10, "fano": {"input_dim": [4, 8], "depth": 1, "rank": 2, "n_samples": 1e6}}
@@ -78,7 +79,7 @@ def risk(**changes):
             "1,000,000,000,000 cells",
         ),
         ("fano: {depth: 1, rank: 1}", "fano.input_dim: this key is missing"),
-        ("fano:\n", "fano: give `key: value` lines"),
+        ("fano:\n", "fano.input_dim: this key is missing"),
         ("fano:\n\tdepth: 1", "line 2: YAML does not allow tabs"),
         ("fano: [1", "line 1"),
         ("", "there is nothing to run"),
@@ -93,7 +94,7 @@ def risk(**changes):
         (
             "rlct: {input_dim: 1, output_dim: 1, tacit_dim: 1, concept_dim: 1, true_rank: 1, "
             "output_classes: 1}",
-            "rlct.output_classes: one class",
+            "rlct: output_classes: one class",
         ),
     ],
 )

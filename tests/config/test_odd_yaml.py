@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from learnbounds.config.reading import read_config_file
-from learnbounds.errors import InputError
+from learnbounds.support.errors import InputError
 
 
 @pytest.fixture(scope="module")

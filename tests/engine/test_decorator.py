@@ -1,11 +1,12 @@
 """`@lb.study`, in memory."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import pytest
 
 import learnbounds as lb
+from learnbounds.engine.checks import failed_checks
 
 
 def test_replicates_are_pooled_as_numpy_would():
@@ -117,3 +118,132 @@ def mistyped(rng, *, a: int = 0.5): ...
 def test_a_signature_that_cannot_be_swept_is_refused(function):
     with pytest.raises(lb.InputError, match=f"{function.__name__}: the argument"):
         lb.study(function)
+
+
+def test_impossible_cells_are_nan_and_never_called():
+    called = []
+
+    @lb.study(where=lambda rank, kind: kind in ("wide",) or rank <= 2)
+    def own(rng, *, rank: int, kind: str):
+        called.append((rank, kind))
+        return rank
+
+    cube = own.sweep(rank=[1, 3], kind=["thin", "wide"], replicates=2)
+    np.testing.assert_equal(cube.value.values, [[1, 1], [np.nan, 3]])
+    assert (3, "thin") not in called
+    with pytest.raises(lb.InputError, match="no cell is possible"):
+        own.sweep(rank=3, kind="thin")
+
+
+def mean_of_normals():
+    @lb.study(
+        variables=[lb.Estimate("square", "squared mean of the draws")],
+        checks=[lb.Check("few draws", "raise draws", lambda c: c["draws"] < 10, "near_limit")],
+    )
+    def own(
+        rng,
+        *,
+        sigma: Annotated[float, lb.Axis("noise", 0, 10, symbol="σ")],
+        draws: Annotated[int, lb.Setting("draws in a mean", 1, 1000)] = 20,
+        bar: Annotated[float, lb.Axis(simulated=False)] = 1,
+    ):
+        return {"square": rng.normal(0, sigma, draws).mean() ** 2}
+
+    @own.closed_form(lb.Variable("variance", "variance of one draw", "σ²", dims=("sigma",)))
+    def theory(sigma):
+        return {"variance": sigma**2}
+
+    @own.summary(lb.Variable("above", "1 if square is above bar"), dims=("sigma", "bar"))
+    def compared(cube):
+        return {"above": cube.square > cube.bar}
+
+    return own
+
+
+def test_a_study_has_settings_formulas_summaries_and_checks(caplog):
+    cube = mean_of_normals().sweep(sigma=[1, 4], draws=[4, 16], bar=[0.5, 2], replicates=400)
+    assert cube.square.dims == ("sigma", "draws")
+    assert (abs(cube.square - cube.variance / cube.draws) < 4 * cube.square_se).all()
+    assert cube.above.sel(sigma=4).values.tolist() == [[1, 1], [1, 0]]
+    assert cube.near_limit.values.tolist() == [[0, 1], [0, 1]]
+    assert caplog.messages == [
+        "own at sigma=1 draws=4 and 1 more: far from the limit: few draws; raise draws"
+    ]
+    assert (cube.sigma.long_name, cube.variance.equation) == ("noise", "σ²")
+    assert "draws" not in mean_of_normals().sweep(sigma=1).coords
+    with pytest.raises(lb.InputError, match="sigma: 11 is not allowed; give a number from 0 to 10"):
+        mean_of_normals().sweep(sigma=11)
+
+
+def test_a_returned_flag_is_never_raised_by_passing_checks(caplog):
+    @lb.study(checks=[lb.Check("large", "", lambda cells: cells["x"] > 2)])
+    def own(rng, *, a: int):
+        return {"x": a if a else np.nan, "converged": a != 1}
+
+    assert own.sweep(a=[0, 1, 2, 3]).converged.values.tolist() == [1, 0, 1, 0]
+    assert caplog.messages == [
+        "own at a=3: not converged: large",
+        "own at a=0: x is NaN",
+        "own at a=1: not converged",
+    ]
+
+
+def test_a_vectorised_study_is_called_once_on_arrays():
+    shapes = []
+
+    @lb.study(vectorised=True, variables=[lb.Variable("ratio", "a/b")], where=lambda b: b != 2)
+    def own(*, a: int, b: float):
+        shapes.append((a.shape, b.shape))
+        return {"ratio": a / b}
+
+    np.testing.assert_equal(own.sweep(a=[4], b=[1, 2, 8]).ratio.values, [[4, np.nan, 0.5]])
+    assert shapes == [((1, 1), (1, 3))]
+
+
+def test_an_axis_can_come_whole():
+    @lb.study(along="n")
+    def own(seed, replicate, *, n: int, scale: float):
+        return {"total": scale * np.cumsum(n) + seed}
+
+    assert own.sweep(n=[3, 1], scale=[1, 2], seed=10).total.values.tolist() == [[11, 12], [14, 18]]
+
+
+def drawn(rng, *, a: int):
+    return {"x": 1}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"where": lambda b: True}, "where= takes b; give it some of a"),
+        ({"where": "a > 1"}, "give a function of some of the axes"),
+        ({"where": lambda a: 1 / (a - 1)}, "where= failed at {'a': 1}: ZeroDivisionError"),
+        ({"seconds": -1}, "seconds= is negative"),
+        ({"along": "a"}, "take `seed, replicate` in place of `rng`"),
+        ({"vectorised": True}, "needs variables="),
+        ({"variables": ["x"]}, "'x' is not an lb.Variable"),
+        ({"variables": [lb.Variable("y", "")]}, "the result x is not among its variables="),
+        ({"variables": [lb.Variable("x", ""), lb.Variable("y", "")]}, "y is not returned"),
+        ({"checks": [lambda cells: True]}, "give a list of lb.Check"),
+        ({"checks": [lb.Check("odd", "", lambda c: c["y"] > 0)]}, "the check 'odd' reads 'y'"),
+    ],
+)
+def test_a_faulty_declaration_is_refused(options, message):
+    with pytest.raises(lb.InputError) as refusal:
+        lb.study(**options)(drawn).sweep(a=1)
+    assert message in str(refusal.value)
+
+
+def test_a_check_gets_the_same_arrays_from_a_run_and_from_a_saved_cube():
+    def fails(cells):
+        return np.where(cells["a"] > 1, cells["x"], 0) > 15
+
+    @lb.study(checks=[lb.Check("large", "", fails)])
+    def own(rng, *, a: int, b: int):
+        return {"x": 10 * b}
+
+    cube = own.sweep(a=[1, 2], b=[1, 2])
+    assert cube.converged.values.tolist() == [[1, 1], [1, 0]]
+    for stored in (cube, cube.transpose("b", "a")):
+        (cells,) = failed_checks(own, stored).values()
+        assert (cells == (cube.converged == 0)).all()

@@ -132,7 +132,7 @@ def test_an_installed_package_needs_no_plugins_key(folder):
         ("def other", "def plots", {}, "plots is a key of the config"),
         ("def other", "def Mine", {}, "Mine is also a study of"),
         ("a: int", "a: dict", {}, "mine: the argument a needs an annotation"),
-        ("seconds=0.1", "seconds=lambda n: n", {}, "seconds= failed"),
+        ("seconds=0.1", "seconds=lambda n: n", {}, "seconds= takes n"),
         ("", "", {"plugins": []}, "unknown key 'mine'"),
         ("", "", {"fano": {"study": "mine", "a": 1}}, "fano is the name of another study"),
         ("", "", {"Mine": {"study": "mine", "a": 1}}, "'Mine' is used twice, apart from case"),

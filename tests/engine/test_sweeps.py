@@ -1,6 +1,7 @@
 """Derived and zipped axes, lists of settings, and replicates, in memory."""
 
 import inspect
+import pickle
 
 import numpy as np
 import pytest
@@ -8,8 +9,8 @@ import xarray as xr
 from scipy import stats
 
 import learnbounds as lb
+from learnbounds.engine.keys import REQUIRED
 from learnbounds.engine.registry import STUDY_NAMES, load_study
-from learnbounds.engine.section import REQUIRED
 
 MODEL = {"input_dim": 4, "depth": 1, "rank": 2, "n_samples": 30}
 
@@ -100,13 +101,15 @@ def test_pooled_errors_match_the_scatter_over_seeds(trials, replicates):
 @pytest.mark.parametrize("name", STUDY_NAMES)
 def test_each_library_function_names_its_studys_keys_with_their_defaults(name):
     study = load_study(name)
-    module = study.modules[0]
+    module = study.modules[0].removesuffix(".study")
     (function,) = [getattr(lb, n) for n in lb.__all__ if getattr(lb, n).__module__ == module]
+    assert pickle.loads(pickle.dumps(function)) is function
     parameters = inspect.signature(function).parameters
-    for key, declared in study.section.keys().items():
-        default = parameters[key].default
-        if declared.default in (REQUIRED, None):
-            assert default is (inspect.Parameter.empty if declared.default is REQUIRED else None)
-        else:
-            assert declared.kind.parse(default) == declared.kind.parse(declared.default)
+    for name, key in study.keys.items():
+        assert parameters[name].default == (
+            inspect.Parameter.empty if key.default is REQUIRED else key.default
+        )
+        assert key.meaning
+        assert f"\n{name} : {key.kind}" in function.__doc__
     assert ("replicates" in parameters) == bool(study.simulation)
+    assert all(f"`{variable.name}`" in function.__doc__ for variable in study.variables)

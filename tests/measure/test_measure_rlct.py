@@ -1,5 +1,7 @@
 """Known singularities, and the cases in which a measurement must not be believed."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,8 +9,10 @@ import pytest
 from scipy import integrate, stats
 
 from learnbounds import measure_rlct
-from learnbounds.samplers.general.measuring import Settings, measure
+from learnbounds.samplers.general.measuring import Schedule, measure
 from learnbounds.samplers.general.target import Prior
+from learnbounds.samplers.general.valley_move import ValleyMove
+from learnbounds.samplers.general.verdict import tolerance
 
 INPUTS = np.linspace(0.15, 2, 10)
 
@@ -22,7 +26,7 @@ def tanh_units(w):
 
 
 KNOWN = {
-    "three tanh units": (tanh_units, 6, 5 / 6, 1, {}),
+    "three tanh units": (tanh_units, 6, 5 / 6, 1, {"prior_sd": 1}),
     "a cusp that the first prior misses": (
         lambda w: vector((w[0] - 3) ** 2 - (w[1] + 2) ** 3),
         2,
@@ -52,6 +56,8 @@ KNOWN = {
         1,
         {"center": [0], "radius": 0.5},
     ),
+    # Unbounded, its zeros are a line and λ is 1/2.
+    "a corner": (lambda w: vector(w[0] - w[1] + 1), 2, 1, 1, {"bounds": ([0, 0], [np.inf, 1])}),
 }
 
 
@@ -60,17 +66,51 @@ def test_known_coefficients(name):
     residuals, dim, rlct, multiplicity, options = KNOWN[name]
     result = measure_rlct(residuals, dim, **options)
     assert (result.converged, result.reason) == (True, "")
-    bias = 2 * (multiplicity - 1) / np.log(result.t[-1])
-    assert abs(result.rlct - rlct) < 0.02 * rlct + 0.02 + bias
+    # A multiplicity lowers the curve, and never raises it.
+    allowed, bias = tolerance(rlct), 2 * (multiplicity - 1) / np.log(result.t[-1])
+    assert rlct - allowed - bias < result.rlct < rlct + allowed
+    assert f"within {tolerance(result.rlct) / result.rlct:.0%}" in repr(result)
     assert not jax.config.jax_enable_x64
 
 
-def test_the_curve_follows_quadrature_with_numpy_alone():
-    options = {"prior_sd": 1, "effort": 0.3, "min_t": 1e3, "max_t": 1e3}
+def test_a_more_singular_zero_beyond_the_prior_is_found():
+    # Four units merged on the true one give 5/3. With three of them at 0 instead, λ is 11/6.
+    x = np.linspace(0.1, 2, 12)
+
+    def residuals(w):
+        return jnp.tanh(x[:, None] * w[4:]) @ w[:4] - np.tanh(3 * x)
+
+    result = measure_rlct(residuals, 8)
+    assert result.converged
+    assert result.rlct == pytest.approx(5 / 3, abs=result.tolerance)
+    assert np.median(abs(result.weights[:, 4:]), axis=0) == pytest.approx(3, abs=0.1)
+
+
+def test_a_mixture_is_most_singular_on_its_boundary():
+    # Two-class naive Bayes with a one-class truth: λ = 5/2 (Rusakov and Geiger 2005).
+    patterns = np.array(list(itertools.product([False, True], repeat=4)))
+
+    def chances(p):
+        return jnp.where(patterns, p, 1 - p).prod(axis=1)
+
+    def residuals(w):
+        truth = chances(np.array([0.3, 0.4, 0.6, 0.7]))
+        return w[0] * chances(w[1:5]) + (1 - w[0]) * chances(w[5:]) - truth
+
+    result = measure_rlct(residuals, 9, bounds=(0, 1), prior_sd=1, min_t=1e10)
+    assert result.converged
+    assert result.rlct == pytest.approx(5 / 2, abs=result.tolerance)
+    assert ((result.weights > 0) & (result.weights < 1)).all()
+    assert np.median(abs(result.weights[:, 0] - 0.5)) > 0.499
+
+
+@pytest.mark.parametrize("bounds", [None, (0.2, 1)])
+def test_the_curve_follows_quadrature_with_numpy_alone(bounds):
+    options = {"center": [0.5], "prior_sd": 1, "effort": 0.3, "max_t": 1e3, "bounds": bounds}
     result = measure_rlct(lambda w: w**2 - 1, 1, lambda w: 2 * w[None], **options)
-    w, t = np.linspace(0, 6, 6001), result.t[:, None]
+    w, t = np.linspace(*bounds or (-6, 6), 12001), result.t[:, None]
     energy = t * (w**2 - 1) ** 2 / 2
-    density = np.exp(-energy - w**2 / 2)
+    density = np.exp(-energy - (w - 0.5) ** 2 / 2)
     exact = integrate.simpson(energy * density) / integrate.simpson(density)
     curve = result.curve
     assert (abs(curve.rlct - exact) < 5 * curve.rlct_se + 0.01).all()
@@ -89,8 +129,11 @@ def test_the_standard_error_covers():
         def slopes(self, w):
             return np.column_stack([w[:, 0] ** 0, 2 * w[:, 1]])[:, :, None] * np.eye(2)
 
-    prior, settings = Prior.normal(np.zeros(2), 1.0), Settings((0.15,), min_t=1e8, max_t=1e8)
-    runs = [measure(Model(), prior, settings, np.random.default_rng(seed)) for seed in range(30)]
+    prior, schedule = (
+        Prior.normal(np.zeros(2), 1.0),
+        Schedule(ValleyMove, (0.15,), min_t=1e8, max_t=1e8),
+    )
+    runs = [measure(Model(), prior, schedule, np.random.default_rng(seed)) for seed in range(30)]
     scores = np.array([(run.rlct - 0.75) / run.rlct_se for run in runs])
     assert stats.kstest(scores, stats.t(15).cdf).pvalue > 0.001
     assert (abs(scores) < stats.t(15).ppf(0.975)).sum() >= stats.binom(30, 0.95).ppf(0.001)
@@ -104,8 +147,11 @@ def test_the_standard_error_covers():
         (lambda w: w, 2, {"center": [1, 1], "radius": 0.5}, "never reach zero"),
         (lambda w: jnp.exp(-(w**2)), 1, {"min_t": 1e8}, "never reach zero"),
         (lambda w: jnp.sqrt(1e16 + 2e8 * w) - 1e8, 1, {}, "float64 runs out"),
+        (lambda w: 1e4 * (w + 1), 1, {"bounds": (0, 1)}, "the least ‖r‖ is 1e+04"),
+        (lambda w: jnp.maximum(w[0] * INPUTS + w[1], 0), 2, {}, "a flat region"),
+        (lambda w: abs(w - 0.5) + 1, 1, {}, "a kink at w = [0.5]"),
         (tanh_units, 6, {"max_t": 1e3}, "raise max_t"),
-        (tanh_units, 6, {"effort": 0.02}, "raise effort above 0.02"),
+        (tanh_units, 6, {"effort": 0.02, "prior_sd": 1}, "raise effort above 0.02"),
     ],
 )
 def test_a_failure_gives_its_reason(residuals, dim, options, reason, caplog):
@@ -113,11 +159,12 @@ def test_a_failure_gives_its_reason(residuals, dim, options, reason, caplog):
     assert not result.converged
     assert reason in result.reason
     assert reason in caplog.text
+    assert ("kink" in result.reason) == ("kink" in reason)
     assert "NOT converged" in repr(result)
 
 
 def test_a_long_call_shows_progress(monkeypatch, capsys):
-    monkeypatch.setattr("learnbounds.samplers.general.progress._DELAY_SECONDS", 0)
+    monkeypatch.setattr("learnbounds.samplers.progress._DELAY_SECONDS", 0)
     for shown in (True, False):
         measure_rlct(lambda w: w, 1, effort=0.02, max_t=100, progress=shown)
         assert ("t·E[K]/2 = " in capsys.readouterr().err) is shown

@@ -7,11 +7,11 @@ import pytest
 import xarray as xr
 
 import learnbounds as lb
-from learnbounds.engine.claim import check
 from learnbounds.engine.registry import load_study
-from learnbounds.engine.study import load
 from learnbounds.families.pcbm.simulation.truth import true_map
 from learnbounds.plots import style
+from learnbounds.report.claims import check
+from sweeps import told
 
 GRID = {
     "input_dim": 4,
@@ -65,7 +65,7 @@ def test_the_full_rank_gives_the_values_of_a_cube_without_the_axis(cube):
 
 def test_the_claims_hold_at_every_rank(cube):
     assert cube.rlct_exact.sel(concept_rank=2, concept_dim=1).isnull().all()
-    claims = [claim for group in load_study(cube.attrs["study"]).claims for claim in load(group)]
+    claims = load_study(cube.attrs["study"]).claims
     verdicts = [verdict for claim in claims if (verdict := check(claim, cube))]
     assert len(verdicts) >= 2
     for verdict in verdicts:
@@ -76,10 +76,10 @@ def test_the_figures_and_findings_follow_the_rank(cube):
     study = load_study(cube.attrs["study"])
     for plot in study.plots:
         with style.paper_style():
-            figure = load(plot.function)({study.name: cube}).figure
+            figure = plot.function({study.name: cube}).figure
         texts = [figure.get_suptitle(), *(a.get_title() + a.get_xlabel() for a in figure.axes)]
         assert any("k = " in text or "rank k" in text for text in texts), plot.name
-    assert "40 models" in " ".join(load(study.findings)(cube))
+    assert "40 models" in told(cube)
 
 
 def test_a_rank_that_no_cell_can_have_is_refused():

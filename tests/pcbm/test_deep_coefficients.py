@@ -68,6 +68,21 @@ def test_without_concepts_it_is_a_deep_linear_network_wherever_the_bottleneck_si
         assert found == deep_linear_rlct(widths, rank)
 
 
+def test_without_a_decoder_it_is_the_deep_linear_network_of_outputs_and_concepts_stacked():
+    rng = np.random.default_rng(2)
+    for _ in range(300):
+        tacit, concepts, outputs = rng.integers([0, 1, 1], [5, 4, 6]).tolist()
+        inputs, *encoder = rng.integers(concepts, 9, rng.integers(1, 5)).tolist()
+        most = min(inputs, *encoder, concepts + min(tacit, outputs))
+        s = int(rng.integers(concepts, most + 1))
+        found = coefficient(
+            inputs, encoder, tacit, concepts, [], outputs, concepts, min(s, outputs), s
+        )
+        assert found == deep_linear_rlct(
+            [inputs, *encoder, tacit + concepts, outputs + concepts], s
+        )
+
+
 def test_without_extra_layers_it_is_the_three_layer_coefficient():
     for shape in itertools.product([1, 3, 6], [1, 4], [0, 2, 5], [0, 1, 4]):
         inputs, outputs, tacit, concepts = shape

@@ -5,9 +5,13 @@ import pytest
 from scipy import integrate, special
 
 from learnbounds import deep_pcbm_rlct
-from learnbounds.families.pcbm.deep_shapes import TrueRanks
-from learnbounds.families.pcbm.simulation.deep_gibbs import advance_deep, start_deep_chains
-from learnbounds.families.pcbm.simulation.deep_tempered import deep_truth, sample_network
+from learnbounds.families.pcbm.common.deep_shapes import TrueRanks
+from learnbounds.families.pcbm.studies.deep_rlct_mcmc.simulate import (
+    advance_deep,
+    deep_truth,
+    sample_network,
+    start_deep_chains,
+)
 
 
 def energy(layers, bottleneck, truth, output_t, concept_t):

@@ -5,9 +5,8 @@ import pytest
 
 import learnbounds as lb
 from learnbounds.engine.registry import load_study
-from learnbounds.families.pcbm.plots.deep_sampled import draw
 from learnbounds.report.claims import check_claims
-from learnbounds.report.findings import sweep_findings
+from sweeps import drawings, told
 
 SHAPE = {"input_dim": 4, "output_dim": 4, "tacit_dim": 3, "concept_dim": 1, "true_rank": 1}
 
@@ -21,10 +20,6 @@ def violations(cube):
     study = load_study(cube.attrs["study"])
     table = check_claims([(study.name, study, cube)])
     return dict(zip(table.claim, table.cells_violated, strict=True))
-
-
-def findings(cube):
-    return " ".join(sweep_findings(load_study(cube.attrs["study"]), cube))
 
 
 def test_cells_are_nan_exactly_where_the_layers_cannot_hold_the_truth():
@@ -57,8 +52,9 @@ def test_the_formulas_figures_findings_and_claims():
     )
     deepest = lb.plot(cube, "deep_bottleneck").axes[0].lines[-1]
     assert list(deepest.get_ydata()) == [exact[0, 2], exact[1, 1], exact[2, 0]]
-    assert f"from {exact[0, 0]:g} to {exact.min():g}" in findings(cube)
-    assert "later bottleneck has the lower coefficient in 3 and" in findings(cube)
+    assert f"by up to {1 - exact.min() / exact[0, 0]:.0%}," in told(cube)
+    assert lb.plot(cube, "deep_depth").axes[0].get_ylim()[0] <= 0
+    assert "later bottleneck has the lower coefficient in 3 and" in told(cube)
     assert list(violations(cube).values()) == [0, 0]
     assert list(violations(cube.assign(rlct_exact=cube.rlct_exact + 100)).values()) == [1, 9]
 
@@ -70,7 +66,7 @@ def test_sampling_finds_the_coefficient_and_the_multiplicity(sampled):
     distance = abs(sampled.multiplicity_estimate - sampled.multiplicity)
     assert (distance < 4 * sampled.multiplicity_estimate_se).all()
     assert (sampled.multiplicity_estimate_se < 0.5).all()
-    assert "Over 4 models with multiplicities up to" in findings(sampled)
+    assert "Over 4 models with multiplicities up to" in told(sampled)
 
 
 @pytest.mark.parametrize(
@@ -106,8 +102,7 @@ def test_depth_can_put_a_cell_far_from_its_limit(settings, cause, caplog):
     assert list(cube.near_limit.values.ravel()) == [1, 0]
     assert np.isnan(cube.multiplicity_estimate.values.ravel()[1])
     assert cause in caplog.text
-    assert cause in findings(cube)
-    assert cause in draw({"deep_rlct_mcmc": cube}).caption
+    assert cause in drawings({"deep_rlct_mcmc": cube})["deep_sampled"].caption
 
 
 def test_chains_that_never_find_the_truth_have_not_converged(caplog):

@@ -5,10 +5,10 @@ import pytest
 
 import learnbounds as lb
 from learnbounds.engine.registry import load_study
-from learnbounds.engine.study import load
-from learnbounds.families.pcbm.variables import SHAPE
+from learnbounds.families.pcbm.common.keys import SHAPE
 from learnbounds.report.claims import check_claims
-from learnbounds.report.findings import sweep_findings
+from learnbounds.report.findings import sweep_trust
+from sweeps import told
 
 STUDY = load_study("estimators")
 
@@ -73,9 +73,9 @@ def test_sgd_that_fails_is_flagged_with_the_fix(settings, advice, caplog):
     failed = simulate(5, 4, 3, 2, 1, datasets=10, **settings)
     assert list(failed.converged.values.ravel()) == [1, 1, 0]
     assert advice in caplog.text
-    assert "stopped short in 1 cell" in sweep_findings(STUDY, failed)[0]
+    assert "sgd" not in told(failed)
     for plot in STUDY.plots:
-        figure = load(plot.function)({"estimators": failed}).figure
+        figure = plot.function({"estimators": failed}).figure
         assert "not converged" in figure.axes[0].get_legend_handles_labels()[1]
 
 
@@ -86,11 +86,13 @@ def test_the_claim_checks_large_n_and_tells_the_formula_from_bayes(cube):
 
 
 def test_findings_and_figures_follow_the_cube(cube):
-    (told,) = sweep_findings(STUDY, cube)
-    assert "maximum likelihood has 1.00 to 1.70 times" in told
-    assert "SGD is clearly below λ/n for 1 model" in told
-    assert "clearly worse than joint training for 1 of 2 models" in told
-    assert "In 6 of 12 cells, n·Gₙ may be far from its limit" in told
+    text = told(cube)
+    assert "maximum likelihood has 1.00 to 1.70 times" in text
+    assert r"SGD is clearly below $\lambda/n$ for 1 model" in text
+    assert "clearly worse than joint training for 1 of 2 models" in text
+    trust = sweep_trust(STUDY, cube, [], [])
+    assert (trust.level, trust.text) == ("note", "small n is flagged")
+    assert trust.notes[0].startswith("Flagged in 6 cells, though not at the largest n_samples")
     errors = cube.generalization_error.sel(tacit_dim=2, estimator="sgd").squeeze()
     for name, expected in (
         ("errors", np.log10(errors)),

@@ -4,13 +4,15 @@ import pickle
 
 import numpy as np
 import pytest
-import xarray as xr
 
 from learnbounds import estimate_rlct, estimate_rlct_from_weights, simulate_posterior
-from learnbounds.engine.lookup import with_settings
-from learnbounds.families.pcbm import findings, flags
-from learnbounds.families.pcbm.simulation import posterior, tempered
-from learnbounds.families.pcbm.variables import SHAPE
+from learnbounds.engine.checks import failed_checks, with_flags
+from learnbounds.engine.registry import load_study
+from learnbounds.families.pcbm.common.keys import SHAPE
+from learnbounds.families.pcbm.studies.posterior import simulate as posterior
+from learnbounds.families.pcbm.studies.rlct_mcmc import simulate as tempered
+from learnbounds.report.findings import sweep_trust
+from sweeps import drawings, told
 
 
 def axes(*shape):
@@ -31,9 +33,8 @@ def test_an_estimate_far_from_the_limit_is_blamed_on_its_cause(settings, cause, 
     cube = estimate_rlct(**TIED, **settings)
     assert abs(cube.rlct_estimate - 14) > 1
     assert (cube.converged, cube.near_limit) == (1, 0)
-    report = " ".join(findings.rlct_mcmc(cube))
-    assert "multiplicity" not in report
-    for text in (caplog.text, report):
+    assert "Every model is flagged" in told(cube)
+    for text in (caplog.text, drawings({"rlct_mcmc": cube})["sampled_rlct"].caption):
         assert cause in text
         assert innocent not in text
 
@@ -42,10 +43,27 @@ def test_the_report_compares_only_cells_near_the_limit(caplog):
     cube = simulate_posterior(**axes([1, 40], 1, 1, 0, 0), n_samples=[2, 3, 200], datasets=8)
     assert cube.near_limit.squeeze().values.tolist() == [[0, 0, 1], [0, 0, 0]]
     assert caplog.text.count("n is small") == 1
-    report = " ".join(findings.posterior(cube))
+    report = told(cube)
     assert "Over 1 model without a flag" in report
     assert "multiplicity 2" in report
-    assert "In 5 of 6 cells" in report
+    trust = sweep_trust(load_study("posterior"), cube, ["its one warning"], [])
+    assert (trust.level, trust.text) == ("warning", "5 of 6 cells far from the limit")
+
+
+def test_a_small_n_is_flagged_but_warned_of_only_at_a_models_largest(caplog):
+    study = load_study("posterior")
+    cube = simulate_posterior(**axes([1, 40], 1, 1, 0, 0), n_samples=[3, 200], datasets=8)
+    (check,) = (check for check in failed_checks(study, cube) if check.flag == "near_limit")
+    assert failed_checks(study, cube)[check].squeeze().values.tolist() == [[1, 0], [1, 1]]
+    assert failed_checks(study, cube, warned=True)[check].squeeze().values.tolist() == [
+        [0, 0],
+        [0, 1],
+    ]
+    assert check not in failed_checks(study, cube.sel(input_dim=[1]), warned=True)
+    (line,) = (line for line in caplog.messages if check.reason in line)
+    assert line.startswith("posterior at input_dim=40 ")
+    assert "n_samples=200: far from the limit" in line
+    assert with_flags(study, cube.drop_vars("near_limit")).near_limit.equals(cube.near_limit)
 
 
 def test_a_wide_prior_that_traps_the_concepts_is_flagged(caplog):
@@ -64,8 +82,10 @@ def test_every_estimate_that_is_called_near_is_near(shape):
         **axes(*shape), inverse_temperature=[1e2, 4e4, 2e5, 1e8], prior_sd=[0.03, 0.3, 1, 10]
     )
     error = abs(cube.rlct_estimate - cube.rlct_exact) - 4 * cube.rlct_estimate_se
+    # A multiplicity lowers the estimate, and never raises it.
+    bias = 0.1 * (cube.multiplicity - 1) * (cube.rlct_estimate < cube.rlct_exact)
     assert 4 < cube.near_limit.sum() < 10
-    assert not (error.where(cube.near_limit == 1) > 0.05 + 0.1 * (cube.multiplicity - 1)).any()
+    assert not (error.where(cube.near_limit == 1) > 0.05 + bias).any()
     assert error.max() > 0.1
 
 
@@ -89,19 +109,19 @@ def freeze_a_chain(monkeypatch, module, first_chain):
 
 
 @pytest.mark.parametrize(
-    ("simulate", "module", "first_chain", "summary"),
+    ("simulate", "module", "first_chain", "study"),
     [
-        (estimate_rlct, tempered, lambda call: slice(1), flags.tempered),
+        (estimate_rlct, tempered, lambda call: slice(1), "rlct_mcmc"),
         (
             lambda **shape: simulate_posterior(**shape, datasets=8),
             posterior,
             lambda call: slice(8 if call == 1 else 0),
-            flags.posterior,
+            "posterior",
         ),
     ],
 )
 def test_a_frozen_chain_fails_only_the_rank_test(
-    simulate, module, first_chain, summary, monkeypatch, caplog
+    simulate, module, first_chain, study, monkeypatch, caplog
 ):
     assert simulate(**TIED).converged == 1
     freeze_a_chain(monkeypatch, module, first_chain)
@@ -109,8 +129,9 @@ def test_a_frozen_chain_fails_only_the_rank_test(
     assert cube.rhat < 1.01 < 1.1 < cube.rhat_rank
     assert cube.converged == 0
     assert "rhat_rank above" in caplog.text
-    stored_earlier = cube.assign(rhat_rank=xr.full_like(cube.rhat_rank, np.nan))
-    assert summary(with_settings(stored_earlier))["converged"]
+    stored_earlier = cube.drop_vars("converged").assign(rhat_rank=np.nan * cube.rhat_rank)
+    assert not failed_checks(load_study(study), stored_earlier)
+    assert not failed_checks(load_study(study), stored_earlier.drop_vars("rhat_rank"))
 
 
 def test_given_weights_unpack_into_five_values_and_carry_both_flags(monkeypatch):

@@ -9,15 +9,20 @@ from scipy.special import expit, softmax
 
 from learnbounds import InputError, estimate_nonlinear_rlct, pcbm_rlct, pcbm_rlct_from_weights
 from learnbounds.cli.rlct import rlct
-from learnbounds.engine.claim import check
-from learnbounds.families.pcbm.claims.nonlinear import CLAIMS
-from learnbounds.families.pcbm.nonlinear_findings import findings
-from learnbounds.families.pcbm.plots import nonlinear as plots
-from learnbounds.families.pcbm.simulation.network_residuals import Network, NetworkResiduals
-from learnbounds.families.pcbm.simulation.nonlinear import fixed_inputs, true_weights
-from learnbounds.families.pcbm.studies.nonlinear_rlct import STUDY
-from learnbounds.families.pcbm.variables import SHAPE
+from learnbounds.engine.checks import failed_checks
+from learnbounds.families.pcbm.common.keys import SHAPE
+from learnbounds.families.pcbm.studies.nonlinear_rlct import plots as plots
+from learnbounds.families.pcbm.studies.nonlinear_rlct.report import CLAIMS, findings
+from learnbounds.families.pcbm.studies.nonlinear_rlct.simulate import (
+    Network,
+    NetworkResiduals,
+    fixed_inputs,
+    true_weights,
+)
+from learnbounds.families.pcbm.studies.nonlinear_rlct.study import nonlinear_rlct
+from learnbounds.report.claims import check
 from revisions import Pin, check_pin
+from sweeps import drawings
 
 NETWORKS = [
     Network(2, 3, 2, 3, 2, tanh=True, separate=False),
@@ -90,6 +95,20 @@ def test_sampled_cells_agree_with_what_is_proved(cube):
     assert tanh.rlct_estimate.sel(training="separate").isnull()
 
 
+def test_a_cell_stored_without_the_search_for_merged_units_is_flagged_if_it_may_be_high(cube):
+    def is_flagged(tacit_dim, rlct, further_zero):
+        keys = {"concept_dim": 0, "binary_concepts": 0, "true_rank": 1, "tacit_dim": tacit_dim}
+        cell = cube.sel(activation="tanh", training="joint").squeeze().assign_coords(keys)
+        stored = cell.assign(rlct_estimate=rlct, further_zero=further_zero)
+        return bool(failed_checks(nonlinear_rlct, stored))
+
+    # Two units merged on one true unit have λ = 5/4, and with one of them at 0, 3/2.
+    assert not is_flagged(2, 1.26, np.nan)
+    assert is_flagged(2, 1.49, np.nan)
+    assert is_flagged(4, 1.86, np.nan)
+    assert not is_flagged(4, 1.67, 1)
+
+
 def test_claims_hold_and_can_fail(cube):
     def violated(changed):
         verdicts = filter(None, (check(claim, changed) for claim in CLAIMS))
@@ -102,12 +121,13 @@ def test_claims_hold_and_can_fail(cube):
 
 
 def test_findings_and_figures(cube):
-    assert "below the full CBM's in 1 of 1 model" in " ".join(findings(cube))
+    assert "lower the learning coefficient in 1 of 1 model" in findings(cube).answer
+    assert "non-zero and distinct up to sign" in str(findings(cube))
     failed = cube.assign(converged=0 * cube.converged)
-    assert list(findings(failed)) == ["The sampler did not converge in 3 cells, left out above."]
-    for draw in (plots.gain, plots.models):
-        assert "Every cell has converged" in draw({"nonlinear_rlct": cube}).caption
-        assert "Not converged: 3 of 3" in draw({"nonlinear_rlct": failed}).caption
+    assert (findings(failed).answer, findings(failed).table) == ("No cell has converged.", [])
+    for drawing in drawings({"nonlinear_rlct": failed}).values():
+        assert "3 of 3 cells not converged" in drawing.caption
+        assert "non-zero and distinct up to sign" in drawing.caption
 
 
 def test_the_command_samples_a_real_softmax():
@@ -142,4 +162,4 @@ def test_it_computes_what_its_revision_stored():
     pin = Pin(
         1, cell, {"rlct_cbm_estimate": 1.49025105499, "rlct_cbm_estimate_se": 0.0151343650482}
     )
-    check_pin(STUDY, estimate_nonlinear_rlct, pin)
+    check_pin(nonlinear_rlct, estimate_nonlinear_rlct, pin)

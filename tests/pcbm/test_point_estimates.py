@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from learnbounds.families.pcbm.simulation.estimators import draw_minibatches
-from learnbounds.families.pcbm.simulation.point_estimates import (
+from learnbounds.families.pcbm.studies.estimators.simulate import (
     Minibatches,
     Training,
+    draw_minibatches,
     maximum_likelihood,
     sequential,
     sgd,

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from learnbounds import estimate_rlct, simulate_posterior
-from learnbounds.families.pcbm.simulation import posterior, tempered
+from learnbounds.families.pcbm.studies.posterior import simulate as posterior
+from learnbounds.families.pcbm.studies.rlct_mcmc.study import rlct_mcmc
 
 # A regular model with λ = 6.5, whose draws are correlated.
 CBM = {"input_dim": 1, "output_dim": 9, "tacit_dim": 0, "concept_dim": 4, "true_rank": 0}
@@ -22,7 +23,7 @@ def test_pooled_coefficients_have_their_nominal_error():
 def test_tempered_replicates_add_their_draws_and_keep_the_worst_rhat():
     settings = {"seed": 0, "sweeps": 50, "chains": 4, "inverse_temperature": 1e8, "prior_sd": 1}
     cell = estimate_rlct(**CBM, **settings, replicates=3).squeeze()
-    runs = [tempered.sample_coefficient(**CBM, **settings, replicate=r) for r in range(3)]
+    runs = [rlct_mcmc(**CBM, **settings, replicate=r) for r in range(3)]
     assert len({run["rlct_estimate"] for run in runs}) == 3
     for name, pool in {"rlct_estimate": np.mean, "ess": sum, "rhat": max, "rhat_rank": max}.items():
         assert cell[name].item() == pytest.approx(pool([run[name] for run in runs]))

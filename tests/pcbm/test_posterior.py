@@ -5,9 +5,9 @@ import pytest
 import xarray as xr
 
 from learnbounds import InputError, simulate_posterior
-from learnbounds.families.pcbm.simulation import posterior_effort
-from learnbounds.families.pcbm.studies.posterior import STUDY
-from learnbounds.families.pcbm.variables import SHAPE
+from learnbounds.families.pcbm.common.keys import SHAPE
+from learnbounds.families.pcbm.studies.posterior import effort as posterior_effort
+from learnbounds.families.pcbm.studies.posterior.study import posterior
 
 
 def simulate(*shape, **settings):
@@ -123,10 +123,14 @@ def test_impossible_settings_are_refused(change, message):
         simulate(5, 4, 3, 2, 1, **change)
 
 
+def estimated_seconds(keys):
+    defaults = {name: key.default for name, key in posterior.keys.items()}
+    return posterior.simulation.seconds(defaults | keys)
+
+
 def test_the_estimated_cost_grows_with_the_data_sets_but_hardly_with_n():
     def seconds(**keys):
-        section = STUDY.section.parse(dict(zip(SHAPE, (5, 4, 3, 2, 1), strict=True)) | keys)
-        return STUDY.simulation.seconds(section.axes, section.settings).item()
+        return estimated_seconds(dict(zip(SHAPE, (5, 4, 3, 2, 1), strict=True)) | keys)
 
     assert seconds(n_samples=1e12) < 3 * seconds()
     assert seconds(datasets=10**8) > 86_400
@@ -135,5 +139,4 @@ def test_the_estimated_cost_grows_with_the_data_sets_but_hardly_with_n():
 def test_the_estimated_cost_counts_the_data_sets_of_a_wide_model():
     """Each of these 200 data sets takes 4·10⁹ products without BLAS, and sampling it far fewer."""
     keys = dict(zip(SHAPE, (1000, 1, 1, 0, 1), strict=True)) | {"n_samples": 2000}
-    section = STUDY.section.parse(keys)
-    assert 100 < STUDY.simulation.seconds(section.axes, section.settings).item() < 1400
+    assert 100 < estimated_seconds(keys) < 1400

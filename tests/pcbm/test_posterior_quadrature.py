@@ -10,8 +10,7 @@ from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import logsumexp
 from scipy.stats import norm
 
-from learnbounds.families.pcbm.simulation.data_sets import summarise_rows
-from learnbounds.families.pcbm.simulation.posterior import Sampler, measure
+from learnbounds.families.pcbm.studies.posterior.simulate import Sampler, measure, summarise_rows
 from learnbounds.samplers.lanes import LANES
 
 

@@ -6,8 +6,9 @@ Spare tacit units make a chain chaotic at a large t or n, so they appear only at
 import pytest
 
 from learnbounds import estimate_rlct, simulate_posterior
-from learnbounds.families.pcbm.studies import posterior, rlct_mcmc
-from learnbounds.families.pcbm.variables import SHAPE
+from learnbounds.families.pcbm.common.keys import SHAPE
+from learnbounds.families.pcbm.studies.posterior.study import posterior
+from learnbounds.families.pcbm.studies.rlct_mcmc.study import rlct_mcmc
 from revisions import Pin, check_pin
 
 
@@ -92,9 +93,9 @@ POSTERIOR = [
 
 @pytest.mark.parametrize("pin", TEMPERED)
 def test_rlct_mcmc_computes_what_its_revision_stored(pin):
-    check_pin(rlct_mcmc.STUDY, estimate_rlct, pin)
+    check_pin(rlct_mcmc, estimate_rlct, pin)
 
 
 @pytest.mark.parametrize("pin", POSTERIOR)
 def test_posterior_computes_what_its_revision_stored(pin):
-    check_pin(posterior.STUDY, simulate_posterior, pin)
+    check_pin(posterior, simulate_posterior, pin)

@@ -7,7 +7,8 @@ makes a chain chaotic, so the pinned networks have none.
 import pytest
 
 from learnbounds import estimate_deep_rlct, simulate_estimators
-from learnbounds.families.pcbm.studies import deep_rlct_mcmc, estimators
+from learnbounds.families.pcbm.studies.deep_rlct_mcmc.study import deep_rlct_mcmc
+from learnbounds.families.pcbm.studies.estimators.study import estimators
 from revisions import Pin, check_pin
 
 SHAPE = {"input_dim": 3, "output_dim": 2, "tacit_dim": 1, "concept_dim": 1, "true_rank": 1}
@@ -34,7 +35,7 @@ ESTIMATORS = {
 def test_deep_rlct_mcmc_computes_what_its_revision_stored(layers, settings, values):
     pinned = dict(zip(("rlct_estimate", "rlct_estimate_se", "rhat"), values, strict=True))
     pin = Pin(1, SHAPE | layers | settings | {"sweeps": 20}, pinned)
-    check_pin(deep_rlct_mcmc.STUDY, estimate_deep_rlct, pin)
+    check_pin(deep_rlct_mcmc, estimate_deep_rlct, pin)
 
 
 @pytest.mark.parametrize(("estimator", "values"), ESTIMATORS.items())
@@ -43,4 +44,4 @@ def test_estimators_computes_what_its_revision_stored(estimator, values):
     cell = SHAPE | {"input_dim": 5, "output_dim": 4, "tacit_dim": 2, "estimator": estimator}
     settings = {"n_samples": 53, "datasets": 5, "epochs": 30}
     pin = Pin(1, cell | settings, dict(zip(names, values, strict=True)))
-    check_pin(estimators.STUDY, simulate_estimators, pin)
+    check_pin(estimators, simulate_estimators, pin)

@@ -9,10 +9,10 @@ from ruamel.yaml import YAML
 from scipy import integrate, special
 
 from learnbounds import InputError, estimate_rlct, pcbm_rlct, pcbm_rlct_from_weights
-from learnbounds.families.pcbm.rlct_from_weights import estimate_rlct_from_weights
-from learnbounds.families.pcbm.simulation import tempered_effort
-from learnbounds.families.pcbm.studies.rlct_mcmc import STUDY
-from learnbounds.families.pcbm.variables import SHAPE
+from learnbounds.families.pcbm.common.keys import SHAPE
+from learnbounds.families.pcbm.studies.rlct_mcmc import effort as tempered_effort
+from learnbounds.families.pcbm.studies.rlct_mcmc.from_weights import estimate_rlct_from_weights
+from learnbounds.families.pcbm.studies.rlct_mcmc.study import rlct_mcmc
 
 
 def axes(*shape):
@@ -180,9 +180,10 @@ def test_impossible_settings_are_refused(change, message):
 
 
 def test_a_run_of_days_is_estimated_in_bounded_memory():
-    section = STUDY.section.parse(axes(20, 20, 20, 20, 8) | {"sweeps": 10**10})
-    assert STUDY.simulation.seconds(section.axes, section.settings) > 5 * 86_400
-    assert STUDY.simulation.megabytes(section.axes, section.settings) < 500
+    defaults = {name: key.default for name, key in rlct_mcmc.keys.items()}
+    cell = defaults | axes(20, 20, 20, 20, 8) | {"sweeps": 10**10}
+    assert rlct_mcmc.simulation.seconds(cell) > 5 * 86_400
+    assert rlct_mcmc.simulation.megabytes(cell) < 500
 
 
 class TestGivenWeights:

@@ -1,16 +1,18 @@
 """The figures of the two sampled studies, on ordinary and awkward grids."""
 
 import io
-from importlib import import_module
 
 import numpy as np
 import pytest
 
 import learnbounds as lb
 from learnbounds import estimate_rlct, simulate_posterior
+from learnbounds.engine.checks import with_flags
 from learnbounds.engine.registry import load_study
-from learnbounds.families.pcbm.variables import SHAPE
+from learnbounds.families.pcbm.common.keys import SHAPE
 from learnbounds.plots import style
+from learnbounds.plots.drawing import draw as draw_figure
+from learnbounds.plots.options import FigureOptions
 
 GRIDS = {
     "ordinary": ((4, 3, [0, 1, 2], [0, 1, 2], [0, 1]), [10, 100, 1e4]),
@@ -35,8 +37,10 @@ def ordinary():
 
 
 def draw(name, cubes):
+    study = load_study("posterior" if name.startswith("posterior") else "rlct_mcmc")
     with style.paper_style():
-        drawing = import_module(f"learnbounds.families.pcbm.plots.{name}").draw(cubes)
+        cube = with_flags(study, cubes[study.name])
+        drawing = draw_figure([(study, cube)], name, FigureOptions())
         drawing.figure.savefig(io.BytesIO(), dpi=40)
     return drawing
 
@@ -92,7 +96,7 @@ def test_unconverged_cells_are_flagged_and_do_not_stretch_the_axes(plot, ordinar
     cube["converged"] = cube.converged.where(cube.concept_dim == 0, 0 * cube.converged)
     drawing = draw(plot.name, {study: cube})
     assert "not converged" in legend_of(drawing)
-    assert "Not converged" in drawing.caption
+    assert "cells not converged" in drawing.caption
     assert max(axes.get_ylim()[1] for axes in drawing.figure.axes) < 1000
 
 
@@ -107,9 +111,12 @@ def test_cells_far_from_the_limit_are_ringed_even_in_a_file_without_the_flag(plo
     cubes = cubes_for((5, 4, 3, 2, 1), 1000, prior_sd=0.02)
     older = {name: cube.drop_vars(["near_limit", "rhat_rank"]) for name, cube in cubes.items()}
     drawing = draw(plot.name, older)
-    assert "prior is narrower" in drawing.figure.legends[0].get_title().get_text()
+    assert "as the prior is" in drawing.figure.legends[0].get_title().get_text()
     assert "far from the limit" in legend_of(drawing)
-    assert "1 of 1 cells, as the prior is narrower than the truth." in drawing.caption
+    assert (
+        "1 of 1 cell far from the limit, as the prior is narrower than the truth."
+        in drawing.caption
+    )
     assert "1/log t" not in " ".join([drawing.caption, *legend_of(drawing)])
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from learnbounds.families.pcbm.simulation.data_sets import draw_data_set, summarise_rows
 from learnbounds.families.pcbm.simulation.truth import true_map
+from learnbounds.families.pcbm.studies.posterior.simulate import draw_data_set, summarise_rows
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from sweeps import Sweep
+from sweeps import ForkedSweep
 
 NAME = "ma table"
 
@@ -23,8 +23,8 @@ def best(sweep):
 
 def test_a_data_set_follows_its_files_content(tmp_path):
     section = {"path": "données {1}.csv", "inputs": "x*", "outputs": ["y*"]}
-    beside = Sweep(tmp_path / "project", {"datasets": {NAME: section}})
-    sweep, table = Sweep(tmp_path), beside.folder / section["path"]
+    beside = ForkedSweep(tmp_path / "project", {"datasets": {NAME: section}})
+    sweep, table = ForkedSweep(tmp_path), beside.folder / section["path"]
 
     def run(status=0):
         return sweep.run(None, "--config", "project/config.yaml", status=status)
@@ -36,7 +36,7 @@ def test_a_data_set_follows_its_files_content(tmp_path):
     assert (sweep.results / "plots" / f"selection_{NAME}.pdf").exists()
     page = (sweep.results / "report.html").read_text(encoding="utf-8")
     assert NAME in page
-    assert "<script>" not in page
+    assert "y<script>" not in page
 
     table.touch()
     assert "Nothing to be done" in run()

@@ -65,13 +65,13 @@ def flip_a_bit(content):
 
 
 @pytest.mark.parametrize("damage", [truncate, flip_a_bit])
-def test_a_damaged_shard_is_recomputed(finished, damage):
-    (shard,) = finished.shards()
+def test_a_damaged_shard_is_recomputed(forked, damage):
+    (shard,) = forked.shards()
     content = shard.read_bytes()
     shard.write_bytes(damage(content))
-    assert "truncated or altered" in finished.run()
+    assert "truncated or altered" in forked.run()
     assert shard.read_bytes() == content
-    xr.testing.assert_identical(finished.cube("risk"), lb.simulate_risk(**RISK))
+    xr.testing.assert_identical(forked.cube("risk"), lb.simulate_risk(**RISK))
 
 
 def test_damaged_or_deleted_outputs_are_put_right(finished):
@@ -86,15 +86,15 @@ def test_damaged_or_deleted_outputs_are_put_right(finished):
     assert finished.stamps("shards/*/*") == stamps
 
 
-def test_a_notebook_keeps_the_old_cube_and_does_not_block_the_new(finished):
-    old = finished.cube("risk")
-    with xr.open_dataset(finished.results / "cubes" / "risk.nc") as notebook:
-        finished.run({"risk": GROWN})
+def test_a_notebook_keeps_the_old_cube_and_does_not_block_the_new(forked):
+    old = forked.cube("risk")
+    with xr.open_dataset(forked.results / "cubes" / "risk.nc") as notebook:
+        forked.run({"risk": GROWN})
         xr.testing.assert_identical(notebook, old)
-    assert finished.cube("risk").depth.size == 3
+    assert forked.cube("risk").depth.size == 3
 
 
-def test_a_write_that_runs_out_of_room_leaves_the_old_results(finished):
+def test_a_write_that_runs_out_of_room_leaves_the_old_results(finished, forked):
     room = (finished.results / "cubes" / "risk.nc").stat().st_size // 2
 
     def limit_file_size():
@@ -104,5 +104,5 @@ def test_a_write_that_runs_out_of_room_leaves_the_old_results(finished):
     finished.run({"risk": GROWN}, status=1, preexec_fn=limit_file_size)
     assert all(name.startswith("shards/") for name in finished.written_since(stamps))
     assert finished.cube("risk").depth.size == 1
-    finished.run()
+    forked.run()
     xr.testing.assert_identical(finished.cube("risk"), lb.simulate_risk(**GROWN))

@@ -18,8 +18,11 @@ def stalling(rng, *, size: int):
     global calls
     if (calls := calls + 1) == 3:
         pathlib.Path("stalled").touch()
-        time.sleep(600)
-    return {"draw": rng.normal()}
+        try:
+            {stall}
+        except KeyboardInterrupt:  # As scikit-learn's fit does.
+            pass
+    return rng.normal()
 """
 
 
@@ -29,9 +32,16 @@ def a_job_is_starting(run):
         return any(".snakemake/scripts" in " ".join(child.cmdline()) for child in children)
 
 
-@pytest.mark.parametrize(("send", "stored"), [(os.killpg, 0), (os.kill, 2)])
-def test_ctrl_c_stops_every_job_quietly_and_keeps_finished_cells(tmp_path, send, stored):
-    (tmp_path / "plugin.py").write_text(PLUGIN)
+@pytest.mark.parametrize(
+    ("send", "stall", "stored"),
+    [
+        (os.killpg, "time.sleep(600)", 0),
+        (os.killpg, "time.sleep(600)", 2),
+        (os.kill, "sum(range(10**15))", 2),  # It stays in C, where Python hears no signal.
+    ],
+)
+def test_ctrl_c_stops_every_job_quietly_and_keeps_finished_cells(tmp_path, send, stall, stored):
+    (tmp_path / "plugin.py").write_text(PLUGIN.format(stall=stall))
     sweep = Sweep(tmp_path, {"plugins": ["plugin.py"], "stalling": {"size": [1, 2, 3]}})
     # A shell has its background commands ignore Ctrl-C, and their children inherit that.
     run = sweep.start("run", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 import xarray as xr
 
-from learnbounds.engine.dataset import compute_dataset
+from learnbounds.engine.library import compute_dataset
 from learnbounds.engine.registry import STUDY_NAMES, load_study
 from sweeps import BIN, EVERY_STUDY, RISK, SHAPE, Sweep
 
@@ -37,7 +37,7 @@ def test_a_cube_is_what_the_library_returns_and_is_in_the_report(sweep, study):
     xr.testing.assert_identical(
         sweep.cube(study), compute_dataset(load_study(study), SWEEPS[study])
     )
-    assert f"({study}).</b>" in (sweep.results / "report.html").read_text(encoding="utf-8")
+    assert f'id="sweep-{study}"' in (sweep.results / "report.html").read_text(encoding="utf-8")
 
 
 def test_cubes_without_text_axes_pass_cf(sweep):

@@ -18,27 +18,27 @@ def test_a_users_file_in_the_way_stops_the_run_before_any_work(tmp_path, monkeyp
     assert not (tmp_path / "shards").exists()
 
 
-def test_a_run_and_gc_leave_a_users_other_files_alone_and_prune_only_their_own(finished):
+def test_a_run_and_gc_leave_a_users_other_files_alone_and_prune_only_their_own(forked):
     names = ("cubes/fano.nc", "logs/risk/notes.log", ".work/products/a/b", "shards/risk/mine.npz")
-    mine = [finished.results / name for name in (*names, f"shards/mine/{'a' * 20}.npz")]
+    mine = [forked.results / name for name in (*names, f"shards/mine/{'a' * 20}.npz")]
     for path in mine:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file:
             np.savez(file, x=1)
-    (old,), logs = set(finished.shards()) - set(mine), finished.stamps("logs/*/*")
-    finished.configure({"risk": RISK | {"trials": 400}})
-    assert "1 stored shard not used: made with trials=500" in finished.run(None, "--dry-run")
-    finished.command("gc", "--delete")
+    (old,), logs = set(forked.shards()) - set(mine), forked.stamps("logs/*/*")
+    forked.configure({"risk": RISK | {"trials": 400}})
+    assert "1 stored shard not used: made with trials=500" in forked.run(None, "--dry-run")
+    forked.command("gc", "--delete")
     assert old.exists(), "the published results rest on it"
 
-    finished.run()
-    assert logs.keys() & finished.stamps("logs/*/*").keys() == {"logs/risk/notes.log"}
-    assert old.name in finished.command("gc")
+    forked.run()
+    assert logs.keys() & forked.stamps("logs/*/*").keys() == {"logs/risk/notes.log"}
+    assert old.name in forked.command("gc")
     assert old.exists()
-    finished.command("gc", "--delete")
+    forked.command("gc", "--delete")
     assert not old.exists()
     assert all(path.exists() for path in mine)
-    assert "Nothing to be done" in finished.run()
+    assert "Nothing to be done" in forked.run()
 
 
 def test_deleting_or_forcing_all_output_keeps_the_shards(finished):

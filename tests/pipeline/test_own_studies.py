@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import learnbounds as lb
-from learnbounds.engine.dataset import compute_dataset
+from learnbounds.engine.library import compute_dataset
 from learnbounds.engine.plugins import load_plugin
 from learnbounds.store.lock import locked
 from sweeps import Sweep, call
@@ -94,7 +94,8 @@ def test_a_cell_that_raises_is_reported_and_alone_is_retried(history):
     assert "mine failed at size=2 kind=svd on=true: ZeroDivisionError: on purpose" in output
     assert 'own.py", line 14, in mine' in output
     assert len(made) == 16 + 2  # The sweeps share a cell.
-    assert history.retried == ["2 svd True"] * 2
+    # Three stored cells are checked, by a job that runs beside the retry.
+    assert (len(history.retried), history.retried.count("2 svd True")) == (3 + 2, 2)
 
 
 def test_the_cube_opens_plainly_and_the_study_has_its_part_of_the_report(history):
@@ -104,7 +105,7 @@ def test_the_cube_opens_plainly_and_the_study_has_its_part_of_the_report(history
         assert cube.sel(shared).error == history.cube("part").sel(shared).error
     assert set(history.stamps("plots/*")) == {"plots/mine.svg", "plots/mine_spread.svg"}
     page = (history.results / "report.html").read_text(encoding="utf-8")
-    assert "My &lt;b&gt;own&lt;/b&gt; study (mine)" in page
+    assert "My &lt;b&gt;own&lt;/b&gt; study</h2>" in page
     assert "It has 8 cells." in page
     claims = pd.read_csv(history.results / "claims.csv").set_index("sweep")
     assert claims.cells_violated.to_dict() == {"mine": 4, "part": 2}
@@ -114,7 +115,7 @@ def test_more_replicates_cost_only_the_new_ones_and_equal_a_cube_built_at_once(s
     monkeypatch.chdir(sweep.folder)
     config = {"plugins": ["own.py"], "mine": MINE | {"replicates": 3}, "plots": {"mine": False}}
     cubes = lb.run(config)
-    assert len(calls(sweep)) == 8
+    assert len(calls(sweep)) == 8 + 2  # Two stored cells are checked.
     assert lb.plot(cubes["mine"], "spread").axes[0].patches
     (study,) = load_plugin(str(sweep.folder / "own.py"))
     xr.testing.assert_identical(cubes["mine"], compute_dataset(study, config["mine"]))
@@ -131,7 +132,7 @@ def test_an_edit_is_explained_and_a_pin_keeps_results_only_if_they_still_hold(sw
     pin = output.split("keep them with ")[1].splitlines()[0]
     plugin.write_text(PLUGIN.replace("@lb.study", pin))
     assert "mine: 8 of 8 cells stored" in sweep.run(None, "--", "--until", "recheck")
-    assert 1 <= len(calls(sweep)) <= 6
+    assert 1 <= len(calls(sweep)) <= 6 + 3  # For the edit, and for cells of two runs.
 
     module.write_text(module.read_text().replace("100", "101"))
     stamps = sweep.stamps()

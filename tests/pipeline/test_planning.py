@@ -1,9 +1,13 @@
+from types import SimpleNamespace
+
 import pytest
 
 import learnbounds as lb
+from learnbounds.config.model import parse_config
 from learnbounds.engine.parsing import parse_sweep
 from learnbounds.engine.registry import load_study
 from learnbounds.pipeline import slurm
+from learnbounds.pipeline.agenda import Agenda
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.shard_tasks import ShardPlanner
 from sweeps import POSTERIOR, RISK
@@ -20,7 +24,7 @@ def pending(results, study, section, **packing):
 def test_a_thousand_models_make_tens_of_jobs(tmp_path, study):
     tasks = pending(tmp_path, study, THOUSAND_MODELS | {"concept_dim": 2, "true_rank": 1})
     assert 4 <= len(tasks) < 50
-    assert sum(len(task.spec["rows"]["input_dim"]) for task in tasks) == 1000
+    assert sum(len(task.spec["request"].rows["input_dim"]) for task in tasks) == 1000
     assert max(task.seconds for task in tasks) < 2 * min(task.seconds for task in tasks)
 
 
@@ -59,4 +63,21 @@ def test_a_partitions_limit_is_read_from_sinfo(tmp_path, monkeypatch, named, min
     (tmp_path / "sinfo").write_text(f"#!/bin/sh\necho '{listing}'\n")
     (tmp_path / "sinfo").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert slurm.partition_minutes([f"slurm_partition={named!r}"] if named else []) == minutes
+    assert slurm.on_slurm(Packing(), [], {"partition": named}).max_runtime == minutes
+    (tmp_path / "config.yaml").write_text(f"default-resources: {{slurm_partition: '{named}'}}")
+    options = ["--profile", str(tmp_path)] * bool(named)
+    assert slurm.on_slurm(Packing(), options, {"account": "a"}).max_runtime == minutes
+
+
+def test_in_an_array_each_job_asks_for_what_the_largest_needs(tmp_path):
+    section = POSTERIOR | {"input_dim": [2, 500], "n_samples": 1000}
+    config = parse_config({"posterior": section, "shard_seconds": 1e-3}, tmp_path)
+
+    def asked(in_arrays):
+        jobs = Agenda(config, tmp_path, Packing(1e-3, in_arrays=in_arrays)).jobs()
+        keys = [SimpleNamespace(key=key) for key in jobs.pending("posterior").split("|")]
+        return [(jobs.mem_mb(key, 1), jobs.runtime(key, 1)) for key in keys]
+
+    small, large = sorted(asked(False))
+    assert small < large
+    assert asked(True) == [large, large]

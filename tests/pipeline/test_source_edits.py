@@ -2,12 +2,13 @@
 
 import pytest
 
-from sweeps import RISK, RLCT, Sweep, copy_checkout
+from learnbounds.engine.registry import load_study
+from sweeps import RISK, RLCT, ForkedSweep, copy_checkout
 
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    sweep = Sweep(tmp_path_factory.mktemp("original"))
+    sweep = ForkedSweep(tmp_path_factory.mktemp("original"))
     sweep.run({"risk": RISK, "rlct": RLCT})
     return sweep
 
@@ -36,19 +37,25 @@ def written_after_edit(sweep, module, old, new):
 def test_a_fresh_checkout_or_a_new_comment_recomputes_nothing(sweep):
     assert "Nothing to be done (all requested" in sweep.snakemake()
     assert (
-        written_after_edit(sweep, "families/backwards/intervals.py", "= 0.95", "= 0.95  # usual")
+        written_after_edit(
+            sweep, "families/backwards/studies/risk/study.py", "= 0.95", "= 0.95  # usual"
+        )
         == set()
     )
 
 
-def test_editing_a_plot_redraws_it_alone(sweep):
-    written = written_after_edit(sweep, "families/pcbm/plots/gain_map.py", "viridis", "magma")
-    assert written == {"plots/gain_map.png", "plots/gain_map.pdf", "report.html"}
+def test_editing_a_plot_redraws_only_its_studys(sweep):
+    written = written_after_edit(sweep, "families/pcbm/studies/rlct/plots.py", "viridis", "magma")
+    own = {f"plots/{plot.name}" for plot in load_study("rlct").plots}
+    assert {name.rsplit(".")[0] for name in written} - own == {"report"}
+    assert "plots/gain_map.png" in written
 
 
 def test_renaming_a_variable_in_a_simulation_keeps_its_shards(sweep):
     before = sweep.cube("risk")
-    written = written_after_edit(sweep, "families/backwards/simulation/risk.py", "stride", "step")
+    written = written_after_edit(
+        sweep, "families/backwards/studies/risk/simulate.py", "stride", "step"
+    )
     assert not [name for name in written if "shards" in name or "rlct" in name]
     assert sweep.cube("risk").equals(before)
     assert "agrees" in next(sweep.results.glob("logs/recheck/*")).read_text()
@@ -56,11 +63,11 @@ def test_renaming_a_variable_in_a_simulation_keeps_its_shards(sweep):
 
 def test_changed_numerics_stop_the_run_until_the_revision_is_raised(sweep):
     before, stamps = sweep.cube("risk"), sweep.stamps()
-    edit(sweep, "families/backwards/simulation/risk_scoring.py", "loss /= 2", "loss /= 2.001")
+    edit(sweep, "families/backwards/studies/risk/simulate.py", "loss /= 2", "loss /= 2.001")
     assert "the code has changed and its revision has not" in sweep.run(status=2)
     assert sweep.written_since(stamps) == set()
 
-    edit(sweep, "families/backwards/studies/risk.py", "revision=1", "revision=2")
+    edit(sweep, "families/backwards/studies/risk/study.py", "revision=1", "revision=2")
     assert "not used: made by revision 1, and the study is now at 2" in sweep.run()
     assert not [name for name in sweep.written_since(stamps) if "rlct" in name or "gain" in name]
     assert (sweep.cube("risk").excess_risk < before.excess_risk).all()
@@ -76,7 +83,7 @@ def test_correcting_a_formula_costs_no_simulation(sweep):
 
 
 def test_a_failing_job_leaves_the_published_results_whole(sweep):
-    with (sweep.source / "workflow/learnbounds/families/backwards/plots/error_curves.py").open(
+    with (sweep.source / "workflow/learnbounds/families/backwards/studies/fano/plots.py").open(
         "a"
     ) as plot:
         plot.write("raise RuntimeError('broken plot')\n")

@@ -11,9 +11,9 @@ import xarray as xr
 
 import learnbounds as lb
 from learnbounds.engine.registry import load_study
-from sweeps import BIN, EVERY_STUDY, SHAPE, Sweep
+from sweeps import BIN, EVERY_STUDY, SHAPE, ForkedSweep, Sweep
 
-PLOTS = {plot for study in EVERY_STUDY for plot in load_study(study).plots}
+PLOTS = {plot for study in EVERY_STUDY for plot in load_study(study).plots if plot.automatic}
 FUNCTIONS = {
     "fano": lb.fano_bounds,
     "risk": lb.simulate_risk,
@@ -75,11 +75,13 @@ def test_the_report_is_self_contained_and_computed(sweep):
     page = (sweep.results / "report.html").read_text(encoding="utf-8")
     Links().feed(page)
     assert all(link.startswith(("data:", "#")) for link in links)
-    assert sum(link.startswith("data:image/png") for link in links) == len(PLOTS)
-    needed = re.search(r"exact mean half of the time takes ([\d,.]+)\.", page)[1]
+    assert sum(link.startswith("data:image/png") for link in links) == 1 + len(
+        sweep.stamps("plots/*.png")
+    )
+    needed = re.search(r"mean takes up to ([\d,.]+) samples", page)[1]
     hardest = 10 ** sweep.cube("fano").log10_n_minimax.max().item()
     assert float(needed.replace(",", "")) == pytest.approx(hardest, rel=0.005)
-    assert "Lemma A.13 in 2 of 3 cells, only where the rank is" in page
+    assert "Lemma A.13 is violated in 2 of 3 cells, only where the rank is" in page
     assert "only where hidden units outnumber inputs" in page
 
 
@@ -100,13 +102,13 @@ def test_snakemake_sees_the_commands_work_as_done_and_can_report_it(sweep):
 
 
 def test_an_unconverged_cell_is_flagged_on_every_run_and_in_the_report(tmp_path):
-    sweep = Sweep(tmp_path, {"rlct_mcmc": SHAPE | {"sweeps": 10}})
+    sweep = ForkedSweep(tmp_path, {"rlct_mcmc": SHAPE | {"sweeps": 10}})
     warning = "Warning: rlct_mcmc at input_dim=2 "
     assert warning in sweep.run()
     assert warning in sweep.run()
-    assert warning in read(next(sweep.results.glob("logs/rlct_mcmc/*.log")))
+    assert warning in read(next(sweep.results.glob("logs/aggregate/*.log")))
     assert sweep.cube("rlct_mcmc").converged == 0
-    assert "did not converge in 1 cell" in read(sweep.results / "report.html")
+    assert "1 of 1 cell not converged" in read(sweep.results / "report.html")
 
 
 def test_the_workflow_passes_lint(tmp_path):

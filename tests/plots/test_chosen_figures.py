@@ -8,7 +8,7 @@ import xarray as xr
 
 import learnbounds as lb
 from learnbounds.config.model import parse_config
-from sweeps import FANO, RISK, ROOT
+from sweeps import FANO, RISK, RLCT, ROOT
 
 
 @lb.study
@@ -32,6 +32,12 @@ def test_the_default_figure_draws_the_cubes_numbers_and_keeps_text_as_text(cube)
     np.testing.assert_array_equal(lines(figure)["kind = a"], expected)
     assert figure.axes[0].get_xscale() == "log"
     assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(("plots", "drawn"), [({}, False), ({"learning_curves": True}, True)])
+def test_a_figure_on_request_is_drawn_once_it_is_named(plots, drawn):
+    figures = parse_config({"rlct": RLCT, "plots": plots}, ROOT).figures
+    assert ("learning_curves" in [figure.name for figure in figures]) == drawn
 
 
 def test_choices_of_axes_slices_labels_and_size(cube):

@@ -43,10 +43,14 @@ def test_figures_show_data_and_fit_their_page(sweep, tmp_path):
 def test_error_curves_draw_the_cubes_own_numbers():
     cube = lb.simulate_risk(input_dim=4, depth=1, rank=2, n_samples=[1, 10, 100])
     (axes,) = (
-        import_module("learnbounds.families.backwards.plots.error_curves")
-        .draw({"risk": cube})
+        import_module("learnbounds.families.backwards.studies.fano.plots")
+        .error_curves({"risk": cube})
         .figure.axes
     )
+    assert not axes.texts  # With one hidden layer, each network has a mean of its own.
+    deep = lb.fano_bounds(input_dim=4, depth=3, rank=3, n_samples=1e9)
+    assert lb.plot(deep).axes[0].texts[0].get_text() == "36 networks share each mean"
+    assert deep.minimax_recovery_error.item() == pytest.approx(1 - 1 / 36)
     lines = {line.get_label(): line.get_ydata() for line in axes.lines}
     np.testing.assert_array_equal(lines["exact: wrong mean"], cube.minimax_error.squeeze())
     np.testing.assert_array_equal(axes.containers[0][0].get_ydata(), cube.mean_error.squeeze())

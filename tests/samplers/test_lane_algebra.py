@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from learnbounds.families.pcbm import sampled_sections as sampled
+from learnbounds.families.pcbm.common import sampling as sampled
 from learnbounds.samplers.lanes import LANES, lane_array
 from learnbounds.samplers.matrices import draw_columns, factorise, row_products
 

@@ -6,15 +6,14 @@ import shutil
 import subprocess
 import sys
 
-from learnbounds.engine.study import modules_of
-from learnbounds.families.pcbm.studies import posterior, rlct_mcmc
-from learnbounds.fingerprint import PACKAGE_DIR, imported_modules
+from learnbounds.engine.registry import simulation_modules
+from learnbounds.support.fingerprint import PACKAGE_DIR, imported_modules
 
 JOB = """
 import json, os, threading, numpy as np, learnbounds
 from learnbounds.families.pcbm.simulation import gibbs
-from learnbounds.families.pcbm.simulation import posterior
-from learnbounds.families.pcbm.simulation import tempered
+from learnbounds.families.pcbm.studies.posterior.study import posterior
+from learnbounds.families.pcbm.studies.rlct_mcmc.study import rlct_mcmc
 
 def threads():
     tasks = "/proc/self/task"
@@ -23,10 +22,10 @@ def threads():
     # Arrow's allocator, which pandas loads, keeps one thread that computes nothing.
     return sum("jemalloc" not in open(f"{tasks}/{task}/comm").read() for task in os.listdir(tasks))
 
-shape = dict(seed=1, input_dim=150, output_dim=4, tacit_dim=1, concept_dim=1, true_rank=1)
+shape = dict(input_dim=150, output_dim=4, tacit_dim=1, concept_dim=1, true_rank=1)
 settings = dict(sweeps=16, chains=1, prior_sd=1.0)
-values = tempered.sample_coefficient(**shape, **settings, inverse_temperature=100.0)
-cells = posterior.sample_posteriors(**shape, **settings, n_samples=np.array([2e3]), datasets=2)
+values = rlct_mcmc(1, 0, **shape, **settings, inverse_temperature=100.0)
+cells = posterior(1, 0, **shape, **settings, n_samples=np.array([2e3]), datasets=2)
 print(json.dumps({
     "values": [*values.values(), *(column.item() for column in cells.values())],
     "package": learnbounds.__file__,
@@ -76,7 +75,8 @@ def test_a_read_only_install_compiles_once_and_threads_change_nothing(tmp_path):
 
 def test_the_studies_import_without_the_heavy_libraries():
     code = (
-        "import json, sys; from learnbounds.families.pcbm.studies import posterior, rlct_mcmc;"
+        "import json, sys; from learnbounds.engine.registry import STUDY_NAMES, load_study;"
+        "list(map(load_study, STUDY_NAMES));"
         "print(json.dumps(list(sys.modules)))"
     )
     assert not {"numba", "scipy", "xarray"} & set(run_python(code))
@@ -84,9 +84,8 @@ def test_the_studies_import_without_the_heavy_libraries():
 
 def test_a_simulation_knows_neither_the_formulas_nor_the_other_study():
     tempered, sampled = (
-        imported_modules(*modules_of(module.STUDY.simulation.function))
-        for module in (rlct_mcmc, posterior)
+        imported_modules(*simulation_modules(study)) for study in ("rlct_mcmc", "posterior")
     )
-    assert not [name for name in tempered | sampled if ".theory" in name or ".studies" in name]
+    assert not [name for name in tempered | sampled if ".theory" in name or name.endswith(".study")]
     assert not [name for name in tempered if "posterior" in name or "predictive" in name]
     assert not [name for name in sampled if "tempered" in name]

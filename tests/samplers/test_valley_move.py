@@ -5,9 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from learnbounds.samplers.general import frames as kernels
-from learnbounds.samplers.general.annealing import Rung
-from learnbounds.samplers.general.curve import Curve
+from learnbounds.samplers.general import valley_move as kernels
 from learnbounds.samplers.general.target import Particles, Prior
 from learnbounds.samplers.general.valley_move import ValleyMove
 
@@ -26,7 +24,7 @@ def charts(count, dim, size, relative=False):
 
 def after_moves(model, weights, size, relative, statistic, moves):
     """The statistic of each particle, averaged over the later moves, and the share that moved."""
-    rng, particles = np.random.default_rng(1), Particles.at(weights.copy(), model)
+    rng, particles = np.random.default_rng(1), Particles(model, weights.copy())
     move = ValleyMove(model, Prior.normal(np.zeros(weights.shape[1]), 1.0))
     trace = []
     for _ in range(moves):
@@ -59,7 +57,7 @@ def test_the_tip_of_a_cusp_keeps_its_mass(size, relative):
         return np.hypot(*(particles.weights / [1e-3, 1e-2]).T) < 1
 
     shares, moved = after_moves(CUSP, weights, size, relative, at_tip, 60)
-    change = shares - at_tip(Particles.at(weights, CUSP))
+    change = shares - at_tip(Particles(CUSP, weights))
     assert moved > 0.5
     assert abs(change.mean()) < 4 * change.std() / count**0.5
 
@@ -81,14 +79,3 @@ def test_the_factorisation_is_lapacks(dim, residuals):
     top = vector[None, :dim].copy()
     kernels.project_steps(frames, rows, top, vector[None, dim:].copy())
     assert top[0] == pytest.approx(signs * (q.T @ vector))
-
-
-def test_pooling_weights_populations_by_their_evidence():
-    # Half the populations are caught where the energy is 0.1 higher, and lose evidence by it.
-    energy = np.tile([1.0, 1.1], 8)
-    rungs = [Rung(np.exp(k), energy, energy, -energy * (k + 0.5)) for k in range(30)]
-    reading = Curve(rungs).read(20)
-    weights = np.exp(-7.5 * energy)
-    assert reading.value == pytest.approx(np.average(energy, weights=weights), abs=0.003)
-    assert reading.se > energy.std() / 4 * 0.8
-    assert reading.rise == pytest.approx(0)

@@ -7,8 +7,8 @@ import sys
 import psutil
 import pytest
 
-from learnbounds.errors import InputError
 from learnbounds.store.lock import locked
+from learnbounds.support.errors import InputError
 from sweeps import ROOT, wait_until
 
 HOLD = """

@@ -9,13 +9,13 @@ import xarray as xr
 import learnbounds as lb
 from learnbounds.engine.parsing import parse_sweep
 from learnbounds.engine.registry import load_study
-from learnbounds.fingerprint import key_of
 from learnbounds.pipeline import shard_tasks
 from learnbounds.pipeline.packing import Packing
 from learnbounds.store import layout, products, publishing
 from learnbounds.store.cubes import from_blocks, write_cube
 from learnbounds.store.publishing import Publication, read_manifest
 from learnbounds.store.shards import DamagedShardError, Shard, is_intact, write_shard
+from learnbounds.support.fingerprint import key_of
 
 
 def test_any_change_to_a_shard_or_its_name_is_detected(tmp_path):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from learnbounds.tables.file import FileTable
 from learnbounds.tables.options import ReadingOptions
+from learnbounds.tables.table import FileTable
 
 
 @pytest.fixture

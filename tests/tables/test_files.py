@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from learnbounds import InputError, select_model
-from learnbounds.tables import delimited, file
+from learnbounds.tables import rows as text_rows
 from learnbounds.tables.options import ReadingOptions
+from learnbounds.tables.table import FileTable
 
 CLEAN = "name,x1,x2,y\nré,1234.5,-0.25,3\nb,2.5,1e-3,4\nc,-7,8.125,5\n"
 VALUES = [[1234.5, -0.25, 3], [2.5, 0.001, 4], [-7, 8.125, 5]]
@@ -21,7 +22,7 @@ EUROPEAN = SEMICOLONS.replace(".", ",")
 
 @pytest.fixture(params=[1, 1 << 20], ids=["a line a block", "one block"])
 def read(request, load, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", request.param)
+    monkeypatch.setattr(text_rows, "BLOCK_CHARACTERS", request.param)
     return load
 
 
@@ -167,14 +168,14 @@ def test_the_fast_and_the_careful_way_agree(tmp_path_factory, rows, drop):
     def outcome():
         options = ReadingOptions(drop_missing=drop, missing=("-9",))
         try:
-            table = file.FileTable(path, {"inputs": ["x"], "outputs": ["y"]}, options)
+            table = FileTable(path, {"inputs": ["x"], "outputs": ["y"]}, options)
             return repr(np.vstack(list(table.blocks())).tolist())
         except InputError as error:
             return str(error)
 
     fast = outcome()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "parse_plain_rows", lambda *_: None)
+        patch.setattr(text_rows.DelimitedText, "_split_plain", lambda *_: None)
         assert outcome() == fast
 
 

@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 
 from learnbounds import InputError
-from learnbounds.tables.file import FileTable
-from learnbounds.tables.memory import MemoryTable, choose_columns
 from learnbounds.tables.options import ReadingOptions
+from learnbounds.tables.table import FileTable, MemoryTable, choose_columns
 
 FRAME = pd.DataFrame(
     {
@@ -24,7 +23,7 @@ ROLES = {"inputs": ["x", "site", "dose"], "label": ["kind"], "concepts": ["c"]}
 
 
 def save_npz(frame, path):
-    arrays = {name: np.array(column.tolist()) for name, column in frame.items()}
+    arrays = {name: np.array(c if c.dtype.kind == "M" else c.tolist()) for name, c in frame.items()}
     with path.open("wb") as file:
         np.savez(file, **arrays)
 
@@ -139,3 +138,60 @@ def test_dummies_take_memory_that_does_not_grow_with_the_rows(tmp_path):
     tracemalloc.stop()
     assert counts.tolist() == [500] * 199
     assert peak < 8 * 200 * 100_000 / 5
+
+
+def test_concepts_may_be_answers_or_have_levels(table):
+    frame = FRAME.assign(c1=["Yes", "no", "", "Y"], c2=["round", "", "long", "round"])
+    found = table(frame, {"inputs": ["x"], "concepts": ["c1", "c2"]})
+    assert found.names["concepts"] == ["c1", "c2=long", "c2=round"]
+    expected = [[1, 0, 1], [0, np.nan, np.nan], [np.nan, 1, 0], [1, 0, 1]]
+    np.testing.assert_array_equal(values(found)[:, 1:], expected)
+    assert found.warnings == []
+
+
+@pytest.mark.parametrize("cells", [["45%", "50%", "7%", "45%"], ["yes", "?", "no", "no"]])
+def test_a_concept_whose_levels_may_be_no_levels_gets_a_warning(cells):
+    parts = {"concepts": pd.DataFrame({"c": cells})}
+    (warning,) = MemoryTable(parts, ReadingOptions()).warnings
+    assert repr(cells[1]) in warning
+    assert MemoryTable(parts, ReadingOptions(categorical=("c",))).warnings == []
+
+
+def test_a_concept_that_is_labelled_only_late_is_told_how_to_have_levels(path):
+    path.write_text("x,c\n" + "1,\n" * 300 + "2,round\n3,long\n")
+
+    def last_row(**options):
+        roles, options = {"inputs": ["x"], "concepts": ["c"]}, ReadingOptions.parse(options)
+        (block,) = FileTable(path, roles, options, may_be_missing=["concepts"]).blocks()
+        return block[-1].tolist()
+
+    with pytest.raises(InputError, match=r"line 302 .*'round'.*--categorical c"):
+        last_row()
+    assert last_row(categorical="c") == [3, 1, 0]
+
+
+def test_an_unseen_level_is_a_gap_if_gaps_are_dropped():
+    parts, options = {"inputs": FRAME[["site"]]}, ReadingOptions(drop_missing=True)
+    found = MemoryTable(parts, options, levels={"site": ["east", "north"]})
+    np.testing.assert_array_equal(next(found.blocks())[:, 0], [1, 0, np.nan, 0])
+    assert "1 level that the model was not fitted to, read as missing: 'None'" in found.warnings[0]
+
+
+@pytest.mark.parametrize("names", [["P7", "p8", "p7 ", "p8"], [7, 8, 7, 8]])
+def test_groups_are_told_apart_and_dates_become_seconds(table, names):
+    times = pd.to_datetime(["1970-01-02", "1970-01-01 00:01", "1969-12-31", "2001"], format="mixed")
+    frame = FRAME.assign(person=names, day=times)
+    groups, seconds = next(table(frame, {"groups": ["person"], "time": ["day"]}).blocks()).T
+    assert groups[0] == groups[2] != groups[1] == groups[3]
+    assert seconds.tolist() == [86_400, 60, -86_400, 978_307_200]
+
+
+def test_times_are_read_in_one_way_or_refused():
+    def read(*cells):
+        return next(MemoryTable({"time": list(cells)}, ReadingOptions()).blocks())[:, 0].tolist()
+
+    assert read("1970-01-01T02:00+01:00", "1970/01/02", "1970-02") == [3600, 86_400, 31 * 86_400]
+    assert read("1", "2.5") == [1, 2.5]
+    for odd in ("05/01/2024", "45296", 45296.0):
+        with pytest.raises(InputError, match=r"row 1, .* is not a date"):
+            read("2024-01-05", odd)

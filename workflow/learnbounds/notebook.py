@@ -10,12 +10,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from learnbounds import host, project
 from learnbounds.engine.axes import Number
 from learnbounds.engine.plugins import IMPORTING, RUN_ORIGINS
-from learnbounds.errors import InputError
-from learnbounds.paths import user_path
 from learnbounds.store import layout
+from learnbounds.support import host, project
+from learnbounds.support.errors import InputError
+from learnbounds.support.paths import user_path
 
 if TYPE_CHECKING:
     import xarray as xr

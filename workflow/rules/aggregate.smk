@@ -1,19 +1,19 @@
 rule aggregate:
     """Gather a sweep's shards into a cube."""
     input:
-        ancient(JOBS.inputs),
+        grid=product("grid"),
+        shards=SHARDS,
+        recheck=product("recheck"),
     output:
-        directory(RESULTS / ".work/products/aggregate/{key}"),
+        directory(PRODUCTS / "aggregate/{key}"),
     log:
         RESULTS / "logs/aggregate/{key}.log",
     conda:
         "../../envs/learnbounds.yaml"
     resources:
-        mem_mb=JOBS.mem_mb,
-        runtime=JOBS.runtime,
+        **RESOURCES,
     params:
-        results=JOBS.folder,
-        label=JOBS.label,
+        **PARAMS,
     message:
         "{params.label}"
     script:

@@ -14,11 +14,9 @@ for form in JOBS.closed_forms:
         conda:
             "../../envs/learnbounds.yaml"
         resources:
-            mem_mb=JOBS.mem_mb,
-            runtime=JOBS.runtime,
+            **RESOURCES,
         params:
-            results=JOBS.folder,
-            label=JOBS.label,
+            **PARAMS,
         message:
             "{params.label}"
         script:

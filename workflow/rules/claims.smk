@@ -1,10 +1,10 @@
 rule claims:
     """Check the studies' statements against the cubes."""
     input:
-        ancient(JOBS.inputs),
+        cubes=product("aggregate"),
     output:
         report(
-            directory(RESULTS / ".work/products/claims/{key}"),
+            directory(PRODUCTS / "claims/{key}"),
             patterns=["{name}.csv"],
             caption="../report/claims.rst",
             category="Claims",
@@ -15,11 +15,9 @@ rule claims:
     conda:
         "../../envs/learnbounds.yaml"
     resources:
-        mem_mb=JOBS.mem_mb,
-        runtime=JOBS.runtime,
+        **RESOURCES,
     params:
-        results=JOBS.folder,
-        label=JOBS.label,
+        **PARAMS,
     message:
         "{params.label}"
     script:

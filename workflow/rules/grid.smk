@@ -1,18 +1,16 @@
 rule grid:
     """Write a sweep's resolved axes and settings."""
     output:
-        directory(RESULTS / ".work/products/grid/{key}"),
+        directory(PRODUCTS / "grid/{key}"),
     log:
         RESULTS / "logs/grid/{key}.log",
     localrule: True
     conda:
         "../../envs/learnbounds.yaml"
     resources:
-        mem_mb=JOBS.mem_mb,
-        runtime=JOBS.runtime,
+        **RESOURCES,
     params:
-        results=JOBS.folder,
-        label=JOBS.label,
+        **PARAMS,
     message:
         "{params.label}"
     script:

@@ -1,10 +1,11 @@
 rule plot:
     """Draw one figure as PNG and PDF."""
     input:
-        ancient(JOBS.inputs),
+        cubes=product("aggregate"),
+        selection=product("select"),
     output:
         report(
-            directory(RESULTS / ".work/products/plot/{key}"),
+            directory(PRODUCTS / "plot/{key}"),
             patterns=["plots/{name}.png"],
             caption="../report/plot.rst",
             category="Plots",
@@ -15,11 +16,9 @@ rule plot:
     conda:
         "../../envs/learnbounds.yaml"
     resources:
-        mem_mb=JOBS.mem_mb,
-        runtime=JOBS.runtime,
+        **RESOURCES,
     params:
-        results=JOBS.folder,
-        label=JOBS.label,
+        **PARAMS,
     message:
         "{params.label}"
     script:

@@ -3,20 +3,19 @@
 rule publish:
     """Give cubes, plots, claims and report their stable names."""
     input:
-        JOBS.inputs,
+        shards=JOBS.reads("shards"),
+        products=JOBS.reads(".work/products"),
     output:
-        RESULTS / ".work/products/publish/{key}",
+        PRODUCTS / "publish/{key}",
     log:
         RESULTS / "logs/publish/{key}.log",
     localrule: True
     conda:
         "../../envs/learnbounds.yaml"
     resources:
-        mem_mb=JOBS.mem_mb,
-        runtime=JOBS.runtime,
+        **RESOURCES,
     params:
-        results=JOBS.folder,
-        label=JOBS.label,
+        **PARAMS,
     message:
         "{params.label}"
     script:

@@ -1,10 +1,14 @@
 rule html_report:
     """Write the run's self-contained HTML page."""
     input:
-        ancient(JOBS.inputs),
+        cubes=product("aggregate"),
+        selections=product("select"),
+        plots=product("plot"),
+        claims=product("claims"),
+        rechecks=product("recheck"),
     output:
         report(
-            directory(RESULTS / ".work/products/html_report/{key}"),
+            directory(PRODUCTS / "html_report/{key}"),
             patterns=["{name}.html"],
             caption="../report/page.rst",
             category="Findings",
@@ -15,11 +19,9 @@ rule html_report:
     conda:
         "../../envs/learnbounds.yaml"
     resources:
-        mem_mb=JOBS.mem_mb,
-        runtime=JOBS.runtime,
+        **RESOURCES,
     params:
-        results=JOBS.folder,
-        label=JOBS.label,
+        **PARAMS,
     message:
         "{params.label}"
     script:
@@ -27,20 +29,20 @@ rule html_report:
 
 
 rule provenance:
-    """Save the resolved config, the source and the installed versions."""
+    """Save the resolved config, the source, the inputs' digests and the installed versions."""
+    input:
+        shards=SHARDS,
     output:
-        directory(RESULTS / ".work/products/provenance/{key}"),
+        directory(PRODUCTS / "provenance/{key}"),
     log:
         RESULTS / "logs/provenance/{key}.log",
     localrule: True
     conda:
         "../../envs/learnbounds.yaml"
     resources:
-        mem_mb=JOBS.mem_mb,
-        runtime=JOBS.runtime,
+        **RESOURCES,
     params:
-        results=JOBS.folder,
-        label=JOBS.label,
+        **PARAMS,
     message:
         "{params.label}"
     script:

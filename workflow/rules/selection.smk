@@ -1,17 +1,15 @@
 rule select:
     """Choose the number of tacit units for one data set."""
     output:
-        directory(RESULTS / ".work/products/select/{key}"),
+        directory(PRODUCTS / "select/{key}"),
     log:
         RESULTS / "logs/select/{key}.log",
     conda:
         "../../envs/learnbounds.yaml"
     resources:
-        mem_mb=JOBS.mem_mb,
-        runtime=JOBS.runtime,
+        **RESOURCES,
     params:
-        results=JOBS.folder,
-        label=JOBS.label,
+        **PARAMS,
     message:
         "{params.label}"
     script:

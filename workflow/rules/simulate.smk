@@ -6,7 +6,7 @@ for study_name, rule_name in JOBS.simulations.items():
         name:
             rule_name
         input:
-            ancient(JOBS.inputs),
+            recheck=product("recheck"),
         output:
             RESULTS / "shards" / study_name / "{key}.npz",
         log:
@@ -16,11 +16,9 @@ for study_name, rule_name in JOBS.simulations.items():
         conda:
             "../../envs/learnbounds.yaml"
         resources:
-            mem_mb=JOBS.mem_mb,
-            runtime=JOBS.runtime,
+            **RESOURCES,
         params:
-            results=JOBS.folder,
-            label=JOBS.label,
+            **PARAMS,
         message:
             "{params.label}"
         script:
@@ -28,19 +26,17 @@ for study_name, rule_name in JOBS.simulations.items():
 
 
 rule recheck:
-    """Recompute a few stored cells of a study whose code has changed, and stop if they differ."""
+    """Recompute a few stored cells, and stop or warn if they differ."""
     output:
-        directory(RESULTS / ".work/products/recheck/{key}"),
+        directory(PRODUCTS / "recheck/{key}"),
     log:
         RESULTS / "logs/recheck/{key}.log",
     conda:
         "../../envs/learnbounds.yaml"
     resources:
-        mem_mb=JOBS.mem_mb,
-        runtime=JOBS.runtime,
+        **RESOURCES,
     params:
-        results=JOBS.folder,
-        label=JOBS.label,
+        **PARAMS,
     message:
         "{params.label}"
     script:

@@ -6,7 +6,7 @@ with running_job() as job:
     from learnbounds.report.claims import check_claims
     from learnbounds.store import layout, products
     from learnbounds.store.opening import opened
-    from learnbounds.wording import spreadsheet_text
+    from learnbounds.support.wording import spreadsheet_text
 
     with opened(job.located(job.spec["cubes"])) as cubes, products.building(job.output) as folder:
         claims = check_claims((name, study, cubes[name]) for name, study in job.studies().items())

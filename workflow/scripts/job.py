@@ -1,6 +1,7 @@
 """What every script does around its work. Import this before the library."""
 
 import gc
+import pickle
 import signal
 import sys
 from collections.abc import Iterator, Mapping
@@ -13,8 +14,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from learnbounds.engine.study import Study
 
-EDITED = "the source code was edited during the run; run it again"
-
 
 @dataclass(frozen=True)
 class Job:
@@ -23,19 +22,17 @@ class Job:
     inputs: list[Path]
     output: Path
     spec: dict[str, Any]
+    cell_timeout: float | None
+    keep_going: bool
 
     def located(self, names: Mapping[str, str]) -> dict[str, Path]:
         return {key: self.results / name for key, name in names.items()}
 
-    def simulated_study(self) -> "Study":
-        """The study of the spec, if its simulation is still the one that was planned."""
-        from learnbounds.engine.registry import load_study
-        from learnbounds.errors import InputError
-
-        study = load_study(*self.spec["study"])
-        if study.source != self.spec["source"]:
-            raise InputError(EDITED)
-        return study
+    def tell(self, folder: str, name: str, text: str) -> None:
+        """Log `text`, and leave it for the command to show when the run has ended."""
+        print(text)
+        (self.run / folder).mkdir(exist_ok=True)
+        (self.run / folder / name).write_text(text, encoding="utf-8", errors="backslashreplace")
 
     def studies(self) -> dict[str, "Study"]:
         from learnbounds.engine.registry import load_study
@@ -53,14 +50,19 @@ def running_job() -> Iterator[Job]:
     sys.path[:] = [str(scripts.parent), *(p for p in sys.path if Path(p).resolve() != scripts)]
     del sys.modules[__name__]  # A user's plugin may have modules of these scripts' names.
 
-    from learnbounds import host
+    from learnbounds.support import host
 
     host.prepare_process(snakemake.threads)
 
-    from learnbounds.errors import InputError
     from learnbounds.pipeline.jobs import REFUSAL, running_jobs
+    from learnbounds.support.errors import EDITED, InputError
 
-    results, run = Path(snakemake.params.results), None
+    # Absolute, since importing a plugin may change the working folder.
+    results, output = (
+        Path(snakemake.params.results).absolute(),
+        Path(snakemake.output[0]).absolute(),
+    )
+    run = None
     with (
         Path(snakemake.log[0]).open("w", buffering=1, encoding="utf-8") as log,
         redirect_stdout(log),
@@ -68,7 +70,7 @@ def running_job() -> Iterator[Job]:
     ):
         try:
             _accept_one_interrupt()
-            jobs, run = running_jobs(results)
+            jobs, specs, run = running_jobs(results)
             task = jobs.tasks.get(snakemake.wildcards.get("key", jobs.receipt.key))
             if task is None:
                 raise SystemExit("a later run has taken over the results folder")
@@ -76,8 +78,9 @@ def running_job() -> Iterator[Job]:
                 raise InputError(EDITED)
             print(task.label)
             inputs = [results / name for name in task.inputs]
-            yield Job(results, run, inputs, Path(snakemake.output[0]), task.spec)
-            print(f"done; thread pools: {_thread_pools()}")
+            spec = pickle.loads(specs[task.key])
+            yield Job(results, run, inputs, output, spec, jobs.cell_timeout, jobs.keep_going)
+            print(f"done; thread pools: {host.thread_pools()}")
             gc.freeze()  # Nor is there any need to scan them on the way out.
         except InputError as error:
             print(f"Error: {error}")
@@ -101,13 +104,3 @@ def _accept_one_interrupt() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, interrupt)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
-
-
-def _thread_pools() -> str:
-    """The pools that the job really loaded, with their sizes."""
-    from threadpoolctl import threadpool_info
-
-    pools = {(pool["internal_api"], pool["num_threads"]) for pool in threadpool_info()}
-    if numba := sys.modules.get("numba"):
-        pools.add(("numba", numba.config.NUMBA_NUM_THREADS))
-    return ", ".join(f"{name} {size}" for name, size in sorted(pools)) or "none"

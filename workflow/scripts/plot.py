@@ -8,12 +8,12 @@ with running_job() as job:
 
     os.environ["MPLBACKEND"] = "agg"  # A user's plot may use pyplot, and a job has no screen.
 
-    from learnbounds.errors import InputError
     from learnbounds.plots.drawing import draw, restyled
     from learnbounds.plots.options import FigureOptions
     from learnbounds.plots.style import paper_style, save
     from learnbounds.store import layout, products
     from learnbounds.store.opening import opened
+    from learnbounds.support.errors import InputError
 
     name, table, studies = job.spec["name"], job.spec["dataset"], job.studies()
     options = FigureOptions.parse(job.spec["options"])

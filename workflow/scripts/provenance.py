@@ -4,7 +4,8 @@ from job import running_job
 
 with running_job() as job:
     from learnbounds.store import products
-    from learnbounds.store.provenance import write_provenance
+    from learnbounds.store.provenance import write_inputs, write_provenance
 
     with products.building(job.output) as folder:
+        write_inputs(folder, job.results, job.spec["sweeps"])
         write_provenance(folder, job.spec["config"], job.spec["plugins"])

@@ -6,7 +6,7 @@ with running_job() as job:
     from learnbounds.store import layout
     from learnbounds.store.publishing import Publication, discard
 
-    Publication(job.results, **job.spec).publish(job.run)
+    Publication(job.results, **job.spec).completed().publish(job.run)
     kept = {path.stem for path in (*job.inputs, job.output)}
     for pattern in (layout.product("*", "*"), layout.log("*", "*")):
         for path in layout.hashed(job.results, pattern):

@@ -5,10 +5,10 @@ from job import running_job
 with running_job() as job:
     from pathlib import Path
 
-    from learnbounds.errors import InputError
-    from learnbounds.selection.config import DatasetSection
-    from learnbounds.selection.stage import write_selection
+    from learnbounds.concepts.options import DatasetSection
+    from learnbounds.concepts.stage import write_selection
     from learnbounds.store import layout, products
+    from learnbounds.support.errors import InputError
 
     name, table = job.spec["name"], Path(job.spec["path"])
     with products.building(job.output) as folder:

@@ -3,32 +3,35 @@
 from job import running_job
 
 with running_job() as job:
+    from contextlib import closing
+
     from tqdm import tqdm
 
-    from learnbounds.engine.cells import complaints, warning_lines
-    from learnbounds.pipeline.jobs import FAILURES
+    from learnbounds.pipeline.early_stop import STOPPED, EarlyStop
+    from learnbounds.pipeline.jobs import FAILURES, STOPS
     from learnbounds.store.simulating import ShardWriter, failure_report
+    from learnbounds.store.worker import Supervisor
 
-    study, rows, arguments = job.simulated_study(), job.spec["rows"], job.spec["arguments"]
-    writer = ShardWriter(job.output, study, rows, arguments, job.spec.get("failures", {}))
-    done = writer.outcomes.done
-    try:
-        with tqdm(
-            total=len(done), initial=int(done.sum()), unit="cell", mininterval=10
-        ) as progress:
-            for count in writer.simulate():
-                progress.update(count)
-    finally:
-        if not done.all():
-            writer.save_checkpoint()
-    if writer.failures:
-        print(report := failure_report(study.name, writer.failures))
-        (job.run / FAILURES).mkdir(exist_ok=True)
-        (job.run / FAILURES / job.output.stem).write_text(report, encoding="utf-8")
+    sweep, request = job.spec["sweep"], job.spec["request"]
+    supervisor = Supervisor(request, job.run, job.cell_timeout)
+    writer = ShardWriter(job.output, job.spec["header"], supervisor)
+    writer.skip(job.spec.get("failures", {}))
+    done, early_stop = supervisor.results.done, EarlyStop(job.run, sweep, job.output.stem)
+
+    def should_stop() -> bool:
+        return not job.keep_going and early_stop.is_due(bool(done.any()), supervisor.failures)
+
+    tqdm.monitor_interval = 0  # Its thread would be forked with the worker.
+    if not should_stop():
+        progress = tqdm(total=len(done), initial=int(done.sum()), unit="cell", mininterval=10)
+        with progress, closing(writer.simulate()) as steps:
+            for _ in steps:
+                progress.update(int(supervisor.tried.sum()) - progress.n)
+                if should_stop():
+                    break
+    if supervisor.failures:
+        job.tell(FAILURES, job.output.stem, failure_report(request.address[0], supervisor.failures))
+    if not supervisor.tried.all():
+        job.tell(STOPS, sweep, STOPPED.format(sweep=sweep))
+    if not done.all():
         raise SystemExit(1)
-    writer.finish()
-    values = {**arguments, **writer.outcomes.columns, "replicates": 1}
-    for line in warning_lines(
-        study.name, complaints(writer.outcomes.simulation, rows, values), each=True
-    ):
-        print(f"Warning: {line}")

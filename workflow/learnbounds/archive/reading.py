@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from learnbounds import FORMAT_VERSION
-from learnbounds.errors import InputError
 from learnbounds.store import layout
 from learnbounds.store.publishing import is_inside
+from learnbounds.support.errors import InputError
 
 VERSION_TAG = "format_version"
 

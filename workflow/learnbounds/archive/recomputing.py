@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from learnbounds.archive.reading import Archive
 from learnbounds.engine.agreement import Agreement, compare
-from learnbounds.engine.dataset import sweep_dataset
+from learnbounds.engine.library import sweep_dataset
 from learnbounds.engine.lookup import section_of
 from learnbounds.engine.parsing import parse_sweep
 from learnbounds.engine.registry import Registry
@@ -79,9 +79,10 @@ def _compared(study: Study, stored: dict[str, float], fresh: dict[str, float]) -
     # A diagnostic that was added after a cell was simulated is absent or NaN there.
     diagnostics = {n for n in fresh if not n.endswith("_se") and f"{n}_se" not in fresh}
     unknown = {n for n in diagnostics if np.isnan(stored.get(n, np.nan)) and not np.isnan(fresh[n])}
-    added = unknown - closed - summaries.keys() if study.variables else set()
+    added = unknown - study.derived.keys() if study.variables else set()
     # One cell cannot repeat a summary along an axis, nor one that rests on an added diagnostic.
-    skipped = added | {n for n, summary in summaries.items() if summary.along or added}
+    along = {name for name, summary in summaries.items() if summary.along}
+    skipped = added | (study.derived.keys() - closed if added else along)
     compared = {name: value for name, value in stored.items() if name not in skipped}
     fresh = dict.fromkeys(compared, np.nan) | fresh
     return compare(compared, fresh, compared.keys() - closed, may_redraw=True)

@@ -4,10 +4,10 @@ import tempfile
 from pathlib import Path
 
 from learnbounds.archive.reading import Archive
-from learnbounds.errors import InputError
 from learnbounds.store import layout
 from learnbounds.store.atomic import PARTIAL_SUFFIX, remove_partials
 from learnbounds.store.lock import locked
+from learnbounds.support.errors import InputError
 
 # A fresh clone's results folder has a README, and neither it nor a hidden file can be in the way.
 _HARMLESS = "README.md"

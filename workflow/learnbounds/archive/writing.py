@@ -13,10 +13,10 @@ from rocrate.rocrate import ROCrate
 
 import learnbounds
 from learnbounds.archive.reading import FORMAT_VERSION, VERSION_TAG
-from learnbounds.errors import InputError
 from learnbounds.store import layout, products, shards
 from learnbounds.store.atomic import PARTIAL_SUFFIX, atomic_path
 from learnbounds.store.publishing import read_manifest
+from learnbounds.support.errors import InputError
 
 _NO_LICENSE = "Not stated for the results. The workflow source is under the MIT licence."
 # Listed here, since `mimetypes` asks the host. Any other file is source or notes, so plain text.

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from learnbounds.cli.options import UserPath, results_option
-from learnbounds.errors import InputError
 from learnbounds.store import layout
-from learnbounds.wording import counted
+from learnbounds.support.errors import InputError
+from learnbounds.support.wording import counted
 
 if TYPE_CHECKING:
     from learnbounds.archive.reading import Archive

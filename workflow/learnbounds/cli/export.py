@@ -1,12 +1,17 @@
 """`learnbounds export`."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from learnbounds.cli.options import UserPath, config_option, results_option
 from learnbounds.cli.outputs import check_targets, written_whole
-from learnbounds.errors import InputError
+from learnbounds.support.errors import InputError
+
+if TYPE_CHECKING:
+    from learnbounds.config.model import Config
 
 
 @click.command()
@@ -50,9 +55,37 @@ def export(
             f"{name}: {cube.attrs['partial']} in {results}; finish with `learnbounds run`, or add "
             "--partial"
         )
+    for warning in _rechecks(loaded, name, results) if loaded.options.recheck else ():
+        click.echo(f"Warning: {warning}", err=True)
     names = [text.strip() for text in variables.split(",")] if variables else []
-    table = exporting.Table(sweeps[name], cube, names, slices)
+    labels = (loaded.plots_section or {}).get("labels", {})
+    excerpt = exporting.Excerpt(sweeps[name], cube, names, slices, labels)
     with written_whole(target) as path:
-        write(table, path)
+        write(excerpt, path)
     note = f", marked as partial: {cube.attrs['partial']}" if "partial" in cube.attrs else ""
     click.echo(f"Wrote {target}{note}.")
+
+
+def _rechecks(config: "Config", name: str, results: Path) -> Iterator[str]:
+    """What runs have found of the sweep's stored cells, or have yet to check."""
+    from learnbounds.pipeline.packing import Packing
+    from learnbounds.pipeline.shard_tasks import ShardPlanner
+    from learnbounds.store import products
+    from learnbounds.store.rechecking import code_check, surroundings_check
+
+    planner, study = ShardPlanner(results, Packing()), config.sweeps[name].study
+    if study.simulation is None:
+        return
+    for sweep in config.sweeps.values():
+        if sweep.study.name == study.name:
+            planner.add(sweep)
+    store = planner.stores[study.name]
+    check = code_check(store)
+    if check and check.concerns(name) and not products.is_intact(results / check.output):
+        if (results / check.rejection).is_file():
+            raise InputError((results / check.rejection).read_text(encoding="utf-8"))
+        yield f"{name}: other code made its cells, and `learnbounds run` has not checked them"
+    check = surroundings_check(store, {n: task.seconds for n, task in planner.pending.items()})
+    if check and (found := results / check.output / products.WARNINGS).is_file():
+        lines = found.read_text(encoding="utf-8").splitlines()
+        yield from (line for line in lines if line.startswith(f"{name}: "))

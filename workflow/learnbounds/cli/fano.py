@@ -6,7 +6,7 @@ import click
 
 import learnbounds
 from learnbounds.cli.answers import json_option, number_option, show
-from learnbounds.wording import power_of_ten
+from learnbounds.support.wording import power_of_ten
 
 if TYPE_CHECKING:
     import xarray as xr

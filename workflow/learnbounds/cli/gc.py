@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from learnbounds.cli.options import config_option, results_option
-from learnbounds.errors import InputError
 from learnbounds.store import layout
-from learnbounds.wording import counted
+from learnbounds.support.errors import InputError
+from learnbounds.support.wording import counted
 
 
 @click.command()
@@ -30,7 +30,7 @@ def gc(config: Path, results: Path, delete: bool) -> None:
     read_manifest(results)  # Refuses a folder that a newer release wrote.
     with locked(results) if delete else nullcontext():
         planner = ShardPlanner(results, Packing())
-        names = [name for sweep in sweeps for name in planner.add(sweep).names]
+        names = [name for sweep in sweeps for name in planner.add(sweep).shards]
         needed = {results / name for name in (*names, *read_manifest(results).get("shards", ()))}
         # Only its checksum shows that a file is ours.
         stored = layout.hashed(results, layout.shard("*", "*"))

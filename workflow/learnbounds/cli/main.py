@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
-from learnbounds import __version__, host
-from learnbounds.errors import InputError
+from learnbounds import __version__
+from learnbounds.support import host
+from learnbounds.support.errors import InputError
 
 # Each subcommand is the function of its name in this module of `learnbounds.cli`.
 _COMMANDS = {

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from learnbounds.paths import user_path
+from learnbounds.support.paths import user_path
 
 
 class UserPath(click.Path):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from learnbounds.cli.options import UserPath
-from learnbounds.errors import InputError
+from learnbounds.support.errors import InputError
 
 if TYPE_CHECKING:
     from learnbounds.plots.style import Drawing

@@ -12,8 +12,8 @@ from learnbounds.cli.outputs import FILE, check_targets, write_plot
 from learnbounds.cli.plan_tables import echo_asymptotic_plan, echo_pilot_plan
 from learnbounds.cli.reading import list_option, reading_options
 from learnbounds.cli.terminal import echo_warnings
-from learnbounds.errors import InputError
-from learnbounds.paths import user_path
+from learnbounds.support.errors import InputError
+from learnbounds.support.paths import user_path
 
 _SHARED = ("sample_cost", "concept_cost", "min_concepts")
 _WIDTHS_REQUIRED = ("input_dim", "output_dim", "hidden_dim", "rank", "target_error")
@@ -26,6 +26,8 @@ _PILOT_REQUIRED = ("inputs", "outputs", "target_rmse")
 @list_option("--inputs", "COLS", "The pilot's input columns.")
 @list_option("--outputs", "COLS", "The pilot's output columns.")
 @list_option("--concepts", "COLS", "The pilot's concept columns: those on offer.")
+@list_option("--groups", "COL", "The pilot's column that says which rows belong together.")
+@list_option("--time", "COL", "The pilot's column of times, if its rows are a series.")
 @click.option("--target-rmse", type=float, help="The outputs' error to reach, in their units.")
 @click.option("--sample-cost", default=1.0, help="Price of a sample with its outputs (default 1).")
 @click.option("--concept-cost", default=0.0, help="Price of one label on one sample (default 0).")
@@ -75,8 +77,8 @@ def _check_flags(
         return ", ".join(f"--{name.replace('_', '-')}" for name in names)
 
     source = click.get_current_context().get_parameter_source
-    if given := [name for name in foreign if source(name) is ParameterSource.COMMANDLINE]:
-        raise InputError(f"{flags(given)} cannot be used {mode}; see `learnbounds plan --help`")
+    if misplaced := [name for name in foreign if source(name) is ParameterSource.COMMANDLINE]:
+        raise InputError(f"{flags(misplaced)} cannot be used {mode}; see `learnbounds plan --help`")
     if absent := [name for name in required if keys[name] in (None, [])]:
         raise InputError(f"{mode}, also give {flags(absent)}; see `learnbounds plan --help`")
 
@@ -84,13 +86,14 @@ def _check_flags(
 def _plan_from_pilot(
     path: Path, keys: dict[str, Any], shared: dict[str, Any], plot: Path | None, as_json: bool
 ) -> None:
-    from learnbounds.planning.decision import decide
-    from learnbounds.planning.goal import Goal
-    from learnbounds.tables.file import FileTable, faults_in
+    from learnbounds.concepts.plan.from_pilot import decide
+    from learnbounds.concepts.plan.prices import Goal
     from learnbounds.tables.options import ReadingOptions
+    from learnbounds.tables.table import FileTable, faults_in
 
     check_targets({"--plot": plot}, sources=(path,))
     roles = {role: keys.pop(role) for role in ("inputs", "outputs", "concepts")}
+    roles |= {role: names for role in ("groups", "time") if (names := keys.pop(role))}
     prices = dict(map(_named_price, keys.pop("concept_prices")))
     goal = Goal(keys.pop("target_rmse"), concept_prices=prices, seed=keys.pop("seed"), **shared)
     options = ReadingOptions.parse(keys)
@@ -98,9 +101,9 @@ def _plan_from_pilot(
         table = FileTable(path, roles, options)
         result = decide(table, goal)
     if plot:
-        from learnbounds.planning.pilot_plot import draw
+        from learnbounds.concepts.plan.figures import draw_pilot
 
-        write_plot(lambda: draw(result), plot)
+        write_plot(lambda: draw_pilot(result), plot)
     if as_json:
         click.echo(json.dumps(result.to_dict(), allow_nan=False))
     else:
@@ -120,14 +123,14 @@ def _named_price(item: str) -> tuple[str, float]:
 
 
 def _plan_from_widths(arguments: dict[str, Any], plot: Path | None, as_json: bool) -> None:
-    from learnbounds.planning.asymptotic import plan_concepts
+    from learnbounds.concepts.plan.from_widths import plan_concepts
 
     check_targets({"--plot": plot})
     result = plan_concepts(**arguments)
     if plot:
-        from learnbounds.planning.plot import draw
+        from learnbounds.concepts.plan.figures import draw_widths
 
-        write_plot(lambda: draw(result), plot)
+        write_plot(lambda: draw_widths(result), plot)
     if as_json:
         click.echo(json.dumps(result.to_dict(), allow_nan=False))
     else:

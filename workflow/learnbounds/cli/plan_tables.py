@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 import click
 
 from learnbounds.cli.terminal import echo_paragraph, echo_table
-from learnbounds.planning.prices import price_text
+from learnbounds.concepts.plan.prices import price_text
 
 if TYPE_CHECKING:
-    from learnbounds.planning.advice import PilotPlan
-    from learnbounds.planning.asymptotic import Plan
+    from learnbounds.concepts.plan.advice import PilotPlan
+    from learnbounds.concepts.plan.from_widths import Plan
 
 
 def echo_pilot_plan(plan: "PilotPlan") -> None:

@@ -18,16 +18,18 @@ from learnbounds.cli.terminal import echo_warnings
 @click.argument("model", type=UserPath())
 @click.argument("data", type=UserPath())
 @list_option("--concepts", "COLS", "Intervene with these of DATA's concepts, where it has them.")
+@click.option("--std", is_flag=True, help="Add each output's standard deviation.")
 @click.option("--output", "-o", type=FILE, help="Write to this file, not to standard output.")
 @reading_options
-def predict(model: Path, data: Path, concepts: list[str], output: Path | None, **keys: Any) -> None:
+def predict(
+    model: Path, data: Path, concepts: list[str], std: bool, output: Path | None, **keys: Any
+) -> None:
     """Predict for each row of a table with a saved model, as CSV.
 
     MODEL is a file from `learnbounds select --save`, or a run's selection/<name>.nc. DATA needs
     only the model's inputs, in any order.
     """
-    from learnbounds.selection.export import predict_file
-    from learnbounds.selection.saving import load_model
+    from learnbounds.concepts.saved import load_model, predict_file
     from learnbounds.tables.options import ReadingOptions
 
     options = ReadingOptions.parse(keys)
@@ -35,11 +37,11 @@ def predict(model: Path, data: Path, concepts: list[str], output: Path | None, *
     fitted = load_model(model)
     if output:
         with written_whole(output) as path, path.open("w", encoding="utf-8", newline="") as file:
-            warnings = predict_file(fitted, data, options, file, concepts)
+            warnings = predict_file(fitted, data, options, file, concepts, std)
     else:
         # A fault far down the table must not leave half an answer in a pipe.
         with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as file:
-            warnings = predict_file(fitted, data, options, file, concepts)
+            warnings = predict_file(fitted, data, options, file, concepts, std)
             file.seek(0)
             shutil.copyfileobj(file, sys.stdout)
     echo_warnings(warnings)

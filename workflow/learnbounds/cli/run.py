@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from learnbounds import host, project
 from learnbounds.cli.options import config_option, results_option
-from learnbounds.errors import InputError
+from learnbounds.support import host, project
+from learnbounds.support.errors import InputError
 
 
 @click.command()
@@ -34,6 +34,21 @@ def init(config: Path) -> None:
     metavar="MINUTES",
     help="The longest that a job may ask for.  [default: the partition's limit]",
 )
+@click.option(
+    "--recompute",
+    multiple=True,
+    metavar="SWEEP",
+    help="Simulate this sweep afresh. Its old shards stay until gc.",
+)
+@click.option(
+    "--cell-timeout",
+    type=click.FloatRange(min=1e-3),
+    metavar="SECONDS",
+    help="Fail a cell that takes longer.  [default: no limit]",
+)
+@click.option(
+    "--keep-going", is_flag=True, help="Try every cell, even if the first all fail alike."
+)
 @click.option("--dry-run", "-n", is_flag=True, help="Say what is stored and what is to do.")
 @click.argument("snakemake_options", nargs=-1, metavar="[-- SNAKEMAKE OPTIONS]")
 def run(
@@ -44,29 +59,42 @@ def run(
     account: str | None,
     partition: str | None,
     max_runtime: int | None,
+    recompute: tuple[str, ...],
+    cell_timeout: float | None,
+    keep_going: bool,
     dry_run: bool,
     snakemake_options: tuple[str, ...],
 ) -> None:
     """Run a sweep, computing only what the results folder lacks."""
     from learnbounds.config.model import load_config
+    from learnbounds.engine.axes import unknown_key
     from learnbounds.pipeline import launch
     from learnbounds.pipeline.packing import Packing
-    from learnbounds.pipeline.slurm import partition_minutes, slurm_options
+    from learnbounds.pipeline.slurm import check_slurm, on_slurm
     from learnbounds.pipeline.snakefile import only_looks
 
     if (account or partition) and not slurm:
         raise InputError("--account and --partition are for a cluster; add --slurm")
     launch.check_options(snakemake_options)
-    sweeps, cores = load_config(config), cores or host.available_cores()
+    is_preview = dry_run or only_looks(snakemake_options)
+    if slurm and not is_preview:
+        check_slurm()
+    keep_going |= not {"-k", "--keep-going"}.isdisjoint(snakemake_options)
+    flags = {"cell_timeout": cell_timeout, "keep_going": keep_going}
+    sweeps = load_config(config, {key: value for key, value in flags.items() if value})
+    for name in recompute:
+        if name not in sweeps.sweeps:
+            raise InputError(f"--recompute: {unknown_key(name, sweeps.sweeps, 'sweep')}")
+        if sweeps.sweeps[name].study.simulation is None:
+            raise InputError(f"--recompute: {name} simulates nothing, so it is always up to date")
+    cores = cores or host.available_cores()
     workers = Packing.workers if slurm else cores
     packing = Packing(
         sweeps.options.shard_seconds, workers, max_runtime or sweeps.options.max_runtime
     )
     if slurm:
-        named = [f"slurm_partition={partition}"] if partition else []
-        packing = packing.limited_to(partition_minutes([*named, *snakemake_options]))
-    if dry_run or only_looks(snakemake_options):
-        launch.preview(sweeps, results, packing, snakemake_options)
-        return
-    options = slurm_options(account, partition, snakemake_options) if slurm else snakemake_options
-    launch.run_sweeps(sweeps, results, packing, cores, options, slurm)
+        packing = on_slurm(packing, snakemake_options, {"account": account, "partition": partition})
+    if is_preview:
+        launch.preview(sweeps, results, packing, snakemake_options, recompute)
+    else:
+        launch.run_sweeps(sweeps, results, packing, cores, snakemake_options, slurm, recompute)

@@ -10,7 +10,7 @@ from learnbounds.cli.options import UserPath
 from learnbounds.cli.outputs import FILE, check_targets, write_plot, written_whole
 from learnbounds.cli.reading import list_option, reading_options
 from learnbounds.cli.terminal import echo_warnings
-from learnbounds.errors import InputError
+from learnbounds.support.errors import InputError
 
 
 @click.command()
@@ -18,7 +18,11 @@ from learnbounds.errors import InputError
 @list_option("--inputs", "COLS", "Input columns.", required=True)
 @list_option("--outputs", "COLS", "Output columns, to predict numbers.")
 @list_option("--label", "COL", "A column of classes, to predict in place of outputs.")
-@list_option("--concepts", "COLS", "Concept columns, if any. Their cells may be empty.")
+@list_option(
+    "--concepts", "COLS", "Concept columns: numbers, yes and no, or text. Cells may be empty."
+)
+@list_option("--groups", "COL", "Keep rows with one value of this column in one fold.")
+@list_option("--time", "COL", "Never train on rows that are later in this column.")
 @click.option(
     "--ridge", metavar="auto|X", help="Shrink the fit, by a cross-validated penalty or by this one."
 )
@@ -36,7 +40,7 @@ from learnbounds.errors import InputError
 @click.option("--weights", type=FILE, help="Write all the model's weights to this CSV file.")
 @click.option("--predictions", type=FILE, help="Write each row's predictions to this CSV file.")
 @click.option("--new-data", type=FILE, help="Predict for the rows of this file instead of DATA's.")
-@click.option("--plot", type=FILE, help="Draw the scores, as .png, .pdf or .svg.")
+@click.option("--plot", type=FILE, help="Draw the scores and the report, as .png, .pdf or .svg.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 def select(
     data: Path,
@@ -56,20 +60,21 @@ def select(
     list of names or globs, such as 'x_*,age'. The delimiter, decimal mark and encoding are found
     from the file unless they are given.
     """
-    from learnbounds.cli.select_text import echo_scores, echo_weights
-    from learnbounds.selection.config import ColumnSettings
-    from learnbounds.selection.export import predict_file, write_weights
-    from learnbounds.selection.running import open_file, select_from_table
-    from learnbounds.tables.file import faults_in
+    from learnbounds.cli.select_text import echo_report, echo_scores, echo_weights
+    from learnbounds.concepts.opening import open_file
+    from learnbounds.concepts.options import ColumnOptions
+    from learnbounds.concepts.saved import predict_file, write_weights
+    from learnbounds.concepts.select import select_from_table
+    from learnbounds.tables.table import faults_in
 
-    settings = ColumnSettings.parse(keys)
+    options = ColumnOptions.parse(keys)
     if new_data and not predictions:
         raise InputError("--new-data: also give --predictions, the file to write")
     targets = {"--save": save, "--weights": weights, "--predictions": predictions, "--plot": plot}
     check_targets(targets, sources=(data, new_data))
     with faults_in(data):
-        table = open_file(data, settings)
-        selection = select_from_table(table, settings)
+        table = open_file(data, options)
+        selection = select_from_table(table, options, tacit_dim)
     model = selection.model if tacit_dim is None else selection.fit(tacit_dim)
     warnings = list(selection.warnings)
     if predictions:
@@ -77,8 +82,8 @@ def select(
             written_whole(predictions) as path,
             path.open("w", encoding="utf-8", newline="") as file,
         ):
-            doubts = predict_file(model, new_data or data, settings, file)
-        warnings += doubts if new_data else []
+            of_new_rows = predict_file(model, new_data or data, options, file)
+        warnings += of_new_rows if new_data else []
     if save:
         with written_whole(save) as path:
             model.save(path)
@@ -86,14 +91,16 @@ def select(
         with written_whole(weights) as path:
             write_weights(model, path)
     if plot:
-        from learnbounds.selection.dataset import to_dataset
-        from learnbounds.selection.plot import draw
+        from learnbounds.concepts.report.figure import draw
+        from learnbounds.concepts.stage import to_xarray
 
-        write_plot(lambda: draw(data.name, to_dataset(selection, {})), plot)
+        write_plot(lambda: draw(data.name, to_xarray(selection, {})), plot)
     if as_json:
         click.echo(json.dumps(selection.to_dict() | {"model": model.to_dict()}, allow_nan=False))
     else:
         click.echo(f"Read as {table.description}.")
         echo_scores(selection)
         echo_weights(model)
+        if selection.concept_report:
+            echo_report(selection.concept_report)
     echo_warnings(warnings)

@@ -2,21 +2,21 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from learnbounds.engine.axes import unknown_key
-from learnbounds.engine.section import SEED
+from learnbounds.engine.axes import SEED, unknown_key
 from learnbounds.engine.sweep import Sweep
-from learnbounds.errors import InputError
 from learnbounds.plots.options import FigureOptions, Look
+from learnbounds.support.errors import InputError
 
 _OF_THE_DEFAULT_FIGURE = ("x", "y", "hue")
 
 
 @dataclass(frozen=True)
-class Figure:
+class FigureEntry:
     """One figure: a study's `plot` of `sweeps`, their default figure, or that of a `dataset`."""
 
     name: str
@@ -26,17 +26,18 @@ class Figure:
     dataset: str | None = None
     options: FigureOptions = field(default_factory=FigureOptions)
     is_new: bool = False
+    automatic: bool = True
 
 
 def parse_figures(
     section: Any, sweeps: Mapping[str, Sweep], datasets: Collection[str]
-) -> list[Figure]:
+) -> list[FigureEntry]:
     if not isinstance(section, Mapping | None):
         raise InputError("plots: give `key: value` lines, like `formats: [png, svg]`")
     entries = {str(key): entry for key, entry in (section or {}).items()}
     shared = {key: entries.pop(key) for key in Look.model_fields if key in entries}
     labels = Look.parse(shared, "plots").labels
-    figures: dict[str, Figure] = {}
+    figures: dict[str, FigureEntry] = {}
     for figure in _automatic(sweeps, datasets):
         other = figures.setdefault(figure.name, figure)
         if other is not figure and not figure.name == figure.plot == other.plot:
@@ -48,11 +49,11 @@ def parse_figures(
         if name not in figures and not (isinstance(entry, Mapping) and "sweep" in entry):
             fault = unknown_key(name, [*figures, *Look.model_fields])
             raise InputError(f"plots: {fault} (a new figure needs `sweep:`)")
-        if entry is False:
+        if entry is False or (name not in entries and not figures[name].automatic):
             continue
         own = FigureOptions.parse({} if entry in (None, True) else entry, where)
-        given = own.model_dump(exclude_unset=True) | {"labels": labels | own.labels}
-        options = FigureOptions.parse(shared | given, where)
+        written = own.model_dump(exclude_unset=True) | {"labels": labels | own.labels}
+        options = FigureOptions.parse(shared | written, where)
         figure = _new(name, options, sweeps) if options.sweep else figures[name]
         used = [sweep for key, sweep in sweeps.items() if key in figure.sweeps]
         options = options.model_copy(update={"slice": _checked(figure, options, used, where)})
@@ -63,29 +64,30 @@ def parse_figures(
     return chosen
 
 
-def _automatic(sweeps: Mapping[str, Sweep], datasets: Collection[str]) -> Iterator[Figure]:
+def _automatic(sweeps: Mapping[str, Sweep], datasets: Collection[str]) -> Iterator[FigureEntry]:
     for name, sweep in sweeps.items():
         study, grid = sweep.study, sweep.grid
         plots = study.plots if _takes_plots(sweep) else ()
-        if study.plugin or not plots or grid.span(sweep.settings):
-            yield Figure(name, _titled(study.title, sweep), (name,))
+        if not study.plain_figures or not plots or grid.span(sweep.settings):
+            yield FigureEntry(name, _titled(study.title, sweep), (name,))
         for plot in plots:
-            own = name == study.name and not study.plugin
+            own = name == study.name and study.plain_figures
             full_name = plot.name if own else f"{name}_{plot.name}"
-            yield Figure(full_name, _titled(plot.title, sweep), (name,), plot.name)
+            title = _titled(plot.title, sweep)
+            yield FigureEntry(full_name, title, (name,), plot.name, automatic=plot.automatic)
     for name in datasets:
-        yield Figure(f"selection_{name}", f"Tacit units for {name}", dataset=name)
+        yield FigureEntry(f"selection_{name}", f"Tacit units for {name}", dataset=name)
 
 
 def _takes_plots(sweep: Sweep) -> bool:
-    return bool(sweep.study.plugin) or all(map(sweep.grid.is_free, sweep.axes))
+    return not sweep.study.plain_figures or all(map(sweep.grid.is_free, sweep.axes))
 
 
 def _titled(title: str, sweep: Sweep) -> str:
     return title if sweep.name == sweep.study.name else f"{title} ({sweep.name})"
 
 
-def _new(name: str, options: FigureOptions, sweeps: Mapping[str, Sweep]) -> Figure:
+def _new(name: str, options: FigureOptions, sweeps: Mapping[str, Sweep]) -> FigureEntry:
     if options.sweep is None or options.sweep not in sweeps:
         raise InputError(f"plots.{name}.sweep: {unknown_key(options.sweep, sweeps)}")
     sweep = sweeps[options.sweep]
@@ -94,11 +96,11 @@ def _new(name: str, options: FigureOptions, sweeps: Mapping[str, Sweep]) -> Figu
         known = f"give one of {', '.join(titles)}" if titles else "this sweep has only the default"
         raise InputError(f"plots.{name}.figure: {options.figure!r} is not allowed; {known}")
     title = titles.get(options.figure or "", sweep.study.title)
-    return Figure(name, _titled(title, sweep), (sweep.name,), options.figure, is_new=True)
+    return FigureEntry(name, _titled(title, sweep), (sweep.name,), options.figure, is_new=True)
 
 
 def _checked(
-    figure: Figure, options: FigureOptions, sweeps: list[Sweep], where: str
+    figure: FigureEntry, options: FigureOptions, sweeps: list[Sweep], where: str
 ) -> dict[str, list[Any]]:
     """The slice, as lists of the sweeps' own values. Refuses names that the sweeps lack."""
     for key in _OF_THE_DEFAULT_FIGURE:
@@ -114,14 +116,14 @@ def _checked(
         ("x", filter(None, [options.x]), keys),
         ("hue", filter(None, [options.hue]), keys),
         ("slice", options.slice, keys),
-        ("y", options.y if variables else (), variables),
+        ("y", chain(*options.panels) if variables else (), variables),
     ):
         for name in names:
             if name not in known:
                 raise InputError(f"{where}.{part}: {unknown_key(name, known)}")
     chosen = {}
     for key, written in options.slice.items():
-        own = keys[key].study.section.keys().get(key)
+        own = keys[key].study.keys.get(key)
         held = {
             v
             for s in sweeps

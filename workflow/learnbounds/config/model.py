@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from learnbounds.config.figures import Figure, parse_figures
+from learnbounds.concepts.options import DatasetSection
+from learnbounds.config.figures import FigureEntry, parse_figures
 from learnbounds.config.reading import read_config_file
-from learnbounds.engine.axes import Flag, Number, unknown_key
+from learnbounds.engine.axes import Boolean, Number, unknown_key
 from learnbounds.engine.parsing import parse_sweep
 from learnbounds.engine.registry import STUDY_NAMES, Registry
 from learnbounds.engine.section import Seed, StrictModel
 from learnbounds.engine.sweep import Sweep
-from learnbounds.errors import InputError
-from learnbounds.paths import user_path
-from learnbounds.selection.config import DatasetSection
+from learnbounds.support.errors import InputError
+from learnbounds.support.paths import user_path
 
 # A sweep's, a data set's or a figure's name becomes a file name.
 _FILE_NAME = re.compile(r"\w([\w .-]{0,58}\w)?")
@@ -26,14 +26,16 @@ class Options(StrictModel):
     seed: Seed = 0
     shard_seconds: Annotated[float, Number(1e-6, 1e6)] | None = None
     max_runtime: Annotated[int, Number(1, 10**7, whole=True)] | None = None
-    recheck: Annotated[bool, Flag()] = True
+    recheck: Annotated[bool, Boolean()] = True
+    cell_timeout: Annotated[float, Number(1e-3, 1e9)] | None = None
+    keep_going: Annotated[bool, Boolean()] = False
 
 
-_NOT_SWEEPS = ("plugins", "datasets", "plots", *Options.model_fields)
+TOP_LEVEL_KEYS = ("plugins", "datasets", "plots", *Options.model_fields)
 
 
 @dataclass(frozen=True)
-class Dataset:
+class DatasetEntry:
     """An entry of `datasets:`, with its path resolved against the config file."""
 
     section: DatasetSection
@@ -47,13 +49,13 @@ class Config:
     folder: Path
     options: Options
     sweeps: dict[str, Sweep]
-    datasets: dict[str, Dataset]
-    figures: list[Figure]
+    datasets: dict[str, DatasetEntry]
+    figures: list[FigureEntry]
     plots_section: Any
 
     def resolved(self) -> dict[str, Any]:
         """Everything that decides the results, as a config that stands beside `plugin_files`."""
-        origins = {sweep.study.address[1] for sweep in self.sweeps.values()}
+        origins = {sweep.study.place for sweep in self.sweeps.values()}
         plugins = [place for place, path in self.plugin_files().items() if path in origins]
         sweeps = {
             name: {"study": s.study.name, **s.section} if name != s.study.name else s.section
@@ -67,14 +69,12 @@ class Config:
 
     def plugin_files(self) -> dict[str, str]:
         """The users' source files, by a relative place that keeps their imports working."""
-        plugins = {
-            s.study.plugin.origin: s.study.plugin for s in self.sweeps.values() if s.study.plugin
-        }
+        plugins = {s.study.place: s.study.files for s in self.sweeps.values() if s.study.place}
         files = {}
-        for number, plugin in enumerate(plugins.values(), 1):
-            paths = list(map(Path, plugin.files))
+        for number, (place, names) in enumerate(plugins.items(), 1):
+            paths = list(map(Path, names))
             root, prefix = Path(os.path.commonpath([p.parent for p in paths])), f"plugins/{number}/"
-            if root.is_relative_to(self.folder) and Path(plugin.origin).is_absolute():
+            if root.is_relative_to(self.folder) and Path(place).is_absolute():
                 root, prefix = self.folder, ""
             for path in paths:
                 parts = (part.lstrip(".") for part in path.relative_to(root).parts)
@@ -99,12 +99,12 @@ def parse_config(data: Mapping[str, Any], folder: Path) -> Config:
         registry = Registry(_plugin_paths(_plain(data.get("plugins")), folder))
     except InputError as error:
         raise InputError(f"plugins: {error}") from None
-    for name in set(_NOT_SWEEPS) & set(registry.own if data.get("plugins") else ()):
+    for name in set(TOP_LEVEL_KEYS) & set(registry.own if data.get("plugins") else ()):
         raise InputError(f"plugins: {name} is a key of the config, so no study can have that name")
     found: dict[str, Sweep] = {}
     for key, section in data.items():
-        if key not in _NOT_SWEEPS:
-            sweep = _parse_sweep(key, section, registry, options.seed)
+        if key not in TOP_LEVEL_KEYS:
+            sweep = _parse_sweep(key, section, registry, options.seed, folder.resolve())
             found[file_name("sweeps", key, found)] = sweep
     # In a fixed order, so that reordering a config changes nothing.
     rank = {name: index for index, name in enumerate(STUDY_NAMES)}
@@ -156,31 +156,31 @@ def _plugin_paths(entries: Any, folder: Path) -> list[Path]:
     return list(dict.fromkeys(paths))
 
 
-def _parse_sweep(key: Any, section: Any, registry: Registry, seed: int) -> Sweep:
+def _parse_sweep(key: Any, section: Any, registry: Registry, seed: int, folder: Path) -> Sweep:
     name, named = str(key), isinstance(section, Mapping) and "study" in section
     wanted = str(section["study"]) if named else name
     if (study := registry.find(wanted)) is None:
         if named:
             faults = [f"{name}.study: {unknown_key(wanted, registry.names, 'study', 'studies')}"]
         else:
-            faults = [unknown_key(name, (*registry.names, *_NOT_SWEEPS))]
+            faults = [unknown_key(name, (*registry.names, *TOP_LEVEL_KEYS))]
         if isinstance(section, Mapping):
             faults.append("(a named sweep needs `study:`, and a study of your own `plugins:`)")
         raise InputError(" ".join([*faults, *registry.import_faults]))
-    if name != wanted and (name in STUDY_NAMES or (study.plugin and name in registry.own)):
+    if name != wanted and (name in STUDY_NAMES or (study.place and name in registry.own)):
         raise InputError(f"{name}.study: {name} is the name of another study; rename this sweep")
-    return parse_sweep(study, {} if section is None and study.plugin else section, seed, name)
+    return parse_sweep(study, {} if section is None else section, seed, name, folder)
 
 
-def _parse_datasets(entries: Any, folder: Path) -> dict[str, Dataset]:
+def _parse_datasets(entries: Any, folder: Path) -> dict[str, DatasetEntry]:
     if not isinstance(entries, dict | None):
         raise InputError("datasets: give each a name, like `meats: {path: meats.csv, inputs: …}`")
-    datasets: dict[str, Dataset] = {}
+    datasets: dict[str, DatasetEntry] = {}
     for key, entry in sorted((entries or {}).items(), key=lambda item: str(item[0])):
         name = file_name("datasets", key, datasets)
         section = DatasetSection.parse(entry, f"datasets.{name}")
         try:
-            datasets[name] = Dataset(section, folder / user_path(section.path))
+            datasets[name] = DatasetEntry(section, folder / user_path(section.path))
         except InputError as error:
             raise InputError(f"datasets.{name}.path: {error}") from None
     return datasets

@@ -8,7 +8,7 @@ from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
-from learnbounds.errors import InputError
+from learnbounds.support.errors import InputError
 
 # Ten aliases, nested ten times, stand for ten billion values.
 MAX_REPEATED_CHARACTERS = 1_000_000

@@ -1,9 +1,8 @@
 """Reads a YAML or JSON config as people really save it."""
 
-import codecs
 import json
 import re
-from io import StringIO
+from io import BytesIO, StringIO
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,8 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from learnbounds.config.plain_yaml import parse_yaml
-from learnbounds.errors import InputError
+from learnbounds.support.errors import InputError
+from learnbounds.support.text import as_text
 
 MAX_BYTES = 20_000_000
 MAX_DEPTH = 30
@@ -39,7 +39,7 @@ def read_config_file(path: Path) -> Any:
         raise InputError(f"{error.strerror}; give a config file that can be read") from None
     if len(content) > MAX_BYTES:
         raise InputError(f"it is past the limit of {MAX_BYTES:,} bytes; write axes as ranges")
-    text = _decode(content).translate(_INVISIBLE)
+    text = as_text(BytesIO(content)).read().translate(_INVISIBLE)
     try:
         data = _parse(text)
     except RecursionError:
@@ -55,15 +55,6 @@ def to_yaml(data: Any) -> str:
     yaml.width = 100
     yaml.dump(data, stream)
     return stream.getvalue()
-
-
-def _decode(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
 
 
 def _parse(text: str) -> Any:

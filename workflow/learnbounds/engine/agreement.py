@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnbounds.fingerprint import key_of
+from learnbounds.support.fingerprint import key_of
 
 # Relative. Another processor or maths library may round differently.
 _ROUNDING = 1e-7

@@ -1,24 +1,23 @@
 """Values as users write them: one value, a list, or a range."""
 
 import math
+import os
 import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pydantic import GetCoreSchemaHandler
-from pydantic_core import core_schema
+
+from learnbounds.support.files import matching, natural_key
 
 MAX_AXIS_LENGTH = 10**6
 _RANGE_KEYS = ("start", "stop", "step", "num", "scale")
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
-
-# One value, a list, a range such as {"start": 1, "stop": 8}, or arithmetic on other keys.
-Values: TypeAlias = float | str | Iterable[Any]
 
 
 def unknown_key(key: object, known: Iterable[str], noun: str = "key", plural: str = "") -> str:
@@ -29,24 +28,13 @@ def unknown_key(key: object, known: Iterable[str], noun: str = "key", plural: st
     return f"unknown {noun} {key!r}; {f'did you mean {nearest[0]!r}?' if nearest else listed}"
 
 
-class Distinct(tuple[Any, ...]):
-    """Checked values, sorted and without repeats."""
-
-
 class Kind:
-    """Annotates a key of a section with what it may hold. A setting has one value, an axis many."""
+    """What a key may hold, which `str` puts in words. It also annotates a pydantic field."""
 
-    is_axis = False
+    def __get_pydantic_core_schema__(self, _source: Any, _handler: Any) -> Any:
+        from pydantic_core import core_schema
 
-    def __get_pydantic_core_schema__(
-        self, _source: Any, _handler: GetCoreSchemaHandler
-    ) -> core_schema.CoreSchema:
-        return core_schema.no_info_plain_validator_function(self.parse)
-
-    def parse(self, value: Any) -> Any:
-        if not self.is_axis:
-            return self.one(value)
-        return value if isinstance(value, Distinct) else Distinct(sorted(set(self.written(value))))
+        return core_schema.no_info_plain_validator_function(self.one)
 
     def one(self, value: Any) -> Any:
         raise NotImplementedError
@@ -64,6 +52,10 @@ class Kind:
         _check_length(length)
         return length
 
+    def order(self, values: Any) -> Any:
+        """The indices that put an array of values in the order of a dimension."""
+        return np.argsort(values)
+
     def _values(self, item: Any) -> list[Any]:
         return [self.one(item)]
 
@@ -77,11 +69,13 @@ class Text(Kind):
 
     choices: tuple[str, ...] = ()
 
+    def __str__(self) -> str:
+        *others, last = [*map(repr, self.choices)] or ["a line of text"]
+        return f"{', '.join(others)} or {last}" if others else last
+
     def one(self, value: Any) -> str:
         if self.choices and value not in self.choices:
-            *others, last = map(repr, self.choices)
-            listed = f"{', '.join(others)} or {last}" if others else last
-            raise ValueError(f"{_shown(value)} is not allowed; give {listed}")
+            raise ValueError(f"{_shown(value)} is not allowed; give {self}")
         if not isinstance(value, str) or not value.isprintable() or not 0 < len(value) <= 200:
             raise ValueError(
                 f"{_shown(value)} is not allowed; give a line of text of 1 to 200 characters, in "
@@ -90,23 +84,41 @@ class Text(Kind):
         return str(value)
 
 
-class TextAxis(Text):
-    is_axis = True
+class Paths(Text):
+    """Files or folders, in natural order. A value is the path as written."""
+
+    def __str__(self) -> str:
+        return 'a path, or a glob like "*.pt"'
+
+    def one(self, value: Any) -> str:
+        name = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if not isinstance(name, str) or not name or not name.isprintable():
+            raise ValueError(f"{_shown(value)} is not allowed; give {self}")
+        return name
+
+    def order(self, values: Any) -> Any:
+        return sorted(range(len(values)), key=lambda index: natural_key(values[index]))
+
+    def found(self, value: Any, folder: Path) -> list[str]:
+        """The paths that `value` names, with each glob written out."""
+        names = []
+        for pattern in self.written(value):
+            if not (paths := matching(pattern, folder)):
+                raise ValueError(f"no file matches {pattern!r}; give a path relative to {folder}")
+            names += paths
+        return names
 
 
 @dataclass(frozen=True)
-class Flag(Kind):
-    """True or false."""
+class Boolean(Kind):
+    def __str__(self) -> str:
+        return "true or false"
 
     def one(self, value: Any) -> bool:
         truth = _TRUTHS.get(str(value).lower())
         if truth is None:
-            raise ValueError(f"{_shown(value)} is not allowed; give true or false")
+            raise ValueError(f"{_shown(value)} is not allowed; give {self}")
         return truth
-
-
-class FlagAxis(Flag):
-    is_axis = True
 
 
 @dataclass(frozen=True)
@@ -117,16 +129,16 @@ class Number(Kind):
     high: float
     whole: bool = False
 
+    def __str__(self) -> str:
+        kind = "a whole number" if self.whole else "a number"
+        return f"{kind} from {_limit(self.low)} to {_limit(self.high)}"
+
     def one(self, value: Any) -> float:
         number = as_number(value)
         if self.high >= 2**63 and isinstance(number, int) and abs(number) < 10**308:
             number = float(number)
         if number is None or not self.low <= number <= self.high or (self.whole and number % 1):
-            kind = "a whole number" if self.whole else "a number"
-            raise ValueError(
-                f"{_shown(value)} is not allowed; give {kind} from {_limit(self.low)} to "
-                f"{_limit(self.high)}"
-            )
+            raise ValueError(f"{_shown(value)} is not allowed; give {self}")
         # Whole numbers past int64, such as n_samples, stay floats.
         return int(number) if self.whole and self.high < 2**63 else float(number) + 0.0
 
@@ -180,8 +192,7 @@ class Number(Kind):
         return [start, *(min(max(value, start), stop) for value in rounded), stop]
 
 
-class Axis(Number):
-    is_axis = True
+SEED = Number(0, 2**63 - 1, whole=True)
 
 
 def is_many(value: Any) -> bool:

@@ -1,51 +1,32 @@
 """Calls a study's simulation on a table of rows."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, SupportsIndex
 
 import numpy as np
 
-from learnbounds.arrays import Floats
-from learnbounds.engine.section import Coordinates
-from learnbounds.engine.study import Simulation, cell_label, load
+from learnbounds.engine.grid import Coordinates
+from learnbounds.engine.streams import GLOBAL_GENERATORS
+from learnbounds.engine.study import Simulation, cell_label
 from learnbounds.engine.sweep import REPLICATE
+from learnbounds.support.arrays import Bools, Floats
+from learnbounds.support.paths import user_path
 
 # The column of measured times. No variable's name starts with an underscore.
 SECONDS = "_seconds"
+_MANY_CALLS, _QUICK_SECONDS = 1000, 2e-4
 
 
-class Outcomes:
+class Columns:
     """The values of a table's rows, which fill in model by model."""
 
-    def __init__(
-        self, simulation: Simulation, rows: Coordinates, arguments: Mapping[str, Any]
-    ) -> None:
-        self.simulation, self.rows, self.arguments = simulation, rows, arguments
+    def __init__(self, rows: Coordinates) -> None:
         self.columns: dict[str, Floats] = {}
         self.done = np.zeros(len(rows[REPLICATE]), dtype=bool)
-        self._function = load(simulation.function)
-
-    def models(self) -> Iterator[slice]:
-        """The runs of rows that one call computes, less those that are done."""
-        changes = self.done[1:] != self.done[:-1]
-        for axis, column in self.rows.items():
-            if axis != self.simulation.along:
-                changes |= column[1:] != column[:-1]
-        bounds = [0, *(np.flatnonzero(changes) + 1).tolist(), len(self.done)]
-        return (slice(start, stop) for start, stop in pairwise(bounds) if not self.done[start])
-
-    def simulate(self, model: slice) -> None:
-        keywords = {
-            axis: column[model] if axis == self.simulation.along else column.item(model.start)
-            for axis, column in self.rows.items()
-        }
-        start = time.perf_counter()
-        values = self._function(**keywords, **self.arguments)
-        if self.simulation.seconds is None:
-            values = {**values, SECONDS: time.perf_counter() - start}
-        self.record(model, values)
 
     def record(self, rows: Any, values: Mapping[str, Any]) -> None:
         for name, value in values.items():
@@ -54,30 +35,83 @@ class Outcomes:
             self.columns[name][rows] = value
         self.done[rows] = True
 
+
+class Outcomes(Columns):
+    """`folders` are those of the `Path` axes, whose values the function gets as whole paths."""
+
+    def __init__(
+        self,
+        simulation: Simulation,
+        rows: Coordinates,
+        arguments: Mapping[str, Any],
+        folders: Mapping[str, Path] | None = None,
+    ) -> None:
+        super().__init__(rows)
+        self.simulation, self.rows, self.arguments = simulation, rows, arguments
+        self.folders = folders or {}
+        self._items = [(a, column.item) for a, column in rows.items() if a != simulation.along]
+        self._quick_calls = 0.0
+        self._function = simulation.function
+
+    def models(self) -> Iterator[slice]:
+        return models(self.rows, self.simulation.along, self.done)
+
+    def simulate(self, model: slice) -> None:
+        self.record(model, self.call(model))
+
+    def call(self, model: slice) -> Mapping[str, Any]:
+        """Seeding the global generators would be half the time of a trivial call.
+
+        So it stops after many quick calls, if the last did not use them. Should a later one, it is
+        made again, and it and all after it are seeded.
+        """
+        keywords = {axis: item(model.start) for axis, item in self._items}
+        keywords |= self.arguments
+        for axis, folder in self.folders.items():
+            keywords[axis] = folder / user_path(keywords[axis])
+        if self._quick_calls > _MANY_CALLS:
+            is_valid = True
+            try:
+                values = self._timed(keywords, model)
+            except Exception:
+                if is_valid := GLOBAL_GENERATORS.are_unused():
+                    raise
+            if is_valid and GLOBAL_GENERATORS.are_unused():
+                return values
+            self._quick_calls = -math.inf
+        GLOBAL_GENERATORS.seed(keywords)
+        if is_last := self._quick_calls == _MANY_CALLS:
+            GLOBAL_GENERATORS.mark()
+        start = time.perf_counter()
+        values = self._timed(keywords, model)
+        self._quick_calls += time.perf_counter() - start < _QUICK_SECONDS
+        if is_last and not GLOBAL_GENERATORS.are_unused():
+            self._quick_calls = -math.inf
+        return values
+
+    def _timed(self, keywords: dict[str, Any], model: slice) -> Mapping[str, Any]:
+        if (along := self.simulation.along) and along in self.rows:
+            keywords = {**keywords, along: self.rows[along][model]}
+        start = time.perf_counter()
+        values: dict[str, Any] = self._function(**keywords)
+        if self.simulation.seconds is None:
+            values[SECONDS] = time.perf_counter() - start
+        return values
+
     def label(self, row: int) -> str:
         return row_label(self.rows, row)
+
+
+def models(rows: Coordinates, along: str | None, done: Bools) -> Iterator[slice]:
+    """The runs of rows that one call computes, less those that are `done`."""
+    changes = done[1:] != done[:-1]
+    for axis, column in rows.items():
+        if axis != along:
+            changes |= column[1:] != column[:-1]
+    bounds = [0, *(np.flatnonzero(changes) + 1).tolist(), len(done)]
+    return (slice(start, stop) for start, stop in pairwise(bounds) if not done[start])
 
 
 def row_label(rows: Coordinates, row: SupportsIndex) -> str:
     cell = {axis: column[row] for axis, column in rows.items()}
     return cell_label({axis: value for axis, value in cell.items() if axis != REPLICATE or value})
-
-
-def complaints(
-    simulation: Simulation, rows: Coordinates, values: Mapping[str, Any]
-) -> dict[str, list[str]]:
-    """The labels of the rows that each complaint applies to. `values` hold the settings too."""
-    count = len(next(iter(rows.values()), [None]))
-    found = {
-        complaint: np.flatnonzero(np.broadcast_to(applies, count))
-        for complaint, applies in simulation.warnings({**rows, **values}).items()
-    }
-    return {c: [row_label(rows, row) for row in where] for c, where in found.items() if where.size}
-
-
-def warning_lines(name: str, labels: Mapping[str, list[str]], each: bool) -> list[str]:
-    """A line for `each` cell that has a complaint, or else one for each complaint."""
-    if each:
-        return [f"{name} at {cell}: {text}" for text, cells in labels.items() for cell in cells]
-    others = {text: f" and {len(c) - 1:,} more" * (len(c) > 1) for text, c in labels.items()}
-    return [f"{name} at {cells[0]}{others[text]}: {text}" for text, cells in labels.items()]

@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from learnbounds.arrays import Bools, Ints
+from learnbounds.support.arrays import Bools, Ints
+
+# A table of cells: a column for each key.
+Coordinates = Mapping[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,7 @@ class Grid:
     """`values` holds an array for each key, shaped to broadcast along `dims`.
 
     `spans` says which dimensions a key lies along. A dimension is a key that spans itself, with
-    ascending values. A zipped or derived key spans others, and a lone setting spans none.
+    distinct values. A zipped or derived key spans others, and a lone setting spans none.
     """
 
     dims: tuple[str, ...]
@@ -85,12 +88,15 @@ class Grid:
         The table has a column, or one value, for each dimension and for any other keys.
         """
         columns = dict(zip(cells, np.broadcast_arrays(*cells.values()), strict=True))
-        axes = (self.values[dim].ravel() for dim in self.dims)
-        indices = tuple(
-            np.searchsorted(axis, columns[dim]).clip(max=len(axis) - 1)
-            for dim, axis in zip(self.dims, axes, strict=True)
-        )
+        indices = tuple(_nearest(self.values[dim].ravel(), columns[dim]) for dim in self.dims)
         found = np.ones(len(indices[0]), dtype=bool)
         for key, column in columns.items():
             found &= np.broadcast_to(self.values[key], self.shape)[indices] == column
         return found, np.ravel_multi_index(tuple(index[found] for index in indices), self.shape)
+
+
+def _nearest(axis: NDArray[Any], values: NDArray[Any]) -> Ints:
+    # Numbers ascend along a dimension, but paths are in natural order.
+    order = np.argsort(axis) if axis.dtype.kind == "U" else None
+    places = np.searchsorted(axis, values, sorter=order).clip(max=len(axis) - 1)
+    return places if order is None else order[places]

@@ -1,13 +1,17 @@
 """Reads settings and cells back out of a finished cube."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 
-from learnbounds.engine.study import Study
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from learnbounds.engine.study import Study
 
 Cell = dict[str, Any]
 
@@ -20,8 +24,8 @@ def section_of(cube: xr.Dataset) -> dict[str, Any]:
 
 def with_settings(cube: xr.Dataset) -> xr.Dataset:
     """The cube with every setting, and `replicates`, as a coordinate, whether it varies or not."""
-    given = {"replicates": 1} | section_of(cube)
-    alone = {key: value for key, value in given.items() if not isinstance(value, list)}
+    section = {"replicates": 1} | section_of(cube)
+    alone = {key: value for key, value in section.items() if not isinstance(value, list)}
     return cube.assign_coords({key: alone[key] for key in alone if key not in cube.variables})
 
 
@@ -30,16 +34,26 @@ def is_free(cube: xr.Dataset, key: str) -> bool:
     return [name for name, values in cube.coords.items() if key in values.dims] == [key]
 
 
+def possible_cells(study: Study, cube: xr.Dataset) -> xr.DataArray:
+    import xarray as xr
+
+    possible = xr.DataArray(True)
+    for constraint in study.constraints:
+        if all(axis in cube.coords for axis in constraint.axes):
+            axes = (cube[axis] for axis in constraint.axes)
+            possible = possible & xr.apply_ufunc(constraint.holds, *axes)
+    return possible
+
+
 def plain_cubes(study: Study, cube: xr.Dataset) -> Iterator[tuple[Cell, xr.Dataset]]:
     """Each choice of settings, with the cube that a sweep of just that choice would give.
 
     There is none if an axis is zipped or derived, or if a setting follows an axis.
     """
-    if study.plugin:  # Its author knows the sweep, and gets it whole.
+    if not study.plain_figures:  # Its author knows the sweep, and gets it whole.
         yield {}, cube
         return
-    keys = study.section.keys()
-    axes = [name for name, key in keys.items() if key.kind.is_axis and name in cube.coords]
+    axes = [axis for axis in study.axes if axis in cube.coords]
     if not all(is_free(cube, axis) for axis in axes):
         return
     sizes = {dim: size for dim, size in cube.sizes.items() if dim not in axes}

@@ -7,7 +7,6 @@ from importlib import metadata
 from typing import Any
 
 import learnbounds
-from learnbounds.engine.study import Variable
 from learnbounds.engine.sweep import Sweep
 
 _PACKAGES = ("numpy", "scipy", "numba", "scikit-learn", "xarray", "netCDF4")
@@ -29,14 +28,16 @@ def coordinates(sweep: Sweep) -> dict[str, tuple[tuple[str, ...], Any, dict[str,
     for key, span in grid.spans.items():
         if span or key in sweep.axes:
             values = grid.on(span, grid.values[key]).copy()
-            attributes = axis_attributes(key, sweep.study.axis_names.get(key))
+            meaning = sweep.study.keys[key].meaning if key in sweep.axes else None
+            attributes = axis_attributes(key, meaning)
             if values.dtype.kind in "Ub":
                 del attributes["units"]
             found[key] = (span, values, attributes)
     return found
 
 
-def variable_attributes(variable: Variable) -> dict[str, str]:
+def variable_attributes(variable: Any) -> dict[str, str]:
+    """Of anything that is described as a `Variable` is."""
     return {"long_name": variable.long_name, "units": variable.units, "equation": variable.equation}
 
 
@@ -59,7 +60,8 @@ def file_attributes(title: str, references: str, config: Any, code_key: str) -> 
 
 def cube_attributes(sweep: Sweep) -> dict[str, Any]:
     study, grid = sweep.study, sweep.grid
-    attributes = file_attributes(study.title, study.references, sweep.section, study.code_hash)
+    references = study.references or f"the function {study.name}"
+    attributes = file_attributes(study.title, references, sweep.section, study.code_hash)
     attributes["study"] = study.name
     if not grid.spans["seed"]:
         attributes["seed"] = grid.values["seed"].item()

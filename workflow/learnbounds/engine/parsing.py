@@ -1,29 +1,59 @@
 """Turns a section of a config into a sweep, or refuses it with a message that names the key."""
 
+import ast
 import math
-from collections.abc import Iterator, Mapping
+import operator
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import reduce
 from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from learnbounds.engine import expressions, limits
-from learnbounds.engine.axes import Number, Text, is_many, unknown_key
+from learnbounds.engine.axes import SEED, Number, Paths, Text, as_number, is_many, unknown_key
+from learnbounds.engine.costs import declared_cost
 from learnbounds.engine.grid import Grid
-from learnbounds.engine.section import REQUIRED, SEED, Key
+from learnbounds.engine.keys import REQUIRED, SWEEP_KEYS, Key
 from learnbounds.engine.study import Study, cell_label
 from learnbounds.engine.sweep import Sweep
-from learnbounds.errors import InputError
+from learnbounds.support.arrays import Floats
+from learnbounds.support.errors import InputError
 
-SWEEP_KEYS = ("study", "zip", "replicates", "seed")
-_REPLICATES = Number(1, limits.MAX_CELLS, whole=True)
+MAX_CELLS = 20_000_000
+MAX_SIMULATED_MODELS = 10**6
+# Each choice of settings has jobs of its own.
+MAX_VARIANTS = 1000
+MAX_CELL_DAYS = 30
+_REPLICATES = Number(1, MAX_CELLS, whole=True)
+MAX_ARITHMETIC_LENGTH = 300
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
+_OF_ONE = ("abs", "round", "floor", "ceil", "sqrt", "exp", "log", "log2", "log10")
+_OF_MANY = {"min": np.minimum, "max": np.maximum}
 
 
-def parse_sweep(study: Study, data: Any, seed: int = 0, name: str = "") -> Sweep:
-    """`seed` serves unless `data` has its own. Messages name keys under `name`, if there is one."""
-    keys = study.section.keys()
+def parse_sweep(
+    study: Study, data: Any, seed: int = 0, name: str = "", folder: Path | None = None
+) -> Sweep:
+    """`seed` serves unless `data` has its own. Messages name keys under `name`, if there is one.
+
+    Paths are looked for in `folder`. With none they are taken as written, as a cube has them.
+    """
+    keys = study.keys
     known = [*keys, *(SWEEP_KEYS if study.simulation else SWEEP_KEYS[:2])]
     with _under(name):
         if not isinstance(data, Mapping):
@@ -35,17 +65,32 @@ def parse_sweep(study: Study, data: Any, seed: int = 0, name: str = "") -> Sweep
                 raise ValueError(unknown_key(key, known))
     with _under(name, "replicates"):
         replicates = int(_REPLICATES.one(data.get("replicates", 1)))
-    parser = _Parser(name, keys | {"seed": Key(SEED, seed)}, data)
+    parser = _Parser(name, keys | {"seed": Key(SEED, seed)}, data, folder)
     grid = parser.grid(replicates)
     section = {key: parser.resolved(key, grid) for key in grid.spans if key in (*keys, *data)}
     if parser.zips:
         section["zip"] = parser.zips if len(parser.zips) > 1 else parser.zips[0]
     if replicates > 1:
         section["replicates"] = replicates
-    sweep = Sweep(name or study.name, study, grid, replicates, section)
+    sweep = Sweep(name or study.name, study, grid, replicates, section, folder or Path())
     with _under(name):
-        limits.check(sweep, name)
+        _check_settings(sweep)
+        _check_some_cell_is_possible(sweep)
+        if study.simulation:
+            _check_simulation(sweep)
     return sweep
+
+
+def parse_cell(study: Study, data: Mapping[str, Any]) -> dict[str, Any]:
+    """One value for each of these keys, checked as a sweep's are."""
+    cell = {}
+    for key, value in data.items():
+        with _under(key):
+            cell[key] = study.keys[key].kind.one(value)
+    if study.limits:
+        with _under():
+            study.limits({key: [v] if key in study.axes else v for key, v in cell.items()})
+    return cell
 
 
 @contextmanager
@@ -60,20 +105,24 @@ def _under(*names: str) -> Iterator[None]:
 
 
 class _Parser:
-    def __init__(self, name: str, keys: dict[str, Key], data: Mapping[str, Any]) -> None:
-        self.name = name
+    def __init__(
+        self, name: str, keys: dict[str, Key], data: Mapping[str, Any], folder: Path | None
+    ) -> None:
+        self.name, self.axes = name, [k for k, key in keys.items() if key.is_axis]
         self.kinds = {
             k: key.kind for k, key in keys.items() if k in data or key.default is not None
         }
-        self.given = {k: data.get(k, keys[k].default) for k in self.kinds}
-        for key, value in self.given.items():
-            if value is REQUIRED:
-                with _under(name, key):
+        self.written = {k: data.get(k, keys[k].default) for k in self.kinds}
+        for key, value in self.written.items():
+            with _under(name, key):
+                if value is REQUIRED:
                     raise ValueError("this key is missing; add it")
+                if folder and isinstance(kind := self.kinds[key], Paths):
+                    self.written[key] = kind.found(value, folder)
         self.sources = {
             key: names
-            for key, value in self.given.items()
-            if isinstance(self.kinds[key], Number) and (names := expressions.names_in(value))
+            for key, value in self.written.items()
+            if isinstance(self.kinds[key], Number) and (names := _names_in(value))
         }
         with _under(name, "zip"):
             self.zips = self._zips(data.get("zip", []))
@@ -82,20 +131,21 @@ class _Parser:
         leaders = {key: group[0] for group in self.zips for key in group}
         listed = [
             key
-            for key, kind in self.kinds.items()
-            if key not in self.sources and (kind.is_axis or is_many(self.given[key]))
+            for key in self.kinds
+            if key not in self.sources and (key in self.axes or is_many(self.written[key]))
         ]
         spans: dict[str, tuple[str, ...]]
         spans = {key: (leaders.get(key, key),) if key in listed else () for key in self.kinds}
         dims = tuple(key for key in listed if spans[key] == (key,))
         lengths = {key: self._read(key, "declared_length") for key in listed}
         with _under(self.name):
-            limits.check_size({dim: lengths[dim] for dim in dims}, replicates)
+            _check_size({dim: lengths[dim] for dim in dims}, replicates)
 
         columns = {key: column for group in self.zips for key, column in self._paired(group)}
         for key in listed:
             if key not in columns:
-                columns[key] = np.unique(self._read(key, "written"))
+                distinct = np.unique(self._read(key, "written"))
+                columns[key] = distinct[self.kinds[key].order(distinct)]
         for key in self.kinds.keys() - columns.keys() - self.sources.keys():
             columns[key] = np.array(self._read(key, "one"))
         values = {
@@ -112,13 +162,13 @@ class _Parser:
     def resolved(self, key: str, grid: Grid) -> Any:
         """The key as a config would give it, with its default filled in and ranges written out."""
         if key in self.sources:
-            return self.given[key]
+            return self.written[key]
         values = grid.values[key].ravel().tolist()
         return list(map(_plain, values)) if grid.spans[key] else values[0]
 
     def _read(self, key: str, method: str) -> Any:
         with _under(self.name, key):
-            return getattr(self.kinds[key], method)(self.given[key])
+            return getattr(self.kinds[key], method)(self.written[key])
 
     def _zips(self, written: Any) -> list[list[str]]:
         nested = isinstance(written, list | tuple) and all(map(is_many, written))
@@ -131,7 +181,7 @@ class _Parser:
                     raise ValueError(unknown_key(key, self.kinds))
                 if key in seen:
                     raise ValueError(f"{key} is zipped twice; name it once")
-                if key in self.sources or not (self.kinds[key].is_axis or is_many(self.given[key])):
+                if key in self.sources or not (key in self.axes or is_many(self.written[key])):
                     raise ValueError(f"{key} is not a list; give it one, or take it out of zip")
                 seen.add(key)
         return [list(group) for group in groups]
@@ -148,17 +198,18 @@ class _Parser:
                     f"{group[0]} repeats a value, and the first key is the dimension; put a key "
                     "whose values all differ first, or make two sweeps"
                 )
-        order = np.argsort(columns[0])
+        order = self.kinds[group[0]].order(columns[0])
         return zip(group, (column[order] for column in columns), strict=True)
 
     def _derivation_order(self) -> list[str]:
         usable = [k for k, kind in self.kinds.items() if not isinstance(kind, Text) and k != "seed"]
         for key, names in self.sources.items():
             for source in set(names) - set(usable):
+                others = ", ".join(k for k in usable if k != key)
                 with _under(self.name, key):
                     raise ValueError(
-                        f"{self.given[key]!r} is not allowed, as {source} is no numeric key; give "
-                        f"numbers, or arithmetic on {', '.join(k for k in usable if k != key)}"
+                        f"{self.written[key]!r} is not allowed, as {source} is no numeric key; "
+                        f"give numbers, or arithmetic on {others}"
                     )
         try:
             return [k for k in TopologicalSorter(self.sources).static_order() if k in self.sources]
@@ -170,7 +221,7 @@ class _Parser:
                 ) from None
 
     def _derived(self, key: str, grid: Grid) -> NDArray[Any]:
-        computed = expressions.evaluate(self.given[key], grid.values)
+        computed = _evaluate(self.written[key], grid.values)
         distinct, first, places = np.unique(computed, return_index=True, return_inverse=True)
         checked = []
         for value, position in zip(distinct.tolist(), first, strict=True):
@@ -181,7 +232,7 @@ class _Parser:
                 cell = {n: np.broadcast_to(grid.values[n], shape).flat[position] for n in names}
                 hint = "; //, round, min and max help"
                 raise ValueError(
-                    f"{self.given[key]} at {cell_label(cell)}: {error}{hint}"
+                    f"{self.written[key]} at {cell_label(cell)}: {error}{hint}"
                 ) from None
         return np.array(checked)[places].reshape(computed.shape)
 
@@ -190,3 +241,118 @@ def _plain(value: Any) -> Any:
     """1000 and not 1000.0, but 1e300 and not its 301 digits."""
     whole = isinstance(value, float) and math.isfinite(value) and value.is_integer()
     return int(value) if whole and abs(value) < 1e15 else value
+
+
+def _check_size(lengths: Mapping[str, int], replicates: int) -> None:
+    """Called with the lengths as written, before any axis is built."""
+    lengths = {**lengths, "replicates": replicates}
+    if (cells := math.prod(lengths.values())) > MAX_CELLS:
+        sizes = " × ".join(f"{length:,} {name}" for name, length in lengths.items() if length > 1)
+        raise ValueError(
+            f"the grid has {cells:,} cells ({sizes}), past the limit of {MAX_CELLS:,}; "
+            "shorten an axis"
+        )
+
+
+def _check_settings(sweep: Sweep) -> None:
+    grid = sweep.grid
+    varying = grid.span(sweep.settings)
+    if (count := grid.within(varying).size) > MAX_VARIANTS:
+        raise ValueError(
+            f"the settings and seeds change along {' and '.join(varying)}, {count:,} times, past "
+            f"the limit of {MAX_VARIANTS:,}; give fewer, and use replicates for independent repeats"
+        )
+    if limits := sweep.study.limits:
+        settings = [key for key in sweep.settings if key != "seed"]
+        for slices in grid.steps(grid.span(settings)):
+            values = grid.part(slices).values
+            axes = {axis: np.unique(values[axis]).tolist() for axis in sweep.axes}
+            limits(axes | {key: values[key].item() for key in settings})
+
+
+def _check_some_cell_is_possible(sweep: Sweep) -> None:
+    constraints = [c for c in sweep.study.constraints if set(c.axes) <= set(sweep.axes)]
+    grid = sweep.grid.within(sweep.grid.span(axis for c in constraints for axis in c.axes))
+    if not sweep.possible(grid).any():
+        broken = [c for c in constraints if not np.any(c.holds(*map(grid.values.get, c.axes)))]
+        needs = " and ".join(c.wording for c in broken or constraints)
+        raise ValueError(f"no cell is possible; give values with {needs}")
+
+
+def _check_simulation(sweep: Sweep) -> None:
+    cells, simulation = sweep.simulated, sweep.simulation
+    for dim in set(cells.dims) - {*sweep.simulated_axes, *sweep.settings}:
+        raise ValueError(
+            f"{dim} is no input of the simulation, so no other key can follow it; derive or zip "
+            "from another key"
+        )
+    models = cells.within(tuple(dim for dim in cells.dims if dim != simulation.along)).size
+    if models > MAX_SIMULATED_MODELS:
+        raise ValueError(
+            f"the grid has {models:,} models, past the limit of {MAX_SIMULATED_MODELS:,} for a "
+            "simulation; shorten an axis"
+        )
+    if simulation.seconds is None:
+        return
+    first_replicate = sweep.possible(sweep.rows)
+    first_replicate[1:] = False
+    for arguments, positions in sweep.variants(first_replicate):
+        rows = sweep.table(positions)
+        days = declared_cost(simulation.seconds, rows, arguments) / 86_400
+        if days.max() > MAX_CELL_DAYS:
+            worst = cell_label({axis: rows[axis][days.argmax()] for axis in sweep.simulated_axes})
+            raise ValueError(
+                f"the cell {worst} would take about {days.max():,.0f} days on one core, past the "
+                f"limit of {MAX_CELL_DAYS}; make it smaller, or change the settings "
+                f"({cell_label(arguments)})"
+            )
+
+
+def _names_in(value: Any) -> list[str]:
+    """The keys that `value` is arithmetic on. Empty for anything else: "1-5" is no range."""
+    if (
+        not isinstance(value, str)
+        or as_number(value) is not None
+        or len(value) > MAX_ARITHMETIC_LENGTH
+    ):
+        return []
+    try:
+        nodes = list(ast.walk(_syntax(value)))
+    except (SyntaxError, ValueError):
+        return []
+    called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+    return [node.id for node in nodes if isinstance(node, ast.Name) and id(node) not in called]
+
+
+def _evaluate(text: str, values: Mapping[str, Any]) -> Floats:
+    """Walked, never executed, and kept to twelve digits as ranges are: 0.1 * 3 is 0.3."""
+    with np.errstate(all="ignore"):
+        result = np.asarray(_value(_syntax(text), values))
+    distinct, places = np.unique(result, return_inverse=True)
+    rounded = [v if v.is_integer() else float(f"{v:.12g}") for v in distinct.tolist()]
+    return np.array(rounded)[places].reshape(result.shape)
+
+
+def _syntax(text: str) -> ast.expr:
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(text.strip(), mode="eval").body
+
+
+def _value(node: ast.expr, values: Mapping[str, Any]) -> Any:
+    match node:
+        case ast.Name(name):
+            return np.asarray(values[name], dtype=np.float64)
+        case ast.Constant(int() | float() as number):
+            return np.float64(number)
+        case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
+            return _OPERATORS[type(sign)](_value(operand, values))
+        case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
+            return _OPERATORS[type(sign)](_value(left, values), _value(right, values))
+        case ast.Call(ast.Name(name), [argument], []) if name in _OF_ONE:
+            return getattr(np, name)(_value(argument, values))
+        case ast.Call(ast.Name(name), [_, _, *_] as arguments, []) if name in _OF_MANY:
+            return reduce(_OF_MANY[name], (_value(argument, values) for argument in arguments))
+    raise ValueError(
+        f"{ast.unparse(node)!r} is not arithmetic; use numbers, keys, + - * / // % ** and "
+        f"{', '.join((*_OF_MANY, *_OF_ONE))}"
+    )

@@ -1,16 +1,14 @@
 """Which of a user's code decides a study's values, and a hash of it. Nothing is run."""
 
 import ast
-import site
-import sysconfig
 from collections.abc import Iterable, Iterator
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from learnbounds.fingerprint import imported_names, key_of, tree_key
+from learnbounds.support.child_site.sitecustomize import is_library
+from learnbounds.support.fingerprint import imported_names, key_of, tree_key
 
-_HOOKS = ("study", "plot", "claim", "finding")
+_HOOKS = ("study", "closed_form", "summary", "plot", "claim", "finding")
 # Code that uses these can reach a function without naming it.
 _REFLECTION = {"globals", "locals", "vars", "eval", "exec", "getattr", "modules", "__dict__"}
 
@@ -64,19 +62,12 @@ def _local_modules(dotted: str, packages: set[str]) -> Iterator[tuple[str, Path]
         found += [(".".join([top, *parts[:depth]]), file) for file in files]
         folders = [folder / part for folder in folders]
     for name, path in found:
-        if path.suffix == ".py" and path.is_file() and (top in packages or not _is_installed(path)):
+        if (
+            path.suffix == ".py"
+            and path.is_file()
+            and (top in packages or not is_library(str(path)))
+        ):
             yield name, path.resolve()
-
-
-def _is_installed(path: Path) -> bool:
-    place = path.resolve()
-    return "site-packages" in place.parts or any(map(place.is_relative_to, _library_folders()))
-
-
-@cache
-def _library_folders() -> list[Path]:
-    folders = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-    return [Path(folder).resolve() for folder in folders]
 
 
 def _reachable(body: list[ast.stmt], function: str, packages: set[str]) -> list[ast.stmt]:

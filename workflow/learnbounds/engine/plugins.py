@@ -6,16 +6,17 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from learnbounds.engine.decorator import StudyFunction
 from learnbounds.engine.plugin_source import plugin_files, study_source
-from learnbounds.engine.study import Plugin, Study
-from learnbounds.errors import InputError
-from learnbounds.fingerprint import key_of
+from learnbounds.engine.study import Study
+from learnbounds.support.child_site.sitecustomize import ignore_local_bytecode
+from learnbounds.support.errors import InputError
+from learnbounds.support.fingerprint import key_of
 
 ENTRY_POINT_GROUP = "learnbounds.studies"
 # The plugins that are being imported right now.
@@ -34,6 +35,7 @@ def is_file(origin: str) -> bool:
 
 def load_plugin(origin: str) -> list[Study]:
     """The studies of a file, given by its absolute path, or of an entry point."""
+    ignore_local_bytecode()
     with _importing(origin):
         if is_file(origin):
             holder: Any = _run_file(Path(origin))
@@ -42,23 +44,23 @@ def load_plugin(origin: str) -> list[Study]:
             entry = metadata.EntryPoint("", origin, ENTRY_POINT_GROUP)
             holder, module = entry.load(), importlib.import_module(entry.module)
         members = vars(holder).values() if isinstance(holder, ModuleType) else [holder]
-        functions = dict.fromkeys(m for m in members if isinstance(m, StudyFunction))
-        studies = [f.to_study(_described(origin, module, f)) for f in functions]
+        functions = dict.fromkeys(m for m in members if isinstance(m, Study))
+        studies = [_located(origin, module, f) for f in functions]
     if not studies:
         raise InputError(f"{origin} defines no study; put @lb.study on a function")
     return studies
 
 
-def _described(origin: str, module: ModuleType, function: StudyFunction) -> Plugin:
+def _located(origin: str, module: ModuleType, function: Study) -> Study:
     homes = filter(None, (module, sys.modules.get(inspect.unwrap(function).__module__)))
     modules = {home.__name__: Path(home.__file__).resolve() for home in homes if home.__file__}
-    files = plugin_files(modules)
-    for name, path in files.items():
-        beside = Path(origin).with_name(f"{name}.py") if is_file(origin) else path
-        if beside.is_file() and beside.resolve() != path:
-            raise InputError(f"{beside} and {path} are both the module {name}; rename one")
-    paths = tuple(sorted({str(path) for path in files.values()}))
-    return Plugin(origin, paths, study_source(modules, function.name))
+    paths = tuple(sorted({str(path) for path in plugin_files(modules).values()}))
+    source = study_source(modules, function.name)
+    return replace(function, place=origin, files=paths, hash_source=lambda: source)
+
+
+def module_name(path: Path) -> str:
+    return f"learnbounds_plugin_{key_of(str(path))}"
 
 
 def _run_file(path: Path) -> ModuleType:
@@ -66,7 +68,14 @@ def _run_file(path: Path) -> ModuleType:
     folder = str(path.parent)
     sys.path[:] = [folder, *(entry for entry in sys.path if entry != folder)]
     importlib.invalidate_caches()
-    module = ModuleType(f"learnbounds_plugin_{key_of(str(path))}")
+    module = ModuleType(module_name(path))
+    for name, found in plugin_files({module.__name__: path}).items():
+        stem = path.parent.joinpath(*name.split("."))
+        beside = [
+            file for file in (stem / "__init__.py", stem.with_suffix(".py")) if file.is_file()
+        ]
+        if beside and beside[0].resolve() != found:
+            raise InputError(f"{beside[0]} and {found} are both the module {name}; rename one")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))

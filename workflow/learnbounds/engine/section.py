@@ -1,23 +1,17 @@
-"""The typed config section behind a study, and its error messages."""
+"""A section of a config that is no sweep, or a function's options, checked by pydantic."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, get_args, get_origin
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 
-import numpy as np
-from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
-from pydantic.fields import FieldInfo
+from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationError, model_validator
 
-from learnbounds.arrays import Bools
-from learnbounds.engine.axes import Axis, Flag, Kind, Number, Text, unknown_key
-from learnbounds.errors import InputError
+from learnbounds.engine.axes import SEED, Number, unknown_key
+from learnbounds.support.errors import InputError
 
-REQUIRED: Any = object()
-SEED = Number(0, 2**63 - 1, whole=True)
-
-Coordinates = Mapping[str, NDArray[Any]]
-SampleSizes = Annotated[tuple[float, ...], Axis(1, 1e300, whole=True)]
+_SIZE = Number(1, 1e300, whole=True)
+SampleSizes = Annotated[
+    tuple[float, ...], PlainValidator(lambda sizes: tuple(sorted(set(_SIZE.written(sizes)))))
+]
 Seed = Annotated[int, SEED]
 
 
@@ -56,65 +50,3 @@ class StrictModel(BaseModel):
                 advice = fault["msg"].replace("Input should be", "give", 1)
                 reason = f"{fault['input']!r} is not allowed; {advice}"
             raise InputError(f"{key}: {reason}" if key else reason) from None
-
-
-@dataclass(frozen=True)
-class Constraint:
-    """A relation among axes that a possible cell satisfies. `holds` takes them in order."""
-
-    axes: tuple[str, ...]
-    holds: Callable[..., Bools]
-    wording: str
-
-
-@dataclass(frozen=True)
-class Key:
-    """An axis or a setting. An axis whose default is None is optional: left out, it is absent."""
-
-    kind: Kind
-    default: Any = REQUIRED
-
-
-class Keys(Protocol):
-    """What a sweep of a study may say: a `Section`, or the signature of a user's function."""
-
-    @property
-    def constraints(self) -> tuple[Constraint, ...]: ...
-
-    def keys(self) -> dict[str, Key]: ...
-
-    def parse(self, data: Any, where: str = "") -> object:
-        """Refuse values that are fine alone and not together. Each setting has one value."""
-
-
-class Section(StrictModel):
-    """A study's config. Fields annotated with an axis span the grid; the others are settings."""
-
-    constraints: ClassVar[tuple[Constraint, ...]] = ()
-
-    @classmethod
-    def keys(cls) -> dict[str, Key]:
-        return {
-            name: Key(_kind(field), REQUIRED if field.is_required() else field.default)
-            for name, field in cls.model_fields.items()
-        }
-
-    @property
-    def axes(self) -> dict[str, NDArray[Any]]:
-        given = {name: values for name, values in self if isinstance(values, tuple)}
-        return {name: np.array(values) for name, values in given.items()}
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        keys = self.keys()
-        return {name: value for name, value in self if not keys[name].kind.is_axis}
-
-
-def _kind(field: FieldInfo) -> Kind:
-    if get_origin(field.annotation) is Literal:
-        return Text(get_args(field.annotation))
-    if field.annotation is bool:
-        return Flag()
-    # An optional axis is written `Annotated[..., Axis(...)] | None`.
-    inner = (note for part in get_args(field.annotation) for note in get_args(part))
-    return next(note for note in (*field.metadata, *inner) if isinstance(note, Kind))

@@ -1,10 +1,20 @@
 """Random streams that depend on a cell's own coordinates and on nothing else."""
 
 import hashlib
-from collections.abc import Mapping
+import os
+import random
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
+
+from learnbounds.support.files import content_digest
 
 
 def random_stream(
@@ -17,9 +27,82 @@ def random_stream(
 
 def cell_stream(seed: int, cell: Mapping[str, Any], replicate: int) -> np.random.Generator:
     """The same for a user's study, whose cell is named values of any kind, in any order."""
-    return _stream(ascii([seed, sorted(cell.items()), replicate]))
+    return _stream(ascii([seed, _identity(cell), replicate]))
+
+
+def _identity(cell: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """A file counts by its content, so that moving it changes no draw."""
+    return sorted([(k, content_digest(v) if isinstance(v, Path) else v) for k, v in cell.items()])
 
 
 def _stream(label: str) -> np.random.Generator:
     entropy = int.from_bytes(hashlib.sha256(label.encode()).digest())
     return np.random.Generator(np.random.PCG64(entropy))
+
+
+class GlobalGenerators:
+    """Those of `random`, NumPy and PyTorch, which a study or its libraries may draw from."""
+
+    def __init__(self) -> None:
+        self._torch_seed, self._is_finding, self._has_forked = 0, False, False
+        self._python, self._numpy = random.Random(), np.random.RandomState()
+        os.register_at_fork(before=lambda: setattr(self, "_has_forked", True))
+
+    def seed(self, row: Mapping[str, Any]) -> None:
+        """`row` has the seed and the replicate too."""
+        digest = hashlib.sha256(ascii(_identity(row)).encode()).digest()
+        random.seed(int.from_bytes(digest[:16]))
+        np.random.seed(int.from_bytes(digest[16:20]))  # noqa: NPY002
+        self._torch_seed = int.from_bytes(digest[24:])
+        if torch := sys.modules.get("torch"):
+            torch.manual_seed(self._torch_seed)
+
+    def mark(self) -> None:
+        self._python.setstate(random.getstate())
+        self._numpy.set_state(np.random.get_state())  # noqa: NPY002
+        self._has_forked = False
+
+    def are_unused(self) -> bool:
+        """Since `mark`: whether they still draw what their copies do."""
+        return (
+            random.random() == self._python.random()
+            and np.random.random() == self._numpy.random()  # noqa: NPY002
+            and not (self._has_forked or "torch" in sys.modules)
+        )
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Leave the caller's generators as they were, and seed a PyTorch that a cell imports."""
+        python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+        torch = sys.modules.get("torch")
+        state = torch and torch.get_rng_state()
+        sys.meta_path.insert(0, self)
+        try:
+            yield
+        finally:
+            sys.meta_path.remove(self)
+            random.setstate(python)
+            np.random.set_state(numpy)  # noqa: NPY002
+            if torch:
+                torch.set_rng_state(state)
+
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+        if name != "torch" or self._is_finding:
+            return None
+        self._is_finding = True
+        try:
+            spec = find_spec(name)
+        finally:
+            self._is_finding = False
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_seed(module: ModuleType) -> None:
+                execute(module)
+                module.manual_seed(self._torch_seed)
+
+            spec.loader.exec_module = execute_and_seed  # type: ignore[method-assign]
+        return spec
+
+
+GLOBAL_GENERATORS = GlobalGenerators()

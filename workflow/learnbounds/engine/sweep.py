@@ -3,17 +3,18 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from learnbounds.arrays import Bools, Floats, Ints
-from learnbounds.engine.grid import Grid
-from learnbounds.engine.section import Coordinates
-from learnbounds.engine.study import Simulation, Study, Variable, load
-
-REPLICATE = "replicate"
+from learnbounds.engine.axes import Paths
+from learnbounds.engine.grid import Coordinates, Grid
+from learnbounds.engine.keys import REPLICATE
+from learnbounds.engine.study import Simulation, Study, Variable
+from learnbounds.support.arrays import Bools, Floats, Ints
+from learnbounds.support.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -28,21 +29,22 @@ class Sweep:
     grid: Grid
     replicates: int
     section: dict[str, Any]
+    folder: Path = Path()
+
+    @cached_property
+    def folders(self) -> dict[str, Path]:
+        """For each `Path` axis, the folder that its values are relative to."""
+        keys = self.study.keys
+        return {axis: self.folder for axis in self.axes if isinstance(keys[axis].kind, Paths)}
 
     @cached_property
     def axes(self) -> tuple[str, ...]:
-        keys = self.study.section.keys().items()
-        return tuple(name for name, key in keys if key.kind.is_axis and name in self.grid.spans)
+        return tuple(axis for axis in self.study.axes if axis in self.grid.spans)
 
     @cached_property
     def settings(self) -> tuple[str, ...]:
         """What a simulated value depends on besides its row. The seed is one of them."""
         return tuple(key for key in self.grid.spans if key not in self.axes)
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether every axis is a dimension of its own."""
-        return set(self.axes) <= set(self.grid.dims)
 
     @property
     def simulation(self) -> Simulation:
@@ -51,8 +53,7 @@ class Sweep:
 
     @cached_property
     def simulated_axes(self) -> tuple[str, ...]:
-        used = {axis for variable in self.simulation.variables for axis in variable.dims}
-        return tuple(axis for axis in self.axes if axis in used or not used)
+        return tuple(axis for axis in self.axes if axis in self.study.simulated_axes)
 
     @cached_property
     def simulated(self) -> Grid:
@@ -64,16 +65,11 @@ class Sweep:
         return self.simulated.with_first(REPLICATE, np.arange(self.replicates))
 
     def dims_of(self, variable: Variable) -> tuple[str, ...]:
-        closed = any(variable in form.variables for form in self.study.closed_forms)
-        return self.grid.span((*variable.dims, *(() if closed else self.settings)))
+        closed = any(variable in formula.variables for formula in self.study.closed_forms)
+        return self.grid.span((*(variable.dims or ()), *(() if closed else self.settings)))
 
     def possible(self, grid: Grid) -> Bools:
-        """Where a part of the grid meets every constraint among the keys that it has."""
-        result = np.ones(grid.shape, dtype=bool)
-        for constraint in self.study.section.constraints:
-            if set(constraint.axes) <= set(grid.values):
-                result &= constraint.holds(*(grid.values[axis] for axis in constraint.axes))
-        return result
+        return self.study.possible(grid)
 
     def variants(self, wanted: Bools) -> Iterator[tuple[dict[str, Any], Ints]]:
         """Each choice of settings, with the positions of its `wanted` rows, model by model."""
@@ -104,10 +100,12 @@ class Sweep:
 
     def closed_form(self, name: str, grid: Grid) -> dict[str, Floats]:
         """A closed form on a part of the grid, NaN where a variable's cell is impossible."""
-        form = next(form for form in self.study.closed_forms if form.name == name)
-        computed = load(form.function)(**{axis: grid.values[axis] for axis in self.axes})
+        formula = next(each for each in self.study.closed_forms if each.name == name)
+        computed = formula.function(**{a: grid.values[a] for a in formula.axes if a in self.axes})
         arrays = {}
-        for variable in form.variables:
+        for variable in formula.variables:
+            if variable.name not in computed:
+                raise InputError(f"{self.study.name}: {variable.name} is not returned; return it")
             dims = self.dims_of(variable)
             values = grid.on(dims, computed[variable.name])
             arrays[variable.name] = np.where(self.possible(grid.within(dims)), values, np.nan)

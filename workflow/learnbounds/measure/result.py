@@ -1,5 +1,6 @@
 """What `measure_rlct` returns."""
 
+import math
 from typing import TYPE_CHECKING
 
 from learnbounds.samplers.general.measuring import Measurement
@@ -17,8 +18,12 @@ class MeasuredCoefficient(Measurement):
     rlct, rlct_se
         The mean of t·E[K]/2 over the top of the ladder, and its standard error. With
         multiplicity m > 1 the mean is low by about (m−1)/log t, which the error leaves out.
+    tolerance, relative_tolerance
+        How far from λ a converged `rlct` may lie: 2% + 0.02, and that as a share of `rlct`.
     converged, reason
         Whether to trust `rlct`; if not, why, and what to change.
+    weights
+        The particles at the last t, one in each row. They show which zero was measured.
     t, rlct_curve, rlct_curve_se
         The curve: t·E[K]/2 and its standard error at each t of the ladder.
     read_from
@@ -31,11 +36,17 @@ class MeasuredCoefficient(Measurement):
     """
 
     def __repr__(self) -> str:
-        verdict = "converged" if self.converged else f"NOT converged: {self.reason}"
+        within = f"converged to within {self.relative_tolerance:.0%}"
+        verdict = within if self.converged else f"NOT converged: {self.reason}"
         return (
             f"<MeasuredCoefficient λ = {self.rlct:.4g} ± {self.rlct_se:.2g} from "
             f"t = {self.read_from:.0e} to {self.t[-1]:.0e}, {verdict}>"
         )
+
+    @property
+    def relative_tolerance(self) -> float:
+        """`tolerance` as a share of `rlct`, which is large where λ is small."""
+        return self.tolerance / self.rlct if self.rlct > 0 else math.inf
 
     @property
     def curve(self) -> "xr.Dataset":
@@ -50,28 +61,19 @@ class MeasuredCoefficient(Measurement):
 
     def plot(self, expected: float | None = None) -> "Figure":
         """The curve and the reading, beside a conjectured λ if `expected` is given."""
-        from learnbounds.plots import style
+        from learnbounds.measure.curve_plot import curve_figure
 
-        curve, band = self.rlct_curve, 2 * self.rlct_curve_se
-        reading = f"{self.rlct:.4g} ± {self.rlct_se:.2g}" + ", not converged" * (not self.converged)
-        color = style.TIGHT if self.converged else style.FLAGGED
-        with style.paper_style():
-            figure, (axes,) = style.panels(1)
-            axes.fill_between(
-                self.t, curve - band, curve + band, color=style.MUTED, alpha=0.3, lw=0
-            )
-            axes.plot(self.t, curve, color=style.SIMULATED, lw=1, label="curve ± 2 standard errors")
-            axes.hlines(
-                self.rlct, self.read_from, self.t[-1], color, lw=2.5, label=reading, zorder=3
-            )
-            if expected is not None:
-                axes.axhline(
-                    expected, color=style.EXACT, ls="--", label=f"expected, {expected:.4g}"
-                )
-            axes.set(xscale="log", xlabel="inverse temperature t", ylabel="t·E[K]/2")
-            # λ is at most half the number of weights, so such a curve has run away.
-            if curve.max() > 5 * (1 + len(self.prior_center)):
-                axes.set_yscale("symlog", linthresh=1)
-            axes.set_ylim(bottom=0)
-            style.shared_legend(figure)
+        figure = curve_figure(
+            self.t,
+            self.rlct_curve,
+            self.rlct_curve_se,
+            labels=("inverse temperature t", "t·E[K]/2"),
+            reading=(self.rlct, self.rlct_se, self.read_from),
+            converged=self.converged,
+            expected=expected,
+        )
+        # λ is at most half the number of weights, so such a curve has run away.
+        if self.rlct_curve.max() > 5 * (1 + len(self.prior_center)):
+            figure.axes[0].set_yscale("symlog", linthresh=1)
+        figure.axes[0].set_ylim(bottom=0)
         return figure

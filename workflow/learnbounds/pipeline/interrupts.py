@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 
 import psutil
 
@@ -35,6 +36,9 @@ def stopping_jobs_on_interrupt() -> Iterator[None]:
     if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield  # A shell makes a background command deaf to the terminal.
         return
+    # Snakemake would import it later, and its handler would keep ours from ending any wait.
+    with suppress(ImportError):
+        import_module("polars")
     signal.signal(signal.SIGINT, interrupt)
     threading.setprofile(_hold_back_interrupts)
     try:

@@ -1,22 +1,26 @@
-"""A plan as the rules and their scripts see it. It is saved in the run's folder.
+"""An agenda as the rules and their scripts see it. It is saved in the run's folder.
 
 A cluster job parses the Snakefile again. It must not plan afresh, because the stored shards, and
 perhaps the config, have changed since the run began.
 """
 
 import pickle
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from learnbounds.errors import InputError
+from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.task import Code, Task
 from learnbounds.store import layout
 from learnbounds.store.atomic import write_bytes
+from learnbounds.support.errors import InputError
 
 _FILE = "jobs.pickle"
-# What jobs leave in the run's folder for the command to show: bad input, and cells that raised.
-REFUSAL, FAILURES = "refusal.txt", "failures"
+# What jobs leave in the run's folder for the command to show: bad input, cells that failed, and
+# sweeps that stopped early.
+REFUSAL, FAILURES, STOPS = "refusal.txt", "failures", "stops"
 
 
 @dataclass(repr=False)  # Snakemake reads the text of an input function as if it were a path.
@@ -36,14 +40,23 @@ class Jobs:
     current: list[str]
     stale: list[str]
     sweeps: list[str]
-    max_runtime: int | None
+    packing: Packing
+    cell_timeout: float | None
+    keep_going: bool
 
     def pending(self, stage: str) -> str:
         """A pattern of the keys to compute. No job makes a stored shard, so none can delete it."""
         return "|".join(key for key, task in self.tasks.items() if task.stage == stage) or "none"
 
-    def inputs(self, wildcards: Any) -> list[str]:
-        return [str(self.results / name) for name in self.tasks[wildcards.key].inputs]
+    def reads(self, *folders: str) -> Callable[[Any], list[str]]:
+        """An input function: those of a job's inputs that lie in these folders of the results."""
+        prefixes = tuple(f"{folder}/" for folder in folders)
+
+        def inputs(wildcards: Any) -> list[str]:
+            names = self.tasks[wildcards.key].inputs
+            return [str(self.results / name) for name in names if name.startswith(prefixes)]
+
+        return inputs
 
     def folder(self, _wildcards: Any) -> str:
         return str(self.results)
@@ -52,10 +65,27 @@ class Jobs:
         return self.tasks[wildcards.key].label
 
     def mem_mb(self, wildcards: Any, attempt: int) -> int:
-        return self.tasks[wildcards.key].mem_mb(attempt)
+        return self._sized(wildcards.key).mem_mb(attempt)
 
     def runtime(self, wildcards: Any, attempt: int) -> int:
-        return self.tasks[wildcards.key].runtime(attempt, self.max_runtime)
+        return self._sized(wildcards.key).runtime(attempt, self.packing.max_runtime)
+
+    def _sized(self, key: str) -> Task:
+        """The Slurm plugin gives a whole array its first job's resources, so each asks the most."""
+        task = self.tasks[key]
+        return self._largest[task.stage] if self.packing.in_arrays else task
+
+    @cached_property
+    def _largest(self) -> dict[str, Task]:
+        largest: dict[str, Task] = {}
+        for task in self.tasks.values():
+            other = largest.get(task.stage, task)
+            seconds, megabytes = (
+                max(task.seconds, other.seconds),
+                max(task.megabytes, other.megabytes),
+            )
+            largest[task.stage] = replace(task, seconds=seconds, megabytes=megabytes)
+        return largest
 
     def cube(self, sweep: str) -> str:
         """The path of a sweep's cube, as the input of a user's rule. It is never stale."""
@@ -73,11 +103,15 @@ class Jobs:
         return []
 
     def save(self, run: Path) -> None:
-        write_bytes(run / _FILE, pickle.dumps(self))
+        """Each spec is pickled apart, so that a job loads only its own, and what that imports."""
+        tasks = {key: replace(task, spec={}) for key, task in self.tasks.items()}
+        specs = {key: pickle.dumps(task.spec) for key, task in self.tasks.items()}
+        write_bytes(run / _FILE, pickle.dumps((replace(self, tasks=tasks), specs)))
 
 
-def running_jobs(results: Path) -> tuple[Jobs, Path]:
-    """The jobs of the run that now has `results`, and that run's folder."""
+def running_jobs(results: Path) -> tuple[Jobs, dict[str, bytes], Path]:
+    """The jobs of the run that now has `results`, their pickled specs, and that run's folder."""
     for path in results.glob(f"{layout.RUNS}/*/{_FILE}"):
-        return pickle.loads(path.read_bytes()), path.parent
+        jobs, specs = pickle.loads(path.read_bytes())
+        return jobs, specs, path.parent
     raise InputError(f"the run in {results} that started this job has ended; run again")

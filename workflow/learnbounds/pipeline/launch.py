@@ -1,4 +1,4 @@
-"""Starts Snakemake on a plan, in this process, so that the run and its lock end together."""
+"""Starts Snakemake on an agenda, in this process, so that the run and its lock end together."""
 
 import os
 import sys
@@ -7,17 +7,17 @@ from contextlib import chdir, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from learnbounds import project
 from learnbounds.config.model import Config
-from learnbounds.errors import InputError
-from learnbounds.pipeline import snakefile, summary
+from learnbounds.pipeline import snakefile, status
+from learnbounds.pipeline.agenda import Agenda
 from learnbounds.pipeline.interrupts import stopping_jobs_on_interrupt
-from learnbounds.pipeline.jobs import FAILURES, REFUSAL, Jobs
+from learnbounds.pipeline.jobs import FAILURES, REFUSAL, STOPS, Jobs
 from learnbounds.pipeline.packing import Packing
-from learnbounds.pipeline.plan import Plan
 from learnbounds.pipeline.session import session
 from learnbounds.pipeline.snakefile_config import RESULTS_URI
 from learnbounds.store import layout
+from learnbounds.support import project
+from learnbounds.support.errors import InputError
 
 _SHOWN_FAILURES, _KEPT_LOGS = 3, 20
 _OWN_OPTIONS = {
@@ -37,29 +37,41 @@ def check_options(options: Sequence[str]) -> None:
 
 
 def run_sweeps(
-    config: Config, results: Path, packing: Packing, cores: int, options: Sequence[str], slurm: bool
+    config: Config,
+    results: Path,
+    packing: Packing,
+    cores: int,
+    options: Sequence[str],
+    slurm: bool,
+    recompute: Sequence[str] = (),
 ) -> None:
     """Bring `results` up to date. Raises `SystemExit` or `InputError` if a job fails."""
-    with session(config, results, packing, _say) as (plan, run):
-        if plan.has_work or options:
+    with session(config, results, packing, _say, recompute) as (agenda, run):
+        if agenda.has_work or options:
             profile = project.SLURM_PROFILE if slurm else project.BASE_PROFILE
             common = ["--local-cores" if slurm else "--cores", str(cores), "--workflow-profile"]
             _prune_snakemake_logs()
-            if status := _snakemake(plan.jobs(), run, [*common, str(profile), *options]):
+            if exit_code := _snakemake(agenda.jobs(), run, [*common, str(profile), *options]):
                 _report_failure(results, run)
-                raise SystemExit(status)
-            if not plan.is_done():
+                raise SystemExit(exit_code)
+            if not agenda.is_done():
                 return  # The options asked Snakemake for only part of the work.
-        _say(summary.closing_summary(plan))
+        _say(status.closing(agenda))
 
 
-def preview(config: Config, results: Path, packing: Packing, options: Sequence[str]) -> None:
+def preview(
+    config: Config,
+    results: Path,
+    packing: Packing,
+    options: Sequence[str],
+    recompute: Sequence[str],
+) -> None:
     """A dry run, and Snakemake's own if there are options. It leaves the results folder alone."""
-    plan = Plan(config, results, packing)
-    _say(summary.opening_summary(plan, explain=True))
+    agenda = Agenda(config, results, packing, recompute)
+    _say(status.opening(agenda, explain=True))
     if options:
         common = ["--cores", "1", "--workflow-profile", str(project.BASE_PROFILE), "--dry-run"]
-        raise SystemExit(_snakemake(plan.jobs(), None, [*common, *options]))
+        raise SystemExit(_snakemake(agenda.jobs(), None, [*common, *options]))
 
 
 def _say(text: str) -> None:
@@ -82,13 +94,16 @@ def _prune_snakemake_logs() -> None:
 def _report_failure(results: Path, run: Path) -> None:
     if (run / REFUSAL).is_file():
         raise InputError((run / REFUSAL).read_text(encoding="utf-8"))
-    reports = [path.read_text(encoding="utf-8") for path in sorted(run.glob(f"{FAILURES}/*"))]
+    reports, stops = (
+        [path.read_text(encoding="utf-8") for path in sorted(run.glob(f"{folder}/*"))]
+        for folder in (FAILURES, STOPS)
+    )
     advice = " `learnbounds export --partial` gives the cells that did not fail." * bool(reports)
     closing = (
         "The run did not finish. Finished cells are kept, and the same command goes on from them. "
         f"Logs are in {results / layout.LOGS}.{advice}"
     )
-    print(*reports[:_SHOWN_FAILURES], closing, sep="\n", file=sys.stderr)
+    print(*reports[:_SHOWN_FAILURES], *stops, closing, sep="\n", file=sys.stderr)
 
 
 def _snakemake(jobs: Jobs, run: Path | None, arguments: Sequence[str]) -> int:

@@ -1,14 +1,14 @@
 """Cuts pending rows into shards of about equal cost."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 
-from learnbounds.arrays import Floats
 from learnbounds.pipeline.task import seconds_within
+from learnbounds.support.arrays import Floats
 
 # Enough shards to fill many cores, and few enough to be polite to a scheduler.
 _TARGET_SHARDS = 32
@@ -20,18 +20,17 @@ _SHORT_SECONDS, _LONGEST_SECONDS = (5, 60), 3600
 class Packing:
     """`workers` is how many jobs run at once, and `max_runtime` a job's limit in minutes.
 
-    `failing` are the studies whose pilot raised. If it timed nothing, their rows count as quick.
+    `failing` are the studies that failed while being timed. With no times, rows count as quick.
+    `slurm` are resources for every job, and `in_arrays` says that jobs may go as Slurm job arrays.
     """
 
     shard_seconds: float | None = None
     workers: int = _TARGET_SHARDS
     max_runtime: int | None = None
     failing: tuple[str, ...] = ()
-
-    def limited_to(self, minutes: int | None) -> "Packing":
-        return replace(
-            self, max_runtime=min(filter(None, (self.max_runtime, minutes)), default=None)
-        )
+    on_cluster: bool = False
+    slurm: Mapping[str, str] = field(default_factory=dict)
+    in_arrays: bool = False
 
     def shards(self, seconds: Floats) -> Iterator[slice]:
         total = seconds.sum()

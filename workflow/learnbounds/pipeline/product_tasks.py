@@ -5,39 +5,42 @@ from pathlib import Path
 from typing import Any
 
 import learnbounds
-from learnbounds import project
-from learnbounds.config.figures import Figure
-from learnbounds.config.model import Config, Dataset
+from learnbounds.config.figures import FigureEntry
+from learnbounds.config.model import Config, DatasetEntry
 from learnbounds.engine.registry import sweep_spec
-from learnbounds.engine.study import Reference, Study, modules_of
+from learnbounds.engine.study import Study
 from learnbounds.engine.sweep import Sweep
-from learnbounds.errors import InputError
-from learnbounds.fingerprint import PACKAGE_DIR, file_digest, key_of
 from learnbounds.pipeline.task import Code, Task
 from learnbounds.store import layout, products
+from learnbounds.store.inputs import Folders
 from learnbounds.store.provenance import provenance_files
-from learnbounds.store.rechecking import choose_samples
-from learnbounds.store.simulations import Store
+from learnbounds.store.rechecking import Recheck
+from learnbounds.store.simulations import Shards
+from learnbounds.support import project
+from learnbounds.support.errors import InputError
+from learnbounds.support.fingerprint import PACKAGE_DIR, file_digest, key_of
 
 Tasks = Mapping[str, Task]
 # Imported by name, so that the other plots' hashes leave it out.
-SELECTION_PLOT = "learnbounds.selection.plot"
+SELECTION_PLOT = "learnbounds.concepts.report.figure"
 
 
 def product_tasks(
-    config: Config, shards: Mapping[str, Sequence[str]], rechecks: Tasks
+    config: Config, shards: Mapping[str, Shards], code_checks: Tasks, warning_checks: Sequence[Task]
 ) -> list[Task]:
+    """Each comes after those that it reads. `code_checks` are by study."""
     grids = {name: _grid(sweep) for name, sweep in config.sweeps.items()}
-    cubes = {n: _cube(s, grids[n], shards[n], rechecks) for n, s in config.sweeps.items()}
+    cubes = {n: _cube(s, grids[n], shards[n], code_checks) for n, s in config.sweeps.items()}
     selections = {name: _selection(name, dataset) for name, dataset in config.datasets.items()}
     plots = [_plot(config, figure, cubes, selections) for figure in config.figures]
     studies = [sweep.study for sweep in config.sweeps.values()]
+    reports = [module for study in studies for module in study.reports]
     places = {"studies": {name: sweep.study.address for name, sweep in config.sweeps.items()}}
     megabytes = max((cube.megabytes for cube in cubes.values()), default=0)
     claims = _product(
         "claims",
         "claims",
-        _code("claims.py", studies, (claim for study in studies for claim in study.claims)),
+        _code("claims.py", studies, reports),
         {"cubes": _files(cubes)},
         places,
         after=cubes.values(),
@@ -49,37 +52,33 @@ def product_tasks(
         "cubes": _files(cubes),
         "selections": _files(selections),
         "plots": [
-            (f.name, f.title, p.output, p.publishes)
+            (f.name, f.title, _sources(f), p.output, p.publishes)
             for f, p in zip(config.figures, plots, strict=True)
         ],
         "claims": f"{claims.output}/{layout.CLAIMS}",
-        "template": key_of((PACKAGE_DIR / "report" / "page.html").read_text(encoding="utf-8")),
+        "rechecks": [check.output for check in warning_checks],
+        "template": [file_digest(path) for path in sorted((PACKAGE_DIR / "report/web").iterdir())],
     }
-    derived = [*cubes.values(), *selections.values(), *plots, claims]
-    code = _code("html_report.py", studies, (study.findings for study in studies))
+    derived = [*warning_checks, *cubes.values(), *selections.values(), *plots, claims]
+    code = _code("html_report.py", studies, reports)
     report = _product(
         "html_report", "report", code, page, places, derived, [layout.REPORT], megabytes=megabytes
     )
-    return [*rechecks.values(), *grids.values(), *derived, report, _provenance(config)]
+    return [*code_checks.values(), *grids.values(), *derived, report, _provenance(config, shards)]
 
 
-def recheck_task(store: Store) -> Task | None:
-    """A check of the shards that other source made, if there are any."""
-    study, names = store.study, sorted(store.from_other_code())
-    if not names:
-        return None
-    spec: dict[str, Any] = {"source": study.source, "shards": names}
-    key = key_of(spec)
-    samples = []
-    if not products.is_intact(store.results / layout.product("recheck", key)):
-        sources = [store.headers[name]["source"] for name in names]
-        samples = choose_samples(study, [store.used[name] for name in names], sources)
-    label = f"check of a few stored cells of {study.name}, whose code has changed"
-    spec |= {"study": study.address, "samples": samples}
-    cost = sum(sample.seconds for sample in samples), max((s.megabytes for s in samples), default=0)
-    return Task(
-        "recheck", label, layout.product("recheck", key), Code("recheck.py"), spec, (), (), *cost
-    )
+def recheck_task(check: Recheck) -> Task:
+    store = check.store
+    is_done = products.is_intact(store.results / check.output)
+    samples, warnings = ([], []) if is_done else check.samples()
+    label = f"check of a few stored cells of {store.study.name}"
+    label += ", whose code has changed" * check.is_strict
+    if not (samples or is_done):
+        label += ", though none is cheap enough to compute again"
+    spec = {"samples": samples, "warnings": warnings}
+    spec |= {"is_strict": check.is_strict, "rejection": check.rejection}
+    cost = 2 * sum(s.seconds for s in samples), max((s.megabytes for s in samples), default=0)
+    return Task("recheck", label, check.output, Code("recheck.py"), spec, (), (), *cost)
 
 
 def _product(
@@ -103,11 +102,11 @@ def _product(
     return Task(stage, label, output, code, spec | (places or {}), needs, tuple(publishes), **cost)
 
 
-def _code(script: str, studies: Iterable[Study], references: Iterable[Reference] = ()) -> Code:
+def _code(script: str, studies: Iterable[Study], modules: Iterable[str]) -> Code:
     studies = list(studies)
-    declarations = (module for study in studies for module in study.modules[:1])
-    files = {file for study in studies if study.plugin for file in study.plugin.files}
-    return Code(script, (*declarations, *modules_of(*references)), tuple(sorted(files)))
+    declarations = (module for study in studies for module in study.modules)
+    files = {file for study in studies for file in study.files}
+    return Code(script, (*declarations, *modules), tuple(sorted(files)))
 
 
 def _files(tasks: Tasks) -> dict[str, str]:
@@ -115,20 +114,38 @@ def _files(tasks: Tasks) -> dict[str, str]:
     return {name: f"{task.output}/{task.publishes[0]}" for name, task in tasks.items()}
 
 
+def _sources(figure: FigureEntry) -> list[str]:
+    if figure.dataset:
+        return [layout.selection(figure.dataset)]
+    return [layout.cube(name) for name in figure.sweeps]
+
+
 def _grid(sweep: Sweep) -> Task:
     spec = sweep_spec(sweep) | {"study": sweep.study.name}
     return _product("grid", f"grid of {sweep.name}", Code("grid.py"), spec)
 
 
-def _cube(sweep: Sweep, grid: Task, shards: Sequence[str], rechecks: Tasks) -> Task:
-    study, recheck = sweep.study, rechecks.get(sweep.study.name)
+def _cube(sweep: Sweep, grid: Task, shards: Shards, code_checks: Tasks) -> Task:
+    study, recheck = sweep.study, code_checks.get(sweep.study.name)
     cells = sweep.grid.size * sweep.replicates
     return _product(
         "aggregate",
         f"cube of {sweep.name}",
-        Code("aggregate.py", study.modules),
-        {"made_by": [study.title, study.code_hash, study.simulation and study.simulation.revision]},
-        {"study": study.address, "shards": shards},  # A cube is the same however it was sharded.
+        Code("aggregate.py", study.modules, study.cube_files),
+        {
+            "made_by": [
+                study.title,
+                study.code_hash,
+                study.simulation and study.simulation.revision,
+            ],
+            "rows": _described(shards),
+        },
+        {
+            "study": study.address,
+            "shards": shards,
+            "folder": sweep.folder,
+            "folders": Folders.of(sweep),
+        },
         after=[grid],
         publishes=[layout.cube(sweep.name)],
         unnamed_inputs=[*shards, *([recheck.output] if recheck else [])],
@@ -137,7 +154,7 @@ def _cube(sweep: Sweep, grid: Task, shards: Sequence[str], rechecks: Tasks) -> T
     )
 
 
-def _selection(name: str, dataset: Dataset) -> Task:
+def _selection(name: str, dataset: DatasetEntry) -> Task:
     try:
         digest, size = file_digest(dataset.path), dataset.path.stat().st_size
     except OSError as error:
@@ -158,10 +175,10 @@ def _selection(name: str, dataset: Dataset) -> Task:
     )
 
 
-def _plot(config: Config, figure: Figure, cubes: Tasks, selections: Tasks) -> Task:
+def _plot(config: Config, figure: FigureEntry, cubes: Tasks, selections: Tasks) -> Task:
     studies = {name: config.sweeps[name].study for name in figure.sweeps}
     plots = (p for study in studies.values() for p in study.plots if p.name == figure.plot)
-    code = _code("plot.py", studies.values(), (plot.function for plot in plots))
+    code = _code("plot.py", studies.values(), (module for plot in plots for module in plot.modules))
     sources = {name: cubes[name] for name in figure.sweeps}
     if figure.dataset:
         code, sources = (
@@ -186,7 +203,12 @@ def _plot(config: Config, figure: Figure, cubes: Tasks, selections: Tasks) -> Ta
     )
 
 
-def _provenance(config: Config) -> Task:
+def _described(shards: Shards) -> dict[str, Any]:
+    return {name: vars(changes) for name, changes in shards.items()}
+
+
+def _provenance(config: Config, shards: Mapping[str, Shards]) -> Task:
+    own = {name: sweep for name, sweep in config.sweeps.items() if sweep.study.files}
     plugins = config.plugin_files()
     files = project.source_files() | {f"own {place}": Path(path) for place, path in plugins.items()}
     source = key_of({name: file_digest(path) for name, path in files.items()})
@@ -194,7 +216,12 @@ def _provenance(config: Config) -> Task:
         "provenance",
         "config, source and versions",
         Code("provenance.py"),
-        {"config": config.resolved(), "source": source},
-        {"plugins": plugins},
+        {
+            "config": config.resolved(),
+            "source": source,
+            "rows": [_described(shards[n]) for n in own],
+        },
+        {"plugins": plugins, "sweeps": {n: (Folders.of(s), shards[n]) for n, s in own.items()}},
+        unnamed_inputs=list({shard: None for name in own for shard in shards[name]}),
         publishes=provenance_files(plugins),
     )

@@ -1,7 +1,8 @@
 """Decides which shards the sweeps need, reusing every stored row."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,21 +10,21 @@ from typing import Any
 import numpy as np
 
 from learnbounds import FORMAT_VERSION
-from learnbounds.arrays import Floats
 from learnbounds.engine.cells import row_label
 from learnbounds.engine.costs import declared_cost, fitted_seconds
-from learnbounds.engine.grid import Grid
+from learnbounds.engine.grid import Coordinates, Grid
 from learnbounds.engine.registry import sweep_spec
-from learnbounds.engine.section import Coordinates
-from learnbounds.engine.study import Study
 from learnbounds.engine.sweep import REPLICATE, Sweep
-from learnbounds.errors import InputError
-from learnbounds.fingerprint import key_of
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.task import Code, Task
 from learnbounds.store import layout, shards
-from learnbounds.store.simulations import Store, recipe
-from learnbounds.wording import counted
+from learnbounds.store.inputs import Changes
+from learnbounds.store.simulations import Coverage, Store, value_sets
+from learnbounds.store.worker import request_for
+from learnbounds.support.arrays import Floats
+from learnbounds.support.errors import InputError
+from learnbounds.support.fingerprint import key_of
+from learnbounds.support.wording import counted
 
 BLOCK_CELLS = 500_000
 _CLOSED_FORM_SECONDS = 2e-6
@@ -39,18 +40,29 @@ class SweepShards:
     stored_cells: int = 0
     rows: int = 0
     stored_rows: int = 0
-    names: list[str] = field(default_factory=list)
+    shards: dict[str, Changes] = field(default_factory=dict)
     pending: list[Task] = field(default_factory=list)
     is_timed: bool = True
 
 
 class ShardPlanner:
-    """Plans sweeps in turn. Those of one study share its stored shards and its pending ones."""
+    """Plans sweeps in turn. Those of one study share its stored shards and its pending ones.
 
-    def __init__(self, results: Path, packing: Packing) -> None:
-        self.results, self.packing = results, packing
+    `recompute` names the sweeps to simulate afresh. A run that plans twice keeps its `generations`.
+    """
+
+    def __init__(
+        self,
+        results: Path,
+        packing: Packing,
+        recompute: Collection[str] = (),
+        generations: Mapping[str, int] | None = None,
+    ) -> None:
+        self.results, self.packing, self.recompute = results, packing, recompute
         self.stores: dict[str, Store] = {}
         self.pending: dict[str, Task] = {}
+        self._generations = generations or {}
+        self._pending_rows = defaultdict[str, list[tuple[Task, dict[str, set[Any]]]]](list)
         self._damaged_blocks: list[str] = []
 
     @property
@@ -63,38 +75,65 @@ class ShardPlanner:
     def add(self, sweep: Sweep) -> SweepShards:
         return self._simulation(sweep) if sweep.study.simulation else self._closed_forms(sweep)
 
+    def task(
+        self, sweep: Sweep, rows: Coordinates, arguments: Mapping[str, Any], seconds: float = 1
+    ) -> Task:
+        study, store = sweep.study, self.stores[sweep.study.name]
+        request = request_for(sweep, store.inputs, rows, arguments)
+        header = {
+            "study": study.name,
+            "revision": store.revision,
+            "arguments": arguments,
+            "source": request.source,
+            "generation": store.generation,
+            "inputs": store.inputs.declared,
+            "paths": request.paths,
+        } | ({"recomputed": sweep.name} if sweep.name in self.recompute else {})
+        count, columns = len(rows[REPLICATE]), len(sweep.simulation.variables) + 3 * len(rows)
+        megabytes = declared_cost(sweep.simulation.megabytes, rows, arguments).max()
+        return Task(
+            stage=study.name,
+            label=f"{study.name}: {counted(count, 'cell')}",
+            output=store.new_name(arguments, _table_key(rows)),
+            code=Code("simulate.py"),
+            spec={"sweep": sweep.name, "request": request, "header": header},
+            seconds=float(seconds),
+            megabytes=float(megabytes) + 8e-6 * count * columns,
+        )
+
     def _simulation(self, sweep: Sweep) -> SweepShards:
-        name = sweep.study.name
+        name, coverage = sweep.study.name, Coverage(sweep)
         if name not in self.stores:
-            self.stores[name] = Store(self.results, sweep.study)
-        coverage, cells = self.stores[name].cover(sweep), int(sweep.possible(sweep.simulated).sum())
-        rows, missing = cells * sweep.replicates, coverage.missing
-        stored_cells, stored_rows = cells - missing.any(axis=0).sum(), rows - missing.sum()
-        plan = SweepShards(cells, int(stored_cells), rows, int(stored_rows), coverage.shards)
-        for task in self.pending.values():
-            if task.stage == name:
-                coverage.add(sweep, task.output, task.spec["rows"], task.spec["arguments"])
+            self.stores[name] = Store(self.results, sweep, self._generations.get(name))
+        possible = coverage.missing.copy()
+        for task, values in self._pending_rows[name]:
+            request = task.spec["request"]
+            if coverage.may_want(values) and coverage.take(request.rows, request.arguments)[0].size:
+                coverage.shards[task.output] = Changes()
+        shared = possible & ~coverage.missing
+        self.stores[name].cover(coverage, sweep.name in self.recompute)
+        cells, rows, to_do = int(possible[0].sum()), int(possible.sum()), shared | coverage.missing
+        stored = cells - int(to_do.any(axis=0).sum()), rows - int(to_do.sum())
+        needs = SweepShards(cells, stored[0], rows, stored[1], coverage.shards)
         for arguments, positions in sweep.variants(coverage.missing):
             if sweep.simulation.seconds is None:  # Mixed, so that a wrong estimate harms all alike.
                 positions = np.random.default_rng(0).permutation(positions)
             table = sweep.table(positions)
-            seconds = self._seconds(sweep, table, arguments, plan)
+            seconds = self._seconds(sweep, table, arguments, needs)
             for part in self.packing.shards(seconds):
-                task = simulation_task(
-                    sweep.study, _rows(table, part), arguments, seconds[part].sum()
-                )
-                self.pending[task.output] = task
-                plan.pending.append(task)
-                plan.names.append(task.output)
-        return plan
+                task = self.task(sweep, _rows(table, part), arguments, seconds[part].sum())
+                self.pending[task.output], needs.shards[task.output] = task, Changes()
+                self._pending_rows[name].append((task, value_sets(_rows(table, part))))
+                needs.pending.append(task)
+        return needs
 
     def _seconds(
-        self, sweep: Sweep, rows: Coordinates, arguments: Mapping[str, Any], plan: SweepShards
+        self, sweep: Sweep, rows: Coordinates, arguments: Mapping[str, Any], needs: SweepShards
     ) -> Floats:
         if sweep.simulation.seconds is None:
             if timings := self.stores[sweep.study.name].timings:
                 return fitted_seconds(*timings, rows)
-            plan.is_timed, count = False, len(rows[REPLICATE])
+            needs.is_timed, count = False, len(rows[REPLICATE])
             total = 1 if sweep.study.name in self.packing.failing else _GUESSED_TOTAL
             return np.full(count, min(_GUESSED_SECONDS, total / count))
         seconds, limit = (
@@ -110,14 +149,15 @@ class ShardPlanner:
         return seconds
 
     def _closed_forms(self, sweep: Sweep) -> SweepShards:
-        study, plan = sweep.study, SweepShards()
-        code = Code("closed_form.py", study.modules)
+        study, needs = sweep.study, SweepShards()
+        code = Code("closed_form.py", study.modules, study.cube_files)
         for slices in _blocks(sweep.grid):
             block, is_stored = sweep.grid.part(slices), True
             axes = _table_key({axis: block.values[axis] for axis in sweep.axes})
             for form in study.closed_forms:
                 key = key_of(FORMAT_VERSION, code.key, form.name, axes, block.spans)
-                plan.names.append(output := layout.shard(form.name, key))
+                output = layout.shard(form.name, key)
+                needs.shards[output] = Changes()
                 if shards.is_intact(self.results / output):
                     continue
                 is_stored = False
@@ -128,28 +168,11 @@ class ShardPlanner:
                     label = f"{form.name}: {counted(block.size, 'cell')}"
                     cost = 0.5 + _CLOSED_FORM_SECONDS * block.size, 4e-4 * block.size
                     self.pending[output] = Task(form.name, label, output, code, spec, (), (), *cost)
-                    plan.pending.append(self.pending[output])
+                    needs.pending.append(self.pending[output])
             possible = int(sweep.possible(block).sum())
-            plan.cells += possible
-            plan.stored_cells += possible * is_stored
-        return plan
-
-
-def simulation_task(
-    study: Study, rows: Coordinates, arguments: Mapping[str, Any], seconds: float = 1
-) -> Task:
-    assert study.simulation is not None
-    count, columns = len(rows[REPLICATE]), len(study.simulation.variables) + 3 * len(rows)
-    megabytes = declared_cost(study.simulation.megabytes, rows, arguments).max()
-    return Task(
-        stage=study.name,
-        label=f"{study.name}: {counted(count, 'cell')}",
-        output=layout.shard(study.name, f"{recipe(study, arguments)}-{_table_key(rows)}"),
-        code=Code("simulate.py"),
-        spec={"study": study.address, "source": study.source, "arguments": arguments, "rows": rows},
-        seconds=float(seconds),
-        megabytes=float(megabytes) + 8e-6 * count * columns,
-    )
+            needs.cells += possible
+            needs.stored_cells += possible * is_stored
+        return needs
 
 
 def _rows(table: Coordinates, part: slice) -> Coordinates:

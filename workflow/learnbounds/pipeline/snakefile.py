@@ -12,16 +12,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from learnbounds import host
-from learnbounds.caches import rehouse_caches
-from learnbounds.errors import InputError
-from learnbounds.pipeline import summary
+from learnbounds.pipeline import status
+from learnbounds.pipeline.agenda import Agenda
 from learnbounds.pipeline.jobs import Jobs, running_jobs
 from learnbounds.pipeline.packing import Packing
-from learnbounds.pipeline.plan import Plan
 from learnbounds.pipeline.session import session
-from learnbounds.pipeline.slurm import partition_minutes
+from learnbounds.pipeline.slurm import on_slurm
 from learnbounds.pipeline.snakefile_config import config_of, results_of
+from learnbounds.support import host
+from learnbounds.support.caches import rehouse_caches
+from learnbounds.support.errors import InputError
 
 # `learnbounds run` hands its jobs to the Snakefile here.
 LAUNCHED: list[Jobs] = []
@@ -84,15 +84,16 @@ def _start(workflow: Any, results: Path) -> Jobs:
     workers = max(resources.cores or 1, min(resources.nodes or 1, Packing.workers))
     packing = Packing(config.options.shard_seconds, workers, config.options.max_runtime)
     if resources.nodes and resources.nodes != resources.cores:
-        named = getattr(resources.default_resources, "args", [])
-        packing = packing.limited_to(partition_minutes(named))
+        is_command = "snakemake" in Path(sys.argv[0]).parts[-2:]  # And not a program that calls it.
+        named = ["--default-resources", *getattr(resources.default_resources, "args", [])]
+        packing = on_slurm(packing, sys.argv[1:] if is_command else named, {})
     if workflow.output_settings.dryrun or only_looks(sys.argv[1:]):
-        plan = Plan(config, results, packing)
-        _say(summary.opening_summary(plan, explain=True))
-        return plan.jobs()
-    plan, run = _until_exit.enter_context(session(config, results, packing, _say))
-    _until_exit.callback(lambda: _say(summary.closing_summary(plan)) if plan.is_done() else None)
-    jobs = plan.jobs()
+        agenda = Agenda(config, results, packing)
+        _say(status.opening(agenda, explain=True))
+        return agenda.jobs()
+    agenda, run = _until_exit.enter_context(session(config, results, packing, _say))
+    _until_exit.callback(lambda: _say(status.closing(agenda)) if agenda.is_done() else None)
+    jobs = agenda.jobs()
     jobs.save(run)
     return jobs
 

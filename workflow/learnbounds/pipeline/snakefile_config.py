@@ -6,21 +6,21 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
-from learnbounds import project
 from learnbounds.config.model import Config, load_config, parse_config
 from learnbounds.engine.registry import STUDY_NAMES
-from learnbounds.errors import InputError
-from learnbounds.paths import user_path
+from learnbounds.support import project
+from learnbounds.support.errors import InputError
+from learnbounds.support.paths import user_path
 
 # How `learnbounds run` names the folder to cluster jobs. Snakemake would read a plain path as YAML.
 RESULTS_URI = "results_uri"
 
 
 def results_of(workflow: Any) -> Path:
-    given = {**workflow.config_settings.config, **(workflow.config if _is_passed(workflow) else {})}
-    if RESULTS_URI in given:
-        return Path(os.fsdecode(unquote_to_bytes(given[RESULTS_URI].removeprefix("file://"))))
-    return user_path(str(given.get("results", "results")))
+    keys = {**workflow.config_settings.config, **(workflow.config if _is_passed(workflow) else {})}
+    if RESULTS_URI in keys:
+        return Path(os.fsdecode(unquote_to_bytes(keys[RESULTS_URI].removeprefix("file://"))))
+    return user_path(str(keys.get("results", "results")))
 
 
 def config_of(workflow: Any) -> Config:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from learnbounds import project
-from learnbounds.fingerprint import documented_key, key_of, script_key, source_key
+from learnbounds.support import project
+from learnbounds.support.fingerprint import documented_key, key_of, script_key, source_key
 
 # Python with NumPy, Numba and netCDF loaded, and the Snakemake processes around it on a node.
 _BASE_MEGABYTES = 800

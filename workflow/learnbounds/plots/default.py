@@ -1,34 +1,46 @@
-"""The figure of any cube: a panel for each variable, against one axis, with a line for another."""
+"""The figure of any cube: panels of variables against one axis, with a line for another."""
 
-from collections.abc import Callable, Sequence
+import textwrap
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from learnbounds.engine.axes import unknown_key
+from learnbounds.engine.finding import as_written
 from learnbounds.engine.study import value_label
-from learnbounds.errors import InputError
 from learnbounds.plots import style
+from learnbounds.plots.flags import FAR_FROM_LIMIT, NOT_CONVERGED, flags_on, has_error
 from learnbounds.plots.marks import label_as_powers, log10_or_nan, whole_ticks
 from learnbounds.plots.options import FigureOptions
-from learnbounds.plots.slicing import fullest_slice, spread
+from learnbounds.plots.slicing import MAX_LINES, fullest_slice, is_numeric, roles, spread
 from learnbounds.plots.style import literal
+from learnbounds.support.errors import InputError
 
 MAX_PANELS = 6
-_MAX_LINES, _MAX_POINTS, _MARKED_POINTS, _MAX_CATEGORIES = 7, 500, 40, 25
-_COLOURS = (style.EXACT, style.PAPER, style.TIGHT, style.BASELINE, "#56B4E9", "#000000", "#999933")
-_MARKERS = "os^Dv<>"
-# A variable of these names says, by a 0, that a cell's estimate is not to be trusted.
-_FLAGS = {"converged": "not converged", "near_limit": "far from the limit"}
+_MAX_POINTS, _MARKED_POINTS, _MAX_CATEGORIES = 500, 40, 25
+_MARKERS = "os^Dv<>ph*"
+_DASHES = ("-", "--", ":", "-.")
+_FLAG_MARKERS = {NOT_CONVERGED: "X", FAR_FROM_LIMIT: "o"}
 # Past these, Matplotlib's own log scale overflows, and logs are drawn instead.
 _SAFE_RANGE = (1e-150, 1e150)
 
+Look = dict[str, Any]
 
-def draw(cube: xr.Dataset, variables: Sequence[str], options: FigureOptions) -> style.Drawing:
+
+def draw(
+    cube: xr.Dataset,
+    panels: Sequence[Sequence[str]],
+    estimates: Collection[str],
+    options: FigureOptions,
+) -> style.Drawing:
+    """`panels` has the variables of each panel. Only the `estimates` are marked where flagged."""
+    variables = list(dict.fromkeys(name for panel in panels for name in panel))
     for name in variables:
         if name not in cube.data_vars:
             raise InputError(f"y: {unknown_key(name, map(str, cube.data_vars))}")
@@ -46,19 +58,36 @@ def draw(cube: xr.Dataset, variables: Sequence[str], options: FigureOptions) -> 
     held = fullest_slice(known, [dim for dim in (along, hue) if dim in known.dims])
     part = cube.sel(held)
     lines = (
-        [part.isel({hue: i}) for i in spread(range(part.sizes[hue]), _MAX_LINES)] if hue else [part]
+        [part.isel({hue: i}) for i in spread(range(part.sizes[hue]), MAX_LINES)] if hue else [part]
     )
-    figure, panels = style.panels(len(variables))
-    for axes, name in zip(panels, variables, strict=True):
-        legends = [where(line, [hue]) for line in lines]
-        _draw_panel(axes, lines, legends, x, name, options, _colours(cube, hue, len(lines)))
-        axes.set(xlabel=label(x) if x else "", ylabel=label(name))
+    shared = [name for panel in panels if len(panel) > 1 for name in panel]
+    of_variables = _variable_looks(cube, variables) if shared else {name: {} for name in variables}
+    of_lines: list[Look] = _line_looks(cube[hue], len(lines), not shared) if hue else [{}]
+
+    figure, all_axes = style.panels(len(panels))
+    for axes, panel in zip(all_axes, panels, strict=True):
+        curves = []
+        for name in panel:
+            for line, look in zip(lines, of_lines, strict=True):
+                text = ", ".join(filter(None, [label(name) * (len(panel) > 1), where(line, [hue])]))
+                curves.append((line, name, of_variables[name] | look | {"label": text}))
+        _draw_panel(axes, curves, x, estimates, options)
+        names = ", ".join(map(label, panel))
+        axes.set(xlabel=label(x) if x else "", ylabel=names if "$" in names else _wrapped(names))
     fixed = where(part, [dim for dim in held if cube.sizes[dim] > 1])
     if fixed:
         figure.suptitle(fixed, fontsize=9, wrap=True)
-    _legend(figure)
-    caption = f"{', '.join(variables)} against {x}." if x else f"{', '.join(variables)}."
-    caption += f" Held at {fixed}.".replace("\\$", "$") * bool(fixed)
+    handles = style.labelled_handles(figure)
+    flags = {meaning: handles.pop(meaning) for meaning in _FLAG_MARKERS if meaning in handles}
+    if shared and hue:  # An entry for each variable and for each line, not for each pair.
+        grey: Look = {"color": style.MUTED}
+        keys = {label(name): of_variables[name] | grey for name in shared}
+        keys |= {where(line, [hue]): look for line, look in zip(lines, of_lines, strict=True)}
+        handles = {text: Line2D([], [], **look) for text, look in keys.items()}
+    style.shared_legend(figure, handles | flags)
+
+    caption = as_written(", ".join(variables) + (f" against {x}." if x else "."))
+    caption += f" Held at {fixed}." * bool(fixed)
     if hue and len(lines) < part.sizes[hue]:
         caption += f" The lines are {len(lines)} of the {part.sizes[hue]:,} values of {hue}."
     if any(f"{name}_se" in cube for name in variables):
@@ -69,87 +98,92 @@ def draw(cube: xr.Dataset, variables: Sequence[str], options: FigureOptions) -> 
 def _roles(cube: xr.Dataset, known: xr.DataArray, options: FigureOptions) -> tuple[Any, Any, Any]:
     """The coordinate of the horizontal axis, its dimension, and the dimension of the lines."""
 
-    def dimension(role: str, name: str) -> Any:
-        if name not in cube.coords or cube[name].ndim != 1:
+    def dimension(role: str, name: str | None) -> Any:
+        if name and (name not in cube.coords or cube[name].ndim != 1):
             along_one = [str(key) for key, values in cube.coords.items() if values.ndim == 1]
             raise InputError(f"{role}: {name!r} is not allowed; give one of {', '.join(along_one)}")
-        return cube[name].dims[0]
+        return name and cube[name].dims[0]
 
-    hue = options.hue and dimension("hue", options.hue)
-    free = [dim for dim in known.dims if dim != hue]
-    x = options.x or max(free, key=lambda dim: _merit(cube[dim]), default=None)
-    along = x and dimension("x", str(x))
+    along, hue = roles(known, dimension("x", options.x), dimension("hue", options.hue))
     if hue and hue == along:
         raise InputError(f"hue: {options.hue} changes with x; give another axis")
-    others = [dim for dim in free if dim != along and cube.sizes[dim] > 1]
-    by_kind = max(
-        others, key=lambda dim: (not _is_numeric(cube[dim]), cube.sizes[dim]), default=None
-    )
-    return x, along, hue or by_kind
+    return options.x or along, along, hue
 
 
-def _merit(axis: xr.DataArray) -> tuple[bool, ...] | tuple[Any, ...]:
-    is_quantity = _is_numeric(axis) and axis.name != "seed"
-    return axis.size > 1, is_quantity, axis.name == "n_samples", axis.size
+def _variable_looks(cube: xr.Dataset, variables: Sequence[str]) -> dict[str, Look]:
+    """In a shared panel, a measurement is points and what it is compared with is a line."""
+    measured = [name for name in variables if has_error(cube, name)]
+    others = [name for name in variables if name not in measured]
+    looks = {}
+    for index, name in enumerate(variables):
+        look = {"color": _nth(style.PALETTE, index), "marker": _nth(_MARKERS, index)}
+        if name in measured:
+            look["linestyle"] = "" if others else _nth(_DASHES, index)
+        else:
+            look["linestyle"] = _nth(_DASHES, others.index(name))
+            look["marker"] = "_" if measured else look["marker"]
+        looks[name] = look
+    return looks
 
 
-def _is_numeric(values: xr.DataArray) -> bool:
-    return values.dtype.kind in "iuf"
+def _line_looks(hue: xr.DataArray, count: int, with_markers: bool) -> list[Look]:
+    ordered = is_numeric(hue) and count > 3
+    colours = mpl.colormaps["viridis"](np.linspace(0, 0.85, count)) if ordered else style.PALETTE
+    return [
+        {"color": colours[index]} | ({"marker": _MARKERS[index]} if with_markers else {})
+        for index in range(count)
+    ]
 
 
-def _colours(cube: xr.Dataset, hue: Any, count: int) -> Sequence[Any]:
-    if hue and _is_numeric(cube[hue]) and count > 3:
-        return list(mpl.colormaps["viridis"](np.linspace(0, 0.85, count)))
-    return _COLOURS[:count]
+def _nth(items: Sequence[Any], index: int) -> Any:
+    return items[index % len(items)]
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, 36, break_long_words=False)
 
 
 def _draw_panel(
     axes: Axes,
-    lines: Sequence[xr.Dataset],
-    legends: Sequence[str],
+    curves: Sequence[tuple[xr.Dataset, str, Look]],
     x: Any,
-    name: str,
+    estimates: Collection[str],
     options: FigureOptions,
-    colours: Sequence[Any],
 ) -> None:
-    across = lines[0][x] if x else xr.DataArray([""], dims="cell")
-    numeric, places = _is_numeric(across), np.arange(across.size)
-    heights = np.concatenate([line[name].to_numpy().ravel() for line in lines])
+    """Each curve is a line of the cube, one of its variables and a look."""
+    across = curves[0][0][x] if x else xr.DataArray([""], dims="cell")
+    numeric, places = is_numeric(across), np.arange(across.size)
+    heights = np.concatenate([line[name].to_numpy().ravel() for line, name, _ in curves])
     to_x = _scale(axes, "x", across.to_numpy(), options.xscale, 20) if numeric else np.asarray
     to_y = _scale(axes, "y", heights, options.yscale, 100)
-    for index, (line, legend, colour) in enumerate(zip(lines, legends, colours, strict=True)):
 
-        def column(variable: str, missing: float, line: xr.Dataset = line) -> Any:
-            values = line[variable] if variable in line else xr.DataArray(missing)
-            values = values.min([dim for dim in values.dims if dim not in across.dims])
-            return np.broadcast_to(values, across.shape)
+    def column(values: Any) -> Any:
+        return np.broadcast_to(values, across.shape)
 
-        y, error = column(name, np.nan), 2 * np.nan_to_num(column(f"{name}_se", 0), posinf=0)
-        xs = across.to_numpy() if numeric else places + 0.6 * ((index + 0.5) / len(lines) - 0.5)
+    for index, (line, name, own) in enumerate(curves):
+        y = column(line[name])
+        error = 2 * np.nan_to_num(column(line.get(f"{name}_se", 0)), posinf=0)
+        xs = across.to_numpy() if numeric else places + 0.6 * ((index + 0.5) / len(curves) - 0.5)
         order = np.argsort(xs)
         shown = spread(order[np.isfinite(y[order])].tolist(), _MAX_POINTS)
         xs, y, error = to_x(xs[shown]), y[shown], error[shown]
+        look: Look = {"color": style.EXACT, "marker": "o", "linestyle": "-"} | own
         few = len(shown) <= _MARKED_POINTS
-        look: dict[str, Any] = {
-            "marker": _MARKERS[index] * few,
-            "linestyle": "-" * numeric,
-            "label": legend,
-        }
-        axes.plot(xs, to_y(y), color=colour, **look)
+        if not numeric:
+            look["linestyle"] = ""
+        elif not few:
+            look |= {"marker": ""} if look["linestyle"] else {"markersize": 1.5}
+        axes.plot(xs, to_y(y), **look)
         if error.any():
             band = axes.vlines if few else axes.fill_between
-            band(
-                xs, to_y(y - error), to_y(y + error), color=colour, alpha=0.8 if few else 0.2, lw=1
-            )
-        for (flag, meaning), marker in zip(_FLAGS.items(), "Xo", strict=True):
-            if (flagged := column(flag, 1)[shown] < 1).any() and name not in _FLAGS:
-                ring: dict[str, Any] = {
-                    "color": style.FLAGGED,
-                    "markersize": 9,
-                    "fillstyle": "none",
-                    "label": meaning,
-                }
-                axes.plot(xs[flagged], to_y(y[flagged]), marker, **ring)
+            low, high = to_y(y - error), to_y(y + error)
+            band(xs, low, high, color=look["color"], alpha=0.8 if few else 0.2, lw=1)
+        for meaning, cells in flags_on(line, name).items() if name in estimates else ():
+            if (flagged := column(cells)[shown]).any():
+                mark: Look = {"color": style.FLAGGED, "markersize": 9, "fillstyle": "none"}
+                axes.plot(
+                    xs[flagged], to_y(y[flagged]), _FLAG_MARKERS[meaning], label=meaning, **mark
+                )
     if not numeric:
         ticks = spread(places.tolist(), _MAX_CATEGORIES)
         texts = [literal(value_label(across[i])) for i in ticks]
@@ -183,10 +217,3 @@ def _scale(
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axis.set_major_formatter("{x:g}")
     return np.asarray
-
-
-def _legend(figure: Any) -> None:
-    if handles := style.labelled_handles(figure):
-        inches = 0.6 + 0.065 * max(map(len, handles))
-        columns = max(1, int(figure.get_figwidth() / inches))
-        figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=columns)

@@ -2,24 +2,29 @@
 
 import functools
 import io
+import textwrap
+from contextlib import suppress
 from typing import Any
 
 import xarray as xr
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.mathtext import MathTextParser
 from matplotlib.text import Text
 
 from learnbounds.engine.axes import unknown_key
-from learnbounds.engine.decorator import DEFINED
-from learnbounds.engine.lookup import headline, plain_cubes
+from learnbounds.engine.checks import failed_checks, with_flags
+from learnbounds.engine.finding import as_written
+from learnbounds.engine.lookup import headline, plain_cubes, possible_cells
 from learnbounds.engine.plugins import RUN_ORIGINS, load_plugin
 from learnbounds.engine.registry import STUDY_NAMES, load_study
-from learnbounds.engine.study import Study, cell_label, load
-from learnbounds.errors import InputError
+from learnbounds.engine.study import DEFINED, Study, cell_label
 from learnbounds.plots import default
+from learnbounds.plots.flags import FAR_FROM_LIMIT, NOT_CONVERGED, estimates, flag_counts
 from learnbounds.plots.options import FigureOptions
 from learnbounds.plots.slicing import sliced
 from learnbounds.plots.style import Drawing, as_drawing, literal, paper_style
+from learnbounds.support.errors import InputError
 
 # Older files lack these, and the studies' figures draw without them.
 _ADDED_LATER = ("near_limit", "rhat_rank")
@@ -37,7 +42,8 @@ def plot(cube: xr.Dataset, name: str | None = None, **slice: Any) -> Figure:
         axes. By default, the study's first figure, or else its main variables.
     **slice
         A value, a list or a `slice` for any coordinate. The options of the config's `plots:`
-        section, such as `x`, `hue`, `size` and `labels`, go here too.
+        section, such as `x`, `y`, `hue`, `size` and `labels`, go here too. With
+        `y=[["a", "b"], "c"]`, the first two variables share a panel.
 
     Examples
     --------
@@ -50,10 +56,10 @@ def plot(cube: xr.Dataset, name: str | None = None, **slice: Any) -> Figure:
     if not isinstance(cube, xr.Dataset):
         raise InputError(f"cube: give one xarray Dataset, not a {type(cube).__name__}")
     cube, study = _with_dimensions(cube), _study_of(cube)
-    given = {
-        k: v for k, v in slice.items() if k in FigureOptions.model_fields and k not in cube.coords
-    }
-    options = FigureOptions.parse(given | {"slice": {k: slice[k] for k in slice if k not in given}})
+    cube = with_flags(study, cube) if study else cube
+    keys = [key for key in slice if key in FigureOptions.model_fields and key not in cube.coords]
+    chosen = {key: slice.pop(key) for key in keys}
+    options = FigureOptions.parse(chosen | {"slice": slice})
     whole = study and {variable.name for variable in study.variables} <= {*cube, *_ADDED_LATER}
     figures = (
         [p.name for p in study.plots] if study and whole and any(plain_cubes(study, cube)) else []
@@ -86,18 +92,46 @@ def draw(
     options = _renderable(options)
     if name is None:
         study, cube = parts[0]
-        variables = options.y or headline(cube, study)[: default.MAX_PANELS]
-        return restyled(default.draw(cube, variables, options), options)
+        panels = options.panels or [[main] for main in headline(cube, study)[: default.MAX_PANELS]]
+        # Of the whole cube, since an estimate's error can be 0 throughout a slice.
+        measured = estimates(cubes[0][1], study)
+        drawing = default.draw(cube, panels, measured, options)
+        return restyled(_explained(drawing, study, cube), options)
     plain, settings = {}, dict[str, Any]()
     for study, cube in parts:
         assert study is not None
         held, plain[study.name] = list(plain_cubes(study, cube))[-1]
         chosen = next(plot for plot in study.plots if plot.name == name)
         settings |= held
-    drawing = restyled(as_drawing(load(chosen.function)(plain), chosen.caption, name), options)
+    drawing = as_drawing(chosen.function(plain), chosen.caption, name)
+    for study, _ in parts:
+        assert study is not None
+        drawing = _explained(drawing, study, plain[study.name])
+    drawing = restyled(drawing, options)
     return Drawing(
-        drawing.figure, drawing.caption + f" At {cell_label(settings)}." * bool(settings)
+        drawing.figure,
+        drawing.caption + f" At {as_written(cell_label(settings))}." * bool(settings),
     )
+
+
+def _explained(drawing: Drawing, study: Study | None, cube: xr.Dataset) -> Drawing:
+    """Explains the flags of the legend. A figure can travel without its caption."""
+    figure, caption = drawing.figure, drawing.caption
+    legends = {text.get_text(): legend for legend in figure.legends for text in legend.get_texts()}
+    counts = {meaning: text for meaning, text in flag_counts(cube).items() if meaning in legends}
+    if NOT_CONVERGED in counts:
+        caption += f" Crosses: {counts[NOT_CONVERGED]}."
+    if FAR_FROM_LIMIT in counts:
+        reasons = []
+        with suppress(InputError):  # A part of a cube may lack what a check reads.
+            failed = failed_checks(study, cube) if study else {}
+            reasons = [as_written(c.reason) for c in failed if c.label == FAR_FROM_LIMIT]
+        cause = f", as {' or '.join(reasons)}" * bool(reasons)
+        caption += f" Rings: {counts[FAR_FROM_LIMIT]}{cause}."
+        title = f"Ringed values are measured, but need not be near their limit{cause}"
+        lines = textwrap.fill(title, int(15 * figure.get_figwidth()))
+        legends[FAR_FROM_LIMIT].set_title(lines, FontProperties(size=8))
+    return Drawing(figure, caption)
 
 
 def restyled(drawing: Drawing, options: FigureOptions) -> Drawing:
@@ -126,6 +160,7 @@ def _fit_legends(figure: Figure) -> None:
             legend.remove()
             columns = min(columns - 1, int(figure.get_figwidth()))
             place: dict[str, Any] = {"loc": "outside lower center", "ncols": columns}
+            place |= {"title": legend.get_title().get_text(), "title_fontsize": 8}
             legend = figure.legend(legend.legend_handles, labels, **place)  # type: ignore[arg-type]
 
 
@@ -146,12 +181,7 @@ def _renderable(options: FigureOptions) -> FigureOptions:
 
 
 def _with_cells(study: Study | None, cube: xr.Dataset) -> xr.Dataset:
-    possible = xr.DataArray(True)
-    for constraint in study.section.constraints if study else ():
-        if all(axis in cube.coords for axis in constraint.axes):
-            axes = (cube[axis] for axis in constraint.axes)
-            possible = possible & xr.apply_ufunc(constraint.holds, *axes)
-    if not possible.any():
+    if study and not possible_cells(study, cube).any():
         raise InputError("slice: no cell of it is possible; choose other values")
     return cube
 
@@ -168,7 +198,7 @@ def _study_of(cube: xr.Dataset) -> Study | None:
         return load_study(name)
     if name in RUN_ORIGINS:
         load_plugin(RUN_ORIGINS.pop(name))
-    return DEFINED[name].to_study() if name in DEFINED else None
+    return DEFINED.get(name)
 
 
 def _png(figure: Figure) -> bytes:

@@ -1,20 +1,17 @@
 """Sampled values with their error bars, and the flags on those that cannot be trusted."""
 
-import textwrap
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from learnbounds.plots import style
+from learnbounds.plots.flags import FAR_FROM_LIMIT, NOT_CONVERGED
 from learnbounds.plots.slicing import spread
 
 BARS = "Bars are ±2 standard errors."
-_FAR = "far from the limit"
 _MAX_POINTS = 400
 _MANY_POINTS = 40
 
@@ -42,7 +39,10 @@ def flag_unconverged(axes: Axes, x: ArrayLike, y: ArrayLike, converged: ArrayLik
         low, high = axes.get_ylim()
         reach = max(high - low, 0.25 * max(abs(low), abs(high)), 1) / 2
         heights = np.nan_to_num(ys[shown], nan=np.inf).clip(low - reach, high + reach)
-        (crosses,) = axes.plot(xs[shown], heights, "X", color=style.FLAGGED, label="not converged")
+        (crosses,) = axes.plot(xs[shown], heights, "X", color=style.FLAGGED, label=NOT_CONVERGED)
+        if (beyond := heights != ys[shown]).any():
+            look: dict[str, Any] = {"color": style.FLAGGED, "markersize": 10, "fillstyle": "none"}
+            axes.plot(xs[shown][beyond], heights[beyond], "s", label="lies beyond the edge", **look)
         crosses.set(markersize=6, markeredgecolor="white", markeredgewidth=0.4, zorder=4)
 
 
@@ -56,7 +56,7 @@ def flag_far_from_limit(axes: Axes, x: ArrayLike, y: ArrayLike, near_limit: Arra
     low, high = axes.get_ylim()
     shown = spread(np.flatnonzero((near == 0) & (low <= ys) & (ys <= high)).tolist(), _MAX_POINTS)
     if shown:
-        (rings,) = axes.plot(xs[shown], ys[shown], "o", label=_FAR)
+        (rings,) = axes.plot(xs[shown], ys[shown], "o", label=FAR_FROM_LIMIT)
         size = 9 if len(shown) <= _MANY_POINTS else 5
         rings.set(color=style.FLAGGED, fillstyle="none", markersize=size, zorder=2.5)
 
@@ -65,37 +65,3 @@ def flag_cells(axes: Axes, x: ArrayLike, y: ArrayLike, cells: xr.Dataset) -> Non
     """Both flags, for `cells` that have `converged` and `near_limit` along `x`."""
     flag_unconverged(axes, x, y, cells.converged)
     flag_far_from_limit(axes, x, y, cells.near_limit)
-
-
-def legend_with_causes(figure: Figure, causes: Iterable[str]) -> None:
-    """The shared legend, headed by why there are rings, since a figure travels without caption."""
-    style.shared_legend(figure)
-    legend = figure.legends[-1]
-    if any(text.get_text() == _FAR for text in legend.get_texts()):
-        title = f"Ringed values may be far from λ, as {' or '.join(causes)}"
-        legend.set_title(textwrap.fill(title, int(15 * figure.get_figwidth())))
-        legend.get_title().set_fontsize(8)
-
-
-def flags_note(cube: xr.Dataset, causes: Iterable[str]) -> str:
-    """What a caption says of both flags."""
-    return f"{convergence_note(cube)} {limit_note(cube, causes)}".strip()
-
-
-def limit_note(cube: xr.Dataset, causes: Iterable[str]) -> str:
-    """A sentence for the caption that counts the rings and gives their causes; "" if none."""
-    far, total = int((cube.near_limit == 0).sum()), int(cube.near_limit.count())
-    if not far:
-        return ""
-    return f"Far from the limit, and ringed: {far:,} of {total:,} cells, as {' or '.join(causes)}."
-
-
-def convergence_note(cube: xr.Dataset) -> str:
-    """A sentence for the caption, about the whole cube and not only the slice that is shown."""
-    failed, total = int((cube.converged == 0).sum()), int(cube.converged.count())
-    if not failed:
-        return "Every cell has converged."
-    return (
-        f"Not converged: {failed:,} of {total:,} cells. Those shown are crosses, drawn at the edge "
-        "if they lie beyond it."
-    )

@@ -9,8 +9,8 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
 from numpy.typing import ArrayLike
 
-from learnbounds.arrays import Floats
 from learnbounds.plots.slicing import spread
+from learnbounds.support.arrays import Floats
 
 _MAX_POINTS = 500
 _FEW_POINTS = 12

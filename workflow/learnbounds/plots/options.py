@@ -13,6 +13,20 @@ _Scale = Literal["linear", "log"]
 _listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
+def _panels(value: Any) -> list[str | list[str]]:
+    def is_list(item: Any) -> bool:
+        return isinstance(item, list | tuple)
+
+    def is_panel(item: Any) -> bool:
+        names = item if is_list(item) else [item]
+        return bool(names) and all(isinstance(name, str) for name in names)
+
+    panels = value if is_list(value) else [value]
+    if not all(map(is_panel, panels)):
+        raise ValueError("give variables' names; those in an inner list share a panel: [[a, b], c]")
+    return [list(dict.fromkeys(panel)) if is_list(panel) else panel for panel in panels]
+
+
 class Look(StrictModel):
     """For every figure, or for one. `labels` rename axes, variables and any text of a figure."""
 
@@ -29,10 +43,15 @@ class FigureOptions(Look):
     figure: str | None = None
     slice: dict[str, Any] = Field(default_factory=dict)
     x: str | None = None
-    y: Annotated[list[str], _listed] = Field(default_factory=list)
+    y: Annotated[list[str | list[str]], BeforeValidator(_panels)] = Field(default_factory=list)
     hue: str | None = None
     title: str | None = None
     xlabel: str | None = None
     ylabel: str | None = None
     xscale: _Scale | None = None
     yscale: _Scale | None = None
+
+    @property
+    def panels(self) -> list[list[str]]:
+        """The variables of each panel."""
+        return [[panel] if isinstance(panel, str) else panel for panel in self.y]

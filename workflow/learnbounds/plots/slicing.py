@@ -13,9 +13,11 @@ import xarray as xr
 from learnbounds.engine.axes import unknown_key
 from learnbounds.engine.lookup import Cell, cell_at
 from learnbounds.engine.study import value_label
-from learnbounds.errors import InputError
+from learnbounds.support.errors import InputError
 
 Item = TypeVar("Item")
+# The most lines that a reader can tell apart.
+MAX_LINES = 10
 
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:
@@ -57,6 +59,23 @@ def fullest_slice(possible: xr.DataArray, free: Sequence[str]) -> Cell:
     offsets = ((i + 0.5) / size - 0.5 for i, size in zip(indices, counts.shape, strict=True))
     distance = sum(offset**2 for offset in offsets)
     return cell_at(counts, positions[np.argmin(distance)])
+
+
+def roles(known: xr.DataArray, x: Any = None, hue: Any = None) -> tuple[Any, Any]:
+    """The dimensions of the horizontal axis and of the lines, where they have not been chosen."""
+
+    def merit(dim: Any) -> tuple[int, ...]:
+        is_quantity = is_numeric(known[dim]) and dim != "seed"
+        return known.sizes[dim] > 1, is_quantity, dim == "n_samples", known.sizes[dim]
+
+    x = x or max((dim for dim in known.dims if dim != hue), key=merit, default=None)
+    others = [dim for dim in known.dims if dim != x and known.sizes[dim] > 1]
+    by_kind = max(others, key=lambda d: (not is_numeric(known[d]), known.sizes[d]), default=None)
+    return x, hue or by_kind
+
+
+def is_numeric(values: xr.DataArray) -> bool:
+    return values.dtype.kind in "iuf"
 
 
 def describe(cell: Mapping[str, Any], symbols: Mapping[str, str]) -> str:

@@ -10,7 +10,7 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from learnbounds.errors import InputError
+from learnbounds.support.errors import InputError
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. One meaning a colour.
 EXACT = "#0072B2"
@@ -20,6 +20,19 @@ BASELINE = "#CC79A7"
 SIMULATED = "#000000"
 FLAGGED = "#E69F00"
 MUTED = "#777777"
+# For lines whose colours have no meaning of their own: four of Tol's muted colours are added.
+PALETTE = (
+    EXACT,
+    PAPER,
+    TIGHT,
+    BASELINE,
+    "#56B4E9",
+    SIMULATED,
+    "#999933",
+    "#882255",
+    "#332288",
+    "#44AA99",
+)
 
 _PANEL_INCHES = (3.3, 2.6)
 _RC: dict[Any, Any] = {
@@ -43,7 +56,7 @@ _RC: dict[Any, Any] = {
 
 @dataclass(frozen=True)
 class Drawing:
-    """A figure and a plain-text caption that says which slice of the cube it shows."""
+    """A figure and a caption that says which slice of the cube it shows. `$…$` is mathematics."""
 
     figure: Figure
     caption: str
@@ -91,11 +104,12 @@ def labelled_handles(figure: Figure) -> dict[str, Any]:
     }
 
 
-def shared_legend(figure: Figure) -> None:
-    """One legend below the panels, with each label once."""
-    handles = labelled_handles(figure)
-    columns = int(figure.get_figwidth() // 2.15)
-    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=columns)
+def shared_legend(figure: Figure, handles: dict[str, Any] | None = None) -> None:
+    """One legend below the panels, by default of all their labels."""
+    if handles := handles or labelled_handles(figure):
+        inches = 0.6 + 0.06 * max(map(len, handles))
+        columns = max(1, int(figure.get_figwidth() / inches))
+        figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=columns)
 
 
 def save(figure: Figure, path: Path, dpi: int = 200) -> None:

@@ -1,27 +1,84 @@
-"""The table that becomes `claims.csv`."""
+"""Tests the studies' statements against their cubes, for `claims.csv`."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, fields
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
-from learnbounds.engine.claim import Verdict, check
-from learnbounds.engine.study import Study, load
+from learnbounds.engine.claim import Claim, Comparison
+from learnbounds.engine.lookup import cell_at, is_free, with_settings
+from learnbounds.engine.study import Study, cell_label
+from learnbounds.support.errors import InputError
 
 FORMULA, SIMULATION = "formula against formula", "simulation"
+
+
+class ClaimRow(NamedTuple):
+    """One row of `claims.csv`. Slack is `larger` − `smaller`: near 0 is tight, below 0 is over."""
+
+    claim: str
+    source: str
+    study: str
+    statement: str
+    cells_checked: int
+    cells_violated: int
+    min_slack: float
+    median_slack: float
+    max_slack: float
+    slack_unit: str
+    worst_cell: str
+    violated_where: str
+
+
+def check(claim: Claim, cube: xr.Dataset) -> ClaimRow | None:
+    """The row for `claim`, or None if the cube has no cell that tests it."""
+    if claim.along and not is_free(cube, claim.along):
+        return None
+    cube = with_settings(cube)
+    returned = claim.compare(cube)
+    if not isinstance(returned, tuple) or len(returned) not in (2, 3):
+        raise InputError(
+            f"the claim {claim.name} returned a {type(returned).__name__}; return "
+            "(smaller, larger) or (smaller, larger, allowance)"
+        )
+    comparison = Comparison(*returned)
+    slack = xr.DataArray(comparison.larger - comparison.smaller)
+    slack, margin = (
+        values.transpose(*cube.coords, missing_dims="ignore")
+        for values in xr.broadcast(slack, slack + comparison.allowance)
+    )
+    checked = margin.notnull().to_numpy()
+    if not checked.any():
+        return None
+    slacks, margins = slack.to_numpy()[checked], margin.to_numpy()[checked]
+    worst = cell_at(slack, np.flatnonzero(checked)[margins.argmin()])
+    violated = margin < 0
+    covering = (text for text, holds in claim.conditions.items() if (holds(cube) | ~violated).all())
+    return ClaimRow(
+        claim=claim.name,
+        source=claim.source,
+        study=cube.attrs["study"],
+        statement=claim.statement,
+        cells_checked=len(slacks),
+        cells_violated=int((margins < 0).sum()),
+        min_slack=float(slacks.min()),
+        median_slack=float(np.median(slacks)),
+        max_slack=float(slacks.max()),
+        slack_unit=claim.unit,
+        worst_cell=cell_label(worst),
+        violated_where=next(covering, "") if violated.any() else "",
+    )
 
 
 def check_claims(sweeps: Iterable[tuple[str, Study, xr.Dataset]]) -> pd.DataFrame:
     """A row for each statement that a sweep, given with its study and cube, has a cell to test."""
     sweeps, rows = list(sweeps), []
-    running = {study.name for _, study, _ in sweeps}
+    swept = {study.name for _, study, _ in sweeps}
     for name, study, cube in sweeps:
-        for claim in (claim for reference in study.claims for claim in load(reference)):
-            own = claim.study == study.name
-            if (own or claim.study not in running) and (verdict := check(claim, cube)):
-                evidence = SIMULATION if own and study.simulation else FORMULA
-                rows.append(
-                    asdict(verdict) | {"study": study.name, "sweep": name, "evidence": evidence}
-                )
-    return pd.DataFrame(rows, columns=[*(f.name for f in fields(Verdict)), "evidence", "sweep"])
+        for claim in study.claims:
+            if claim.borrowed_from not in swept and (row := check(claim, cube)):
+                is_simulated = study.simulation and not claim.borrowed_from
+                rows.append((*row, SIMULATION if is_simulated else FORMULA, name))
+    return pd.DataFrame(rows, columns=[*ClaimRow._fields, "evidence", "sweep"])

@@ -1,8 +1,6 @@
 """A sweep's stored cells as netCDF, tidy CSV or a LaTeX table."""
 
-import math
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,31 +8,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from learnbounds.engine.axes import unknown_key
+from learnbounds.engine.axes import SEED, unknown_key
 from learnbounds.engine.cube import cube_arrays, finished_cells, to_dataset
 from learnbounds.engine.lookup import headline
-from learnbounds.engine.section import SEED
-from learnbounds.engine.study import value_label
 from learnbounds.engine.sweep import Sweep
-from learnbounds.errors import InputError
+from learnbounds.plots.flags import estimates, flags_on
 from learnbounds.plots.slicing import sliced
+from learnbounds.report.latex import latex_table
 from learnbounds.store.shards import DamagedShardError
-from learnbounds.store.simulations import Store, read_simulated
-from learnbounds.wording import spreadsheet_text
+from learnbounds.store.simulations import Coverage, Store, read_simulated
+from learnbounds.support.errors import InputError
+from learnbounds.support.wording import spreadsheet_text
 
 MAX_LATEX_ROWS = 2000
 _CHUNK_ROWS = 100_000
 _POSSIBLE, _PENDING = "_possible", "_pending"
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "*": "{*}",
-} | {sign: f"\\{sign}" for sign in "&%$#_{}"}
 
 
 def stored_cube(sweep: Sweep, results: Path, attempts: int = 3) -> xr.Dataset:
@@ -43,10 +31,10 @@ def stored_cube(sweep: Sweep, results: Path, attempts: int = 3) -> xr.Dataset:
     if sweep.study.simulation is None:
         return to_dataset(sweep, cube_arrays(sweep, []).values()).assign({_POSSIBLE: possible})
     try:
-        names = Store(results, sweep.study).cover(sweep).shards
-        tables = read_simulated(sweep, [results / name for name in names])
+        Store(results, sweep).cover(coverage := Coverage(sweep))
+        tables = read_simulated(sweep, results, coverage.shards)
         cube = to_dataset(sweep, cube_arrays(sweep, tables).values())
-    except (DamagedShardError, FileNotFoundError, IndexError):
+    except (DamagedShardError, FileNotFoundError):
         if attempts == 1:
             raise
         return stored_cube(sweep, results, attempts - 1)  # A running job replaced its checkpoint.
@@ -58,16 +46,24 @@ def stored_cube(sweep: Sweep, results: Path, attempts: int = 3) -> xr.Dataset:
     return cube.assign({_POSSIBLE: possible})
 
 
-class Table:
+class Excerpt:
     """The chosen variables and slices of a stored cube."""
 
     def __init__(
-        self, sweep: Sweep, cube: xr.Dataset, variables: Sequence[str], slices: Sequence[str]
+        self,
+        sweep: Sweep,
+        cube: xr.Dataset,
+        variables: Sequence[str],
+        slices: Sequence[str],
+        labels: Mapping[str, str],
     ) -> None:
-        self.sweep, self.chosen = sweep, list(variables)
+        self.sweep, self.chosen, self.labels = sweep, list(variables), labels
+        # Of the whole cube, since an estimate's error can be 0 throughout a slice.
+        self.estimates = estimates(cube, sweep.study)
         whole = sliced(cube, dict(map(self._slice, slices)))
         self.masks = {name: whole[name] for name in (_POSSIBLE, _PENDING) if name in whole}
-        self.cube = whole.drop_vars(self.masks)
+        self.cube = self.all_variables = whole.drop_vars(self.masks)
+        self.names = set(self.cube.data_vars)
         for name in variables:
             if name not in self.cube.data_vars:
                 raise InputError(f"--variables: {unknown_key(name, map(str, self.cube.data_vars))}")
@@ -85,7 +81,10 @@ class Table:
         keys = [key for key in self.sweep.grid.spans if key in cube.coords]
         columns = {name: cube[name] for name in (*keys, *cube.data_vars)}
         if _PENDING in masks:
-            columns |= {"pending": masks[_PENDING], "partial": xr.DataArray(True)}
+            ours = {"pending": masks[_PENDING], "partial": xr.DataArray(True)}
+            # No axis or result starts with an underscore.
+            taken = {*self.sweep.grid.spans, *self.names}
+            columns |= {"_" * (name in taken) + name: column for name, column in ours.items()}
         spread = {n: c.variable.set_dims(possible.sizes).to_numpy() for n, c in columns.items()}
         positions = np.flatnonzero(possible)
         for start in range(0, max(len(positions), 1), _CHUNK_ROWS):
@@ -96,7 +95,7 @@ class Table:
         key, _, values = (part.strip() for part in text.partition("="))
         if key not in self.sweep.grid.spans:
             raise InputError(f"--slice: {unknown_key(key, self.sweep.grid.dims)}")
-        known = self.sweep.study.section.keys().get(key)
+        known = self.sweep.study.keys.get(key)
         try:
             return key, (known.kind if known else SEED).written(
                 [v.strip() for v in values.split(",")]
@@ -105,79 +104,41 @@ class Table:
             raise InputError(f"--slice {key}: {error}") from None
 
 
-def _write_netcdf(table: Table, path: Path) -> None:
-    encoding: dict[Any, Any] = {name: {"_FillValue": None} for name in table.cube.coords}
-    encoding |= {name: {"zlib": True, "complevel": 1} for name, v in table.cube.items() if v.dims}
-    table.cube.to_netcdf(path, engine="netcdf4", encoding=encoding)
+def _write_netcdf(excerpt: Excerpt, path: Path) -> None:
+    encoding: dict[Any, Any] = {name: {"_FillValue": None} for name in excerpt.cube.coords}
+    encoding |= {name: {"zlib": True, "complevel": 1} for name, v in excerpt.cube.items() if v.dims}
+    excerpt.cube.to_netcdf(path, engine="netcdf4", encoding=encoding)
 
 
-def _write_csv(table: Table, path: Path) -> None:
-    texts = [name for name, values in table.cube.coords.items() if values.dtype.kind in "UO"]
+def _write_csv(excerpt: Excerpt, path: Path) -> None:
+    texts = [name for name, values in excerpt.cube.coords.items() if values.dtype.kind in "UO"]
     with path.open("w", encoding="utf-8", newline="") as file:
-        for index, frame in enumerate(table.frames(table.cube)):
+        for index, frame in enumerate(excerpt.frames(excerpt.cube)):
             for name in texts:
                 frame[name] = frame[name].map(spreadsheet_text)
             frame.to_csv(file, index=False, header=not index, na_rep="NaN")
 
 
-def _write_latex(table: Table, path: Path) -> None:
-    names = table.chosen or headline(table.cube, table.sweep.study)
-    cube = table.cube[table.with_errors(names)] if names else table.cube
-    frame = next(table.frames(cube))
+def _write_latex(excerpt: Excerpt, path: Path) -> None:
+    names = excerpt.chosen or headline(excerpt.cube, excerpt.sweep.study)
+    cube = excerpt.cube[excerpt.with_errors(names)] if names else excerpt.cube
+    measured = [name for name in names if name in excerpt.estimates]
+    flags = {name: flags_on(excerpt.all_variables, name) for name in measured}
+    columns = {f"{name} {m}": cells for name, own in flags.items() for m, cells in own.items()}
+    frame = next(excerpt.frames(cube.assign(columns)))
     if len(frame) > MAX_LATEX_ROWS:
         raise InputError(
-            f"{table.sweep.name} has more than {MAX_LATEX_ROWS:,} rows, the limit for a LaTeX "
+            f"{excerpt.sweep.name} has more than {MAX_LATEX_ROWS:,} rows, the limit for a LaTeX "
             "table; choose fewer with --slice, or write a .csv"
         )
     keys = [str(key) for key in frame if key in cube.coords]
-    fixed = [key for key in keys if frame[key].nunique() == 1 and len(frame) > 1]
-    columns = {
-        key: [_escaped(value_label(v)) for v in frame[key]] for key in keys if key not in fixed
-    }
-    for name in names:
-        errors = frame.get(f"{name}_se", [math.nan] * len(frame))
-        columns[name] = list(map(_estimate, frame[name], errors))
-    rows = [
-        " & ".join(row) + r" \\"
-        for row in (map(_escaped, columns), *zip(*columns.values(), strict=True))
-    ]
-    notes = [f"{key} = {value_label(frame[key].iloc[0])}" for key in fixed]
-    lines = [
-        rf"% {table.sweep.name}; needs \usepackage{{booktabs}}. Each error is one standard error."
-    ]
-    lines += [f"% Held at {', '.join(notes)}"] * bool(notes)
-    lines += [
-        rf"\begin{{tabular}}{{{'r' * len(columns)}}}",
-        r"\toprule",
-        rows[0],
-        r"\midrule",
-        *rows[1:],
-    ]
-    if pending := cube.attrs.get("partial"):
-        note = f"This table is partial: {pending}."
-        lines += [r"\midrule", rf"\multicolumn{{{len(columns)}}}{{l}}{{{note}}} \\"]
-    path.write_text("\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""]), encoding="utf-8")
+    rows = {name: {m: frame[f"{name} {m}"] for m in own} for name, own in flags.items()}
+    partial = cube.attrs.get("partial")
+    text = latex_table(excerpt.sweep.name, frame, keys, names, rows, excerpt.labels, partial)
+    path.write_text(text, encoding="utf-8")
 
 
-def _escaped(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in text)
-
-
-def _estimate(value: float, error: float) -> str:
-    """A value to six digits, or to the second digit of its error."""
-    if not math.isfinite(value):
-        return "NaN" if math.isnan(value) else rf"${'-' * (value < 0)}\infty$"
-    if not 0 < error < math.inf or error < 1e-14 * abs(value):
-        return "$" + re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", f"{value:.6g}") + "$"
-    power = math.floor(math.log10(max(abs(value), error)))
-    power = 0 if -4 < power < 6 else power
-    value, error = value / 10.0**power, error / 10.0**power
-    digits = max(1 - math.floor(math.log10(error)), 0)
-    text = rf"{value:.{digits}f} \pm {error:.{digits}f}"
-    return rf"$({text}) \times 10^{{{power}}}$" if power else f"${text}$"
-
-
-WRITERS: dict[str, Callable[[Table, Path], None]] = {
+WRITERS: dict[str, Callable[[Excerpt, Path], None]] = {
     ".nc": _write_netcdf,
     ".csv": _write_csv,
     ".tex": _write_latex,

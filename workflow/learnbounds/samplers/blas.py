@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from learnbounds.arrays import Floats
+from learnbounds.support.arrays import Floats
 
 
 def portable_product(left: Floats, right: Floats) -> Floats:

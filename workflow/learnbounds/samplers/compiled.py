@@ -15,8 +15,8 @@ import numba
 from llvmlite import binding
 from numba.core import codegen, serialize
 
-from learnbounds.caches import cache_folder, can_write
-from learnbounds.fingerprint import key_of, source_key
+from learnbounds.support.caches import cache_folder, can_write
+from learnbounds.support.fingerprint import key_of, source_key
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,6 +37,7 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
             numba.config.CACHE_DIR = previous
         if folder and not numba.config.DISABLE_JIT:
             name = f"{function.__qualname__}-{function.__code__.co_firstlineno}"
+            # Private, so Numba has an upper pin. Raise it when test_compiled.py passes.
             compiled._cache._cache_file = _CheckedFiles(folder, name)
         return cast(Function, compiled)
 

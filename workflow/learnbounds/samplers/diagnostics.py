@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnbounds.arrays import Bools, Floats
+from learnbounds.support.arrays import Bools, Floats
 
 # Ranking costs as much as cheap sampling, so R̂ ranks about this many draws of each of 8 chains.
 _RANKED_DRAWS = 1000

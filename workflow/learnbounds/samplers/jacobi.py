@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from learnbounds.arrays import Floats
 from learnbounds.samplers.compiled import kernel
+from learnbounds.support.arrays import Floats
 
 # Past this, Jacobi's method would cost more than the sampling.
 MAX_PORTABLE_SIZE = 100

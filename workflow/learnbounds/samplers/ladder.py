@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from learnbounds.arrays import Floats
+from learnbounds.support.arrays import Floats
 
 
 def ladder_span(strength: Floats | float, hidden_dim: Floats | int, prior_sd: float) -> Floats:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from learnbounds.arrays import Floats
 from learnbounds.samplers.compiled import kernel
 from learnbounds.samplers.lanes import LANES, get, put, spread, sqrt
+from learnbounds.support.arrays import Floats
 
 # For kernels that allocate nothing and that only other kernels call. Counting references to their
 # arrays would take longer than a small sweep, and wrappers for Python would double compile time.

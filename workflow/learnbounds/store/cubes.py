@@ -8,13 +8,13 @@ from typing import Any
 import netCDF4
 import numpy as np
 
-from learnbounds.arrays import Floats
 from learnbounds.engine import metadata
 from learnbounds.engine.cube import Arrays
 from learnbounds.engine.grid import Grid
 from learnbounds.engine.study import Variable
 from learnbounds.engine.sweep import Sweep
 from learnbounds.store.shards import Shard
+from learnbounds.support.arrays import Floats
 
 _CHUNK_VALUES = 1 << 15
 

@@ -3,6 +3,7 @@
 The lock is `flock`, which the system frees when its process ends, however that happens. Many
 cluster file systems lack it, so a writer also leaves a mark: an empty file named after its process.
 Of two writers that each leave a mark and then look for others, at least one sees the other's.
+The filelock package will not do: it raises where `flock` fails with anything but ENOSYS.
 """
 
 import fcntl
@@ -16,8 +17,8 @@ from pathlib import Path
 
 import psutil
 
-from learnbounds.errors import InputError
 from learnbounds.store import layout
+from learnbounds.support.errors import InputError
 
 _MARK = re.compile(r"lock\.(?P<kind>flock|mark)-(?P<pid>\d{1,9})-(?P<start>\d+)-(?P<host>.*)")
 # A process's start time moves when the clock is set.

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from learnbounds.fingerprint import file_digest
 from learnbounds.store.atomic import atomic_path, remove
+from learnbounds.support.fingerprint import file_digest
 
 CAPTION = "caption.txt"
 GRID = "grid.json"

@@ -1,5 +1,7 @@
 """What it takes to repeat a run: the resolved config, the source and the installed versions."""
 
+import json
+import os
 import platform
 import shutil
 from collections.abc import Iterable, Mapping
@@ -7,12 +9,16 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from learnbounds import project
 from learnbounds.config.reading import to_yaml
 from learnbounds.store import layout
-from learnbounds.store.products import new_file
+from learnbounds.store.inputs import Folders, reads_of
+from learnbounds.store.products import has_digest, new_file
+from learnbounds.store.shards import read_header
+from learnbounds.store.simulations import Shards
+from learnbounds.support import project
 
 _REQUIREMENTS = f"{layout.PROVENANCE}/requirements.txt"
+_INPUTS = f"{layout.PROVENANCE}/inputs.json"
 _SOURCE = f"{layout.PROVENANCE}/source"
 
 
@@ -34,6 +40,28 @@ def write_provenance(folder: Path, config: Mapping[str, Any], plugins: Mapping[s
     new_file(folder, _REQUIREMENTS).write_text(_pinned_versions(), encoding="utf-8")
     for name, path in project.source_files().items():
         shutil.copyfile(path, new_file(folder, f"{_SOURCE}/{name}"))
+
+
+def write_inputs(folder: Path, results: Path, sweeps: Mapping[str, tuple[Folders, Shards]]) -> None:
+    """The digest of each file behind each sweep, and a copy of each module that a cell imported."""
+    record: dict[str, dict[str, str | None]] = {}
+    for sweep, (folders, shards) in sweeps.items():
+        digests = record[sweep] = {}
+        for name, changes in shards.items():
+            header, changed = read_header(results / name), set(changes.reads)
+            digests |= header.get("inputs", {})
+            for axis, paths in header.get("paths", {}).items():
+                renamed = changes.paths.get(axis, {})
+                digests |= {renamed.get(n, n): d for n, d in paths.items() if renamed.get(n, n)}
+            for index, read in enumerate(reads_of(header)):
+                if index not in changed and (read.kind, read.base) != ("optional", "plugin"):
+                    digests[read.path], place = read.digest, folders.place_of(read)
+                    if place.suffix == ".py" and has_digest(place, read.digest or ""):
+                        parts = Path(os.path.relpath(place, folders.project)).parts
+                        inside = Path(*(part.lstrip(".") or "outside" for part in parts))
+                        shutil.copyfile(place, new_file(folder, f"{layout.PROVENANCE}/{inside}"))
+    if record:
+        new_file(folder, _INPUTS).write_text(json.dumps(record, indent=1, sort_keys=True))
 
 
 def _pinned_versions() -> str:

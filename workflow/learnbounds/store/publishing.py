@@ -7,15 +7,15 @@ import shutil
 import uuid
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from learnbounds import FORMAT_VERSION
-from learnbounds.errors import InputError
-from learnbounds.fingerprint import file_digest
 from learnbounds.store import layout, products
 from learnbounds.store.atomic import atomic_path, flush, remove
+from learnbounds.support.errors import InputError
+from learnbounds.support.fingerprint import file_digest
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,14 @@ class Publication:
     results: Path
     files: Mapping[str, str]
     shards: Sequence[str]
+
+    def completed(self, unbuilt: Collection[str] = ()) -> "Publication":
+        """With all of the provenance, once it is built. Only then are late imports known."""
+        product = self.files.get(layout.RESOLVED_CONFIG)
+        if product is None or product in unbuilt:
+            return self
+        names = products.checksums(self.results / product)
+        return replace(self, files={**self.files, **dict.fromkeys(names, product)})
 
     def stale(self, unbuilt: Collection[str] = ()) -> list[str]:
         """The names that do not hold what they should, or that were published and are to go."""

@@ -1,104 +1,265 @@
-"""Recomputes a few stored cells, to catch changed numerics whose revision was not raised."""
+"""Computes a few stored cells again, to catch a change that no hash has seen.
 
-from collections.abc import Iterator, Mapping, Sequence
+Code that has changed under a fixed revision must agree with its stored cells, or the run stops. An
+upgraded library or an environment variable may be harmless, so those only get a warning.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from learnbounds.engine.agreement import compare, processor_key
-from learnbounds.engine.cells import SECONDS, Outcomes, row_label
+from learnbounds.engine.cells import SECONDS, row_label
 from learnbounds.engine.costs import declared_cost
+from learnbounds.engine.grid import Coordinates
 from learnbounds.engine.metadata import package_versions
-from learnbounds.engine.section import Coordinates
-from learnbounds.engine.study import Simulation, Study
-from learnbounds.errors import InputError
 from learnbounds.store import layout
-from learnbounds.store.shards import Shard, read_header
-from learnbounds.store.simulations import rows_of
+from learnbounds.store.inputs import Header, library_versions
+from learnbounds.store.simulations import Store, Use, generation_of, usable_rows
+from learnbounds.store.worker import Request, Supervisor, request_for
+from learnbounds.support.fingerprint import key_of
 
-# For each source that made shards. The cheapest cell is recomputed whatever it costs.
 _MAX_CELLS, _CHEAP_SECONDS = 6, 1.0
+# With no cheap cell, the cheapest may take this long, or this share of the run's new work.
+_LONGEST_SECONDS, _SHARE = 60, 0.1
 _NUMERICS = ("numpy", "scipy", "numba", "scikit-learn")
+Values = dict[str, float]
 
 
 class Sample(NamedTuple):
+    """A stored row, and the sweeps that have rows which were made as it was."""
+
+    request: Request
+    stored: Values
     shard: str
-    row: int
+    sweeps: list[str]
+    may_redraw: bool
+    cause: str
     seconds: float
     megabytes: float
 
 
-def choose_samples(study: Study, shards: Sequence[Shard], sources: Sequence[str]) -> list[Sample]:
-    """For each of the shards' `sources`, cheap rows that are spread over its shards."""
-    chosen = []
-    for source in sorted(set(sources)):
-        own = [shard for shard, other in zip(shards, sources, strict=True) if other == source]
-        candidates = [sample for shard in own for sample in _cheapest(study, shard)]
-        least = min(candidates, key=lambda sample: sample.seconds)
-        cheap = [sample for sample in candidates if sample.seconds <= _CHEAP_SECONDS] or [least]
-        chosen += [cheap[index] for index in _spread(len(cheap))]
-    return chosen
+@dataclass(frozen=True)
+class Recheck:
+    """`key` names its outcome, and is the same once the run's new shards are stored.
+
+    `groups` hold rows that were made alike.
+    """
+
+    store: Store
+    is_strict: bool
+    key: str
+    groups: list[list[Use]]
+    new_seconds: float = 0
+
+    @property
+    def output(self) -> str:
+        return layout.product("recheck", self.key)
+
+    @property
+    def rejection(self) -> str:
+        """Where a strict check that fails leaves its reason."""
+        return layout.product("rejected", self.key)
+
+    def concerns(self, sweep: str) -> bool:
+        return any(use.sweep.name == sweep for uses in self.groups for use in uses)
+
+    def samples(self) -> tuple[list[Sample], list[str]]:
+        """Cheap rows of each group, and warnings for the groups that have none."""
+        chosen, warnings, store = [], [], self.store
+        groups = self.groups if self.is_strict else _spread(self.groups, _MAX_CELLS)
+        for uses in groups:
+            sweeps = sorted({use.sweep.name for use in uses})
+            candidates = [row for use in uses for row in _cheap_rows(store, use)]
+            least = min(candidates, key=lambda row: row.seconds)
+            cheap = [row for row in candidates if row.seconds <= _CHEAP_SECONDS] or [least]
+            is_needed = self.is_strict or least.use.changes.has_renames
+            if is_needed or least.seconds <= max(_LONGEST_SECONDS, _SHARE * self.new_seconds):
+                count = _MAX_CELLS if self.is_strict else max(_MAX_CELLS // 2 // len(groups), 1)
+                chosen += [_sample(store, row, sweeps) for row in _spread(cheap, count)]
+            elif upgrades := _upgrades(store.headers[least.use.name]):
+                warnings += [
+                    f"{sweep}: stored cells were made with {upgrades}, and none is cheap enough to "
+                    f"check; {_remedy(sweep)}"
+                    for sweep in sweeps
+                ]
+        return chosen, warnings
 
 
-def recheck(study: Study, results: Path, samples: Sequence[Sample]) -> Iterator[str]:
-    """A line on each sample. Raises `InputError` at the first that differs."""
-    assert study.simulation is not None
-    declared = [variable.name for variable in study.simulation.variables]
-    for stored_as, row, *_ in samples:
-        path = results / stored_as
-        shard, header = Shard(path), read_header(path)
-        rows = {axis: column[row : row + 1] for axis, column in rows_of(shard).items()}
-        fresh = _computed(study.simulation, rows, header["arguments"])
-        names = [n for n in declared or fresh if n in shard.names and not n.startswith("_")]
-        stored = {name: shard.values(name).item(row) for name in names}
-        differing, other_draws = compare(stored, fresh, names, _may_redraw(study, header))
-        if differing:  # A result that does not repeat itself, such as a time, shows nothing.
-            again = _computed(study.simulation, rows, header["arguments"])
-            unsteady = compare(fresh, again, (), False).differing
-            differing = [name for name in differing if name not in unsteady]
-        if differing:
-            name = differing[0]
-            raise InputError(
-                f"{study.name}: the code has changed and its revision has not, but {name} at "
-                f"{row_label(rows, 0)} is now {fresh[name]:.10g} and was stored as "
-                f"{stored[name]:.10g}, in {path}. Undo the change, or raise the study's revision "
-                "to simulate afresh. If only the machine has changed, set `recheck: false`"
-            )
-        verdict = "drew other numbers, within sampling error" if other_draws else "agrees"
-        yield f"{study.name} at {row_label(rows, 0)} {verdict}"
+def code_check(store: Store) -> Recheck | None:
+    """Of the rows that other source made under this revision, if there are any."""
+    source = store.study.source
+    uses = [use for use in store.uses if store.headers[use.name]["source"] != source]
+    key = key_of({"source": source, "shards": sorted({use.name for use in uses})})
+    groups = _grouped(uses, lambda use: store.headers[use.name]["source"])
+    return Recheck(store, True, key, groups) if uses else None
+
+
+def surroundings_check(store: Store, new: Mapping[str, float]) -> Recheck | None:
+    """Of a user's rows, if they are of several runs, of other libraries, or of renamed files.
+
+    `new` has the estimated seconds of each shard that the run will add.
+    """
+    headers = {use.name: store.headers[use.name] for use in store.uses}
+    generations = {*map(generation_of, headers.values()), *[store.generation] * bool(new)}
+    upgrades = sorted(set(filter(None, map(_upgrades, headers.values()))))
+    renames = sorted({key_of(use.changes.paths) for use in store.uses if use.changes.has_renames})
+    uses = [use for use in store.uses if generation_of(headers[use.name]) != store.generation]
+    if not (store.study.files and uses and (len(generations) > 1 or upgrades or renames)):
+        return None
+    key = key_of(store.study.source, sorted({*headers, *new}), upgrades, renames)
+    groups = _grouped(uses, lambda u: (generation_of(headers[u.name]), u.changes.has_renames))
+    return Recheck(store, False, key, groups, sum(new.values()))
+
+
+class Verdict(NamedTuple):
+    """`difference` says how the sample disagrees, and is empty if it does not."""
+
+    sample: Sample
+    line: str
+    difference: str = ""
+    is_unsteady: bool = False
+
+    def refusal(self, results: Path) -> str:
+        return (
+            f"{self.sample.request.address[0]}: the code has changed and its revision has not, but "
+            f"{self.difference}, in {results / self.sample.shard}. Undo the change, or simulate "
+            "afresh by raising the study's revision or with --recompute. If only the machine has "
+            "changed, set `recheck: false`"
+        )
+
+    def warning(self, sweep: str) -> str:
+        if self.is_unsteady:
+            return f"{sweep}: stored cells cannot be checked: {self.difference}; {_remedy(sweep)}"
+        return (
+            f"{sweep}: stored cells disagree with what the study gives now: {self.difference}. "
+            f"{self.sample.cause}; {_remedy(sweep)}"
+        )
+
+
+def verdicts(samples: Sequence[Sample], scratch: Path, timeout: float | None) -> Iterator[Verdict]:
+    fresh = _computed(samples, scratch, timeout)
+    first = [_verdict(s, values, values) for s, values in zip(samples, fresh, strict=True)]
+    # A result that does not repeat itself, such as a time, shows nothing.
+    again = iter(_computed([v.sample for v in first if v.difference], scratch, timeout))
+    for verdict, values in zip(first, fresh, strict=True):
+        yield _verdict(verdict.sample, values, next(again)) if verdict.difference else verdict
+
+
+def _verdict(sample: Sample, fresh: Values | str, again: Values | str) -> Verdict:
+    cell, stored = row_label(sample.request.rows, 0), sample.stored
+    where = f"{sample.request.address[0]} at {cell}"
+    if isinstance(fresh, str):
+        return Verdict(sample, f"{where} fails", f"the cell {cell} now fails ({fresh})")
+    for name in (name for name in stored if name not in fresh and not np.isnan(stored[name])):
+        return Verdict(sample, f"{where} differs", f"{name} at {cell} is no longer returned")
+    absent = dict.fromkeys(stored, np.nan)
+    fresh, again = absent | fresh, absent | (fresh if isinstance(again, str) else again)
+    differing, other_draws = compare(stored, fresh, stored, sample.may_redraw)
+    unsteady = compare({name: fresh[name] for name in stored}, again, (), False).differing
+    for name in (name for name in differing if name not in unsteady):
+        text = f"{name} at {cell} is now {fresh[name]:.10g} and was stored as {stored[name]:.10g}"
+        return Verdict(sample, f"{where} differs", text)
+    if differing and len(unsteady) == len(stored):
+        text = f"{unsteady[0]} at {cell} differs from one call to the next"
+        return Verdict(sample, f"{where} does not repeat itself", text, is_unsteady=True)
+    outcome = "drew other numbers, within sampling error" if other_draws else "agrees"
+    return Verdict(sample, f"{where} {outcome}")
 
 
 def _computed(
-    simulation: Simulation, row: Coordinates, arguments: Mapping[str, Any]
-) -> dict[str, float]:
-    outcomes = Outcomes(simulation, row, arguments)
-    outcomes.simulate(slice(0, 1))
-    return {name: column.item() for name, column in outcomes.columns.items()}
+    samples: Sequence[Sample], scratch: Path, timeout: float | None
+) -> list[Values | str]:
+    """Each sample's values, or why it failed. Neighbours share a worker if they can."""
+    computed: list[Values | str] = []
+    requests = (sample.request for sample in samples)
+    for _, group in groupby(requests, lambda r: (r.arguments, r.paths, set(r.rows))):
+        alike = list(group)
+        rows = {axis: np.concatenate([r.rows[axis] for r in alike]) for axis in alike[0].rows}
+        supervisor = Supervisor(replace(alike[0], rows=rows), scratch, timeout, singly=True)
+        for _ in supervisor.run():
+            pass
+        for row in range(len(alike)):
+            failure, columns = (
+                supervisor.failures.get(row_label(rows, row)),
+                supervisor.results.columns,
+            )
+            values = {name: column.item(row) for name, column in columns.items()}
+            computed.append(failure.message if failure else values)
+    return computed
 
 
-def _cheapest(study: Study, shard: Shard) -> list[Sample]:
-    assert study.simulation is not None
-    rows, arguments = rows_of(shard), read_header(shard.path)["arguments"]
-    megabytes = declared_cost(study.simulation.megabytes, rows, arguments)
-    if cost := study.simulation.seconds:
-        seconds = declared_cost(cost, rows, arguments)
+class _Row(NamedTuple):
+    use: Use
+    number: int
+    seconds: float
+    megabytes: float
+
+
+def _cheap_rows(store: Store, use: Use) -> list[_Row]:
+    shard, arguments = store.shard(use.name), store.headers[use.name]["arguments"]
+    simulation, rows = use.sweep.simulation, _table(store, use, use.rows)
+    megabytes = declared_cost(simulation.megabytes, rows, arguments)
+    if simulation.seconds:
+        seconds = declared_cost(simulation.seconds, rows, arguments)
     else:
-        seconds = shard.values(SECONDS) if SECONDS in shard.names else np.ones(1)
-    cheap = np.flatnonzero(seconds <= max(_CHEAP_SECONDS, seconds.min()))
-    chosen = cheap[_spread(len(cheap))].tolist()
-    name = layout.shard(study.name, shard.path.stem)
-    return [Sample(name, row, seconds[row], megabytes[row]) for row in chosen]
+        seconds = shard.values(SECONDS)[use.rows] if SECONDS in shard.names else megabytes * 0 + 1
+    is_wanted = np.ones(len(seconds), dtype=bool)
+    for axis, renamed in use.changes.paths.items():
+        if (is_renamed := np.isin(rows[axis], list(renamed.values()))).any():
+            is_wanted = is_renamed
+    cheap = np.flatnonzero(is_wanted & (seconds <= max(_CHEAP_SECONDS, seconds[is_wanted].min())))
+    return [_Row(use, use.rows[i], seconds[i], megabytes[i]) for i in _spread(cheap, _MAX_CELLS)]
 
 
-def _spread(count: int) -> list[int]:
-    return np.linspace(0, count - 1, min(count, _MAX_CELLS)).round().astype(int).tolist()
+def _table(store: Store, use: Use, numbers: Any) -> Coordinates:
+    usable, rows = usable_rows(store.shard(use.name), store.headers[use.name], use.changes)
+    return {axis: column[np.searchsorted(usable, numbers)] for axis, column in rows.items()}
 
 
-def _may_redraw(study: Study, header: Mapping[str, Any]) -> bool:
-    """Whether unchanged code could have drawn other random numbers there than here."""
+def _sample(store: Store, row: _Row, sweeps: list[str]) -> Sample:
+    use, simulation = row.use, row.use.sweep.simulation
+    shard, header = store.shard(use.name), store.headers[use.name]
+    names = [v.name for v in simulation.variables] or shard.names
+    stored = {
+        name: shard.values(name).item(row.number)
+        for name in names
+        if name in shard.names and not name.startswith("_")
+    }
+    request = request_for(
+        use.sweep, store.inputs, _table(store, use, [row.number]), header["arguments"]
+    )
+    if use.changes.has_renames:
+        cause = "Its file has been renamed, and the result depends on the name"
+    elif upgrades := _upgrades(header):
+        cause = f"It was made with {upgrades}"
+    else:
+        cause = "Something untracked has changed, such as an environment variable"
+    # Whether unchanged code could have drawn other random numbers there than here.
     then, now = header["versions"], package_versions()
-    if any(then.get(name, now[name]) != now[name] for name in _NUMERICS):
-        return True
-    chaotic = bool(study.simulation and study.simulation.chaotic)
-    return chaotic and header.get("processor") != processor_key()
+    may_redraw = any(then.get(name, now[name]) != now[name] for name in _NUMERICS) or (
+        simulation.chaotic and header.get("processor") != processor_key()
+    )
+    return Sample(request, stored, use.name, sweeps, may_redraw, cause, row.seconds, row.megabytes)
+
+
+def _upgrades(header: Header) -> str:
+    then = header["versions"] | header.get("libraries", {})
+    now = library_versions() | package_versions()
+    return ", ".join(f"{n} {v} (now {now[n]})" for n, v in then.items() if now.get(n, v) != v)
+
+
+def _remedy(sweep: str) -> str:
+    return f"`learnbounds run --recompute {sweep}` simulates them afresh"
+
+
+def _grouped(uses: Iterable[Use], key: Any) -> list[list[Use]]:
+    return [list(group) for _, group in groupby(sorted(uses, key=key), key)]
+
+
+def _spread(items: Any, count: int) -> list[Any]:
+    return [items[i] for i in np.linspace(0, len(items) - 1, min(len(items), count), dtype=int)]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import struct
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,9 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learnbounds import FORMAT_VERSION
-from learnbounds.fingerprint import key_of
 from learnbounds.store.atomic import atomic_path
+from learnbounds.support.files import stamp
+from learnbounds.support.fingerprint import key_of
 
+# In a checkpoint, the column that numbers each row within its job.
+ROW = "_row"
 _SEAL_BYTES = 64
 # Format 1 named a shard by a hash of its simulation's source. These are the released ones, whose
 # numerics are revision 1.
@@ -77,20 +81,31 @@ class Shard:
     """A shard that has passed its checksum. Arrays are read when asked for."""
 
     def __init__(self, path: Path) -> None:
+        self.path, self._stamp = path, stamp(path)
         if not is_intact(path):
             raise DamagedShardError(path)
-        self.path = path
-        with np.load(path) as arrays:
-            self.names = [n.split("/")[1] for n in arrays.files if n.startswith("values/")]
-            self.coordinates: dict[str, NDArray[Any]] = {
-                name.removeprefix("coordinates/"): arrays[name]
-                for name in arrays.files
-                if name.startswith("coordinates/")
-            }
+        with zipfile.ZipFile(path) as archive:
+            self._offsets = {e.filename[: -len(".npy")]: e.header_offset for e in archive.filelist}
+        entries = [name.partition("/") for name in self._offsets]
+        self.names = dict.fromkeys(name for part, _, name in entries if part == "values").keys()
+        self.coordinates = {
+            name: self._array(f"{part}/{name}")
+            for part, _, name in entries
+            if part == "coordinates"
+        }
 
     def values(self, variable: str) -> NDArray[Any]:
-        with np.load(self.path) as arrays:
-            return arrays[f"values/{variable}"]
+        return self._array(f"values/{variable}")
+
+    def _array(self, name: str) -> NDArray[Any]:
+        """By its offset, since opening the zip would list all the others again."""
+        with self.path.open("rb") as file:
+            if stamp(self.path) != self._stamp:
+                raise DamagedShardError(self.path)
+            file.seek(self._offsets[name] + 26)  # The lengths of the entry's name and extra field.
+            file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
+            array: NDArray[Any] = np.lib.format.read_array(file)
+        return array
 
 
 def _seals(path: Path, name: str) -> tuple[bytes, bytes]:

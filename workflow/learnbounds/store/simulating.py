@@ -1,115 +1,87 @@
-"""Fills a shard, so that neither a cell that raises nor a killed job loses the other cells."""
+"""Fills a shard, so that neither a cell that fails nor a killed job loses the other cells."""
 
 import time
-import traceback
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Generator, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from learnbounds.engine.agreement import processor_key
-from learnbounds.engine.cells import Outcomes
+from learnbounds.engine.cells import row_label
 from learnbounds.engine.metadata import package_versions
-from learnbounds.engine.section import Coordinates
-from learnbounds.engine.study import Study
-from learnbounds.errors import InputError
-from learnbounds.fingerprint import PACKAGE_DIR
-from learnbounds.store.shards import Shard, is_intact, write_shard
-from learnbounds.wording import counted
+from learnbounds.store.inputs import Read, declared_digests, library_versions
+from learnbounds.store.shards import ROW, Shard, is_intact, read_header, write_shard
+from learnbounds.store.worker import Failure, Supervisor
+from learnbounds.support.errors import InputError
+from learnbounds.support.wording import counted
 
 CHECKPOINT_SECONDS = 120
 _SHOWN_TRACEBACKS, _SHOWN_CELLS = 5, 20
 
 
-@dataclass(frozen=True)
-class Failure:
-    """What a cell raised: the traceback's frames, and its last line."""
-
-    frames: str
-    message: str
-
-
 class ShardWriter:
     """Until every row is done, the finished ones are kept in a checkpoint beside `path`.
 
-    A checkpoint is an ordinary shard, which the next run reuses. `failures` are by row label, and
-    rows that are among them at the start are not tried again.
+    A checkpoint is an ordinary shard, which the next run reuses. `header` is what is known of
+    the shard beforehand.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        study: Study,
-        rows: Coordinates,
-        arguments: Mapping[str, Any],
-        failures: Mapping[str, Failure],
-    ) -> None:
-        assert study.simulation is not None
+    def __init__(self, path: Path, header: Mapping[str, Any], supervisor: Supervisor) -> None:
         self.path, self.checkpoint = path, path.with_stem(f"{path.stem}-0")
-        self.outcomes = Outcomes(study.simulation, rows, arguments)
-        self.failures: dict[str, Failure] = {}
-        self._known_failures = failures
-        self._header = {
-            "study": study.name,
-            "revision": study.simulation.revision,
-            "arguments": arguments,
-            "source": study.source,
-            "versions": package_versions(),
-            "processor": processor_key(),
-        }
+        self.header, self.supervisor, self.results = header, supervisor, supervisor.results
+        self._libraries: dict[str, str] = {}
         if is_intact(self.checkpoint):  # A cluster's second attempt at this job.
-            saved = Shard(self.checkpoint)
+            saved, earlier = Shard(self.checkpoint), read_header(self.checkpoint)
             values = {name: saved.values(name) for name in saved.names}
-            self.outcomes.record(values.pop("_row").astype(np.int64), values)
+            self.results.record(values.pop(ROW).astype(np.int64), values)
+            supervisor.tried |= self.results.done
+            supervisor.reads |= {Read(*read): rows for read, rows in earlier["reads"]}
+            self._libraries = earlier["libraries"]
 
-    def simulate(self, checkpoint_seconds: float = CHECKPOINT_SECONDS) -> Iterator[int]:
-        """Try each model that is not done, and yield its number of rows."""
-        outcomes, saved = self.outcomes, time.monotonic()
-        for model in outcomes.models():
-            if failure := self._attempt(model):
-                self.failures[outcomes.label(model.start)] = failure
-            elif time.monotonic() - saved >= checkpoint_seconds:
-                self.save_checkpoint()
-                saved = time.monotonic()
-            yield model.stop - model.start
+    def skip(self, failures: Mapping[str, Failure]) -> None:
+        """Take these rows, by label, to have failed already."""
+        for model in self.supervisor.models() if failures else ():
+            if failure := failures.get(row_label(self.supervisor.request.rows, model.start)):
+                self.supervisor.fail(model, failure)
 
-    def save_checkpoint(self) -> None:
-        done = np.flatnonzero(self.outcomes.done)
-        if done.size:
-            rows = {axis: column[done] for axis, column in self.outcomes.rows.items()}
-            values = {name: column[done] for name, column in self.outcomes.columns.items()}
-            write_shard(self.checkpoint, self._header, rows, values | {"_row": done})
-
-    def finish(self) -> None:
-        write_shard(self.path, self._header, self.outcomes.rows, self.outcomes.columns)
-        self.checkpoint.unlink(missing_ok=True)
-
-    def _attempt(self, model: slice) -> Failure | None:
-        if (
-            self._known_failures
-            and (label := self.outcomes.label(model.start)) in self._known_failures
-        ):
-            return self._known_failures[label]
+    def simulate(self, stepwise: bool = False) -> Generator[None]:
+        """As `Supervisor.run`. However it ends, what is finished is saved."""
+        saved, count = time.monotonic(), self.results.done.sum()
         try:
-            self.outcomes.simulate(model)
-        except (Exception, SystemExit) as error:
-            return _failure(error)
-        return None
+            with closing(self.supervisor.run(stepwise)) as steps:
+                for _ in steps:
+                    is_due = time.monotonic() - saved >= CHECKPOINT_SECONDS
+                    if is_due and self.results.done.sum() > count:
+                        self._save()
+                        saved, count = time.monotonic(), self.results.done.sum()
+                    yield
+        finally:
+            self._save()
 
-
-def _failure(error: BaseException) -> Failure:
-    frames = traceback.extract_tb(error.__traceback__)
-    while frames and Path(frames[0].filename).parent in (
-        PACKAGE_DIR / "engine",
-        PACKAGE_DIR / "store",
-    ):
-        del frames[0]
-    if isinstance(error, InputError) and not frames:
-        return Failure("", str(error))
-    heading = "Traceback (most recent call last):\n"
-    return Failure(heading + "".join(frames.format()), f"{type(error).__name__}: {error}")
+    def _save(self) -> None:
+        request, done = self.supervisor.request, np.flatnonzero(self.results.done)
+        if not done.size:
+            return
+        declared = self.header["inputs"]
+        for name, digest in declared_digests(declared, request.folders.plugin).items():
+            if digest != declared[name]:
+                raise InputError(f"{name} changed during the run; run it again")
+        header = {
+            **self.header,
+            "versions": package_versions(),
+            "libraries": self._libraries | library_versions(self.supervisor.libraries),
+            "processor": processor_key(),
+            "reads": sorted(self.supervisor.reads.items(), key=str),
+        }
+        if self.results.done.all():
+            write_shard(self.path, header, request.rows, self.results.columns)
+            self.checkpoint.unlink(missing_ok=True)
+        else:
+            rows = {axis: column[done] for axis, column in request.rows.items()}
+            values = {name: column[done] for name, column in self.results.columns.items()}
+            write_shard(self.checkpoint, header, rows, values | {ROW: done})
 
 
 def failure_report(study: str, failures: Mapping[str, Failure]) -> str:

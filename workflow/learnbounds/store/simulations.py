@@ -1,7 +1,7 @@
 """The stored rows of a simulated study, and which of them a sweep can use."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,99 +9,192 @@ from typing import Any
 
 import numpy as np
 
-from learnbounds.arrays import Bools, Floats
 from learnbounds.engine.cells import SECONDS
 from learnbounds.engine.cube import Simulated
-from learnbounds.engine.section import Coordinates
+from learnbounds.engine.grid import Coordinates
 from learnbounds.engine.study import Study, cell_label
 from learnbounds.engine.sweep import REPLICATE, Sweep
-from learnbounds.fingerprint import key_of
 from learnbounds.store import layout
-from learnbounds.store.shards import DamagedShardError, Shard, read_header
-from learnbounds.wording import counted
+from learnbounds.store.inputs import Changes, Folders, Header, Inputs, reads_of, rests_on
+from learnbounds.store.shards import ROW, DamagedShardError, Shard, is_intact, read_header
+from learnbounds.support.arrays import Bools, Floats, Ints
+from learnbounds.support.errors import InputError
+from learnbounds.support.fingerprint import key_of
+from learnbounds.support.wording import counted
 
-_MAX_TIMED_SHARDS = 64
+_MAX_TIMED_SHARDS, _MAX_LISTED_VALUES = 64, 10_000
+# The shards of a sweep, in the order in which they give it rows.
+Shards = Mapping[str, Changes]
 
 
 def recipe(study: Study, arguments: Mapping[str, Any]) -> str:
-    """What a shard's name starts with: a hash of all that decides its values but its rows."""
+    """What a shard's name starts with: a hash of its study, revision and settings."""
     assert study.simulation is not None
     return key_of(study.name, study.simulation.revision, arguments)
 
 
-def rows_of(shard: Shard) -> Coordinates:
-    """Format 1 had no replicates, so its rows are first ones."""
+def generation_of(header: Header) -> int:
+    """The shards of one run are a generation. Where two have a row, the later one counts."""
+    return int(header.get("generation", 0))
+
+
+def usable_rows(shard: Shard, header: Header, changes: Changes) -> tuple[Ints, Coordinates]:
+    """The indices of the rows that rest on no changed file, and those rows with today's paths."""
     count = len(next(iter(shard.coordinates.values())))
-    return {REPLICATE: np.zeros(count, dtype=np.int64)} | shard.coordinates
+    # Format 1 had no replicates, so its rows are first ones.
+    rows: dict[str, Any] = {REPLICATE: np.zeros(count, dtype=np.int64)} | shard.coordinates
+    usable = np.ones(count, dtype=bool)
+    if changes.reads:
+        numbers = shard.values(ROW) if ROW in shard.names else np.arange(count)
+        usable &= ~rests_on(header, changes.reads, numbers)
+    for axis, renamed in changes.paths.items():
+        rows[axis] = np.array([renamed.get(name, name) for name in rows[axis].tolist()])
+        usable &= rows[axis] != ""
+    if not usable.all():
+        rows = {axis: column[usable] for axis, column in rows.items()}
+    return np.flatnonzero(usable), rows
 
 
-def read_simulated(sweep: Sweep, paths: Sequence[Path]) -> list[Simulated]:
-    def table(shard: Shard) -> Simulated:
-        found, positions = sweep.locate(rows_of(shard), read_header(shard.path)["arguments"])
-        return Simulated(positions, shard.names, lambda name: shard.values(name)[found])
-
-    return [table(Shard(path)) for path in paths]
-
-
-@dataclass
 class Coverage:
     """The shards that hold rows of a sweep, and the rows that none holds."""
 
-    missing: Bools
-    shards: list[str] = field(default_factory=list)
+    def __init__(self, sweep: Sweep) -> None:
+        self.sweep, self.missing = sweep, sweep.possible(sweep.rows)
+        self.shards: dict[str, Changes] = {}
+        self._values = value_sets({axis: sweep.rows.values[axis] for axis in sweep.simulated_axes})
 
-    def add(self, sweep: Sweep, name: str, rows: Coordinates, arguments: Mapping[str, Any]) -> None:
-        positions = sweep.locate(rows, arguments)[1]
-        if self.missing.flat[positions].any():
-            self.missing.flat[positions] = False
-            self.shards.append(name)
+    def may_want(self, values: Mapping[str, set[Any]]) -> bool:
+        """A quick test of a table's `value_sets`, which spares many sweeps most shards."""
+        return not any(a in values and own.isdisjoint(values[a]) for a, own in self._values.items())
+
+    def take(self, rows: Coordinates, arguments: Mapping[str, Any]) -> tuple[Ints, Ints]:
+        """The indices of the `rows` that were missing, and their positions in the sweep."""
+        found, positions = self.sweep.locate(rows, arguments)
+        is_new: Bools = self.missing.flat[positions]
+        self.missing.flat[positions] = False
+        return np.flatnonzero(found)[is_new], positions[is_new]
+
+
+def value_sets(table: Coordinates) -> dict[str, set[Any]]:
+    short = {axis: column for axis, column in table.items() if column.size <= _MAX_LISTED_VALUES}
+    return {axis: set(column.ravel().tolist()) for axis, column in short.items()}
+
+
+def read_simulated(sweep: Sweep, results: Path, shards: Shards) -> list[Simulated]:
+    coverage = Coverage(sweep)
+
+    def table(name: str) -> Simulated:
+        shard, header = Shard(results / name), read_header(results / name)
+        usable, rows = usable_rows(shard, header, shards[name])
+        taken, positions = coverage.take(rows, header["arguments"])
+        chosen = usable[taken]
+        return Simulated(positions, shard.names, lambda name: shard.values(name)[chosen])
+
+    return list(map(table, shards))
+
+
+def check_inputs(sweep: Sweep, inputs: Inputs, results: Path, shards: Shards) -> None:
+    """Refuse if a file behind the sweep's shards is no longer as the run found it."""
+    for name, planned in shards.items():
+        header = read_header(results / name)
+        reads = reads_of(header)
+        now = inputs.changes(header, sweep, {read.path for read in reads if read.kind == "new"})
+        changed = inputs.changed_declarations(header)
+        changed += [reads[index].path for index in sorted({*now.reads} - {*planned.reads})]
+        for axis in sweep.folders:
+            then, moved = planned.paths.get(axis, {}), now.paths.get(axis, {})
+            changed += [then.get(n, n) for n in {*then, *moved} if then.get(n) != moved.get(n)]
+        if changed:
+            raise InputError(f"{sweep.name}: {max(changed)} changed during the run; run it again")
+
+
+@dataclass
+class Use:
+    """Rows of a shard that a sweep takes, by index, and how its files differ for that sweep."""
+
+    name: str
+    sweep: Sweep
+    changes: Changes
+    rows: Ints = field(repr=False)
 
 
 class Store:
-    """A study's folder of shards. It only reads. Names are relative to the results folder."""
+    """A study's folder of shards. It only reads. Names are relative to the results folder.
 
-    def __init__(self, results: Path, study: Study) -> None:
-        assert study.simulation is not None
-        self.results, self.study, self.revision = results, study, study.simulation.revision
+    New shards will be of `generation`, which is by default the next.
+    """
+
+    def __init__(self, results: Path, sweep: Sweep, generation: int | None = None) -> None:
+        study = sweep.study
+        self.results, self.study, self.revision = results, study, sweep.simulation.revision
+        self.inputs = Inputs(study, Folders.of(sweep))
+        self.inputs.declared  # noqa: B018 - A missing input is refused before any job.
         paths = layout.hashed(results, layout.shard(study.name, "*"))
-        self.headers = {layout.shard(study.name, path.stem): read_header(path) for path in paths}
-        self.used: dict[str, Shard] = {}
+        headers = {layout.shard(study.name, path.stem): read_header(path) for path in paths}
+        self.headers = dict(sorted(headers.items(), key=lambda item: -generation_of(item[1])))
+        self._current = {n: h for n, h in self.headers.items() if self._is_current(h)}
+        latest = (generation_of(h) for n, h in self._current.items() if is_intact(results / n))
+        self.generation = generation or next(latest, 0) + 1
+        self.uses: list[Use] = []
         self.damaged: list[str] = []
-        self._arguments: list[dict[str, Any]] = []
-
-    def cover(self, sweep: Sweep) -> Coverage:
-        coverage = Coverage(sweep.possible(sweep.rows))
-        variants = [arguments for arguments, _ in sweep.variants(coverage.missing)]
-        recipes = {recipe(self.study, arguments) for arguments in variants}
-        self._arguments += variants
+        self._by_recipe = defaultdict[str, list[str]](list)
+        self._recomputed: dict[str, int] = {}
         for name, header in self.headers.items():
-            is_ours = Path(name).name.split("-")[0] in recipes
-            if is_ours or (self._is_current(header) and header["arguments"] in variants):
-                try:
-                    shard = self.used.get(name) or Shard(self.results / name)
-                except DamagedShardError:
-                    self.damaged += [name] * (name not in self.damaged)
-                    continue
-                coverage.add(sweep, name, rows_of(shard), header["arguments"])
-                if coverage.shards[-1:] == [name]:
-                    self.used[name] = shard
-        return coverage
+            own = Path(name).name.split("-")[0]
+            key = recipe(study, header["arguments"]) if name in self._current else own
+            self._by_recipe[key].append(name)
+            if name in self._current and "recomputed" in header:
+                self._recomputed.setdefault(header["recomputed"], generation_of(header))
+        self._opened: dict[str, tuple[Shard, dict[str, set[Any]]] | None] = {}
+        self._arguments: dict[str, dict[str, Any]] = {}
+        self._reasons: dict[str, str] = {}
 
-    def from_other_code(self) -> list[str]:
-        """The used shards that other source made, under the same revision."""
-        source = self.study.source
-        return [name for name in self.used if self.headers[name]["source"] != source]
+    def cover(self, coverage: Coverage, recompute: bool = False) -> None:
+        """A sweep that is or has been recomputed takes nothing from earlier generations."""
+        sweep = coverage.sweep
+        first = self.generation if recompute else self._recomputed.get(sweep.name, 0)
+        variants = {recipe(self.study, a): a for a, _ in sweep.variants(coverage.missing)}
+        self._arguments |= variants
+        candidates = []
+        for name in (name for key in variants for name in self._by_recipe[key]):
+            header, opened = self.headers[name], self._open(name)
+            if opened is None or not coverage.may_want(opened[1]):
+                continue
+            if generation_of(header) < first:
+                self._reasons[name] = f"made before --recompute {sweep.name}"
+            elif changed := self.inputs.changed_declarations(header):
+                self._reasons[name] = f"{changed[0]} has changed, or was not yet among inputs="
+            else:
+                candidates.append((name, self.inputs.changes(header, sweep, self._scratch)))
+        for name, changes in sorted(candidates, key=lambda pair: pair[1].has_renames):
+            header = self.headers[name]
+            usable, rows = usable_rows(self.shard(name), header, changes)
+            if (taken := coverage.take(rows, header["arguments"])[0]).size:
+                coverage.shards[name] = changes
+                self.uses.append(Use(name, sweep, changes, usable[taken]))
+        for name, changes in candidates:
+            self._explain(sweep, coverage, name, changes)
+
+    def new_name(self, arguments: Mapping[str, Any], rows_key: str) -> str:
+        """One that no shard has, since the same rows may be stored for other inputs."""
+        while True:
+            key = f"{recipe(self.study, arguments)}-{rows_key}"
+            names = [layout.shard(self.study.name, key + ending) for ending in ("", "-0")]
+            if all(name not in self.headers or name in self.damaged for name in names):
+                return names[0]
+            rows_key = key_of(rows_key)
+
+    def shard(self, name: str) -> Shard:
+        opened = self._open(name)
+        assert opened is not None
+        return opened[0]
 
     @cached_property
     def timings(self) -> tuple[Coordinates, Floats] | None:
         """Stored rows with the time that each took, if any were timed."""
-        axes = {*self.study.section.keys(), REPLICATE}
+        axes = {*self.study.simulated_axes, REPLICATE}
         tables = []
-        for name in [n for n, h in self.headers.items() if self._is_current(h)][:_MAX_TIMED_SHARDS]:
-            try:
-                shard = self.used.get(name) or Shard(self.results / name)
-            except DamagedShardError:
-                continue
+        for shard, _ in filter(None, map(self._open, list(self._current)[:_MAX_TIMED_SHARDS])):
             if SECONDS in shard.names and set(shard.coordinates) == axes:
                 table = shard.coordinates | {SECONDS: shard.values(SECONDS)}
                 # A job's first call also pays for imports and compilation.
@@ -112,17 +205,53 @@ class Store:
         return columns, columns.pop(SECONDS)
 
     def unused(self) -> Iterator[str]:
-        """Why the shards that no sweep has used are not used."""
-        names = self.headers.keys() - self.used.keys() - set(self.damaged)
-        reasons = Counter(self._reason(self.headers[name]) for name in sorted(names))
-        for reason, count in reasons.most_common():
-            yield f"{counted(count, 'stored shard')} not used: {reason}"
+        """Why stored shards are not used, or only in part."""
+        used = {use.name for use in self.uses}
+        reasons = Counter(
+            ("used only in part" if name in used else "not used", self._reason(name))
+            for name in self.headers
+            if name not in self.damaged and (name not in used or name in self._reasons)
+        )
+        for (extent, reason), count in reasons.most_common():
+            yield f"{counted(count, 'stored shard')} {extent}: {reason}"
 
-    def _is_current(self, header: Mapping[str, Any]) -> bool:
+    @cached_property
+    def _scratch(self) -> set[str]:
+        """Files that were written anew during several cells. The study writes those itself."""
+        new = {read for h in self._current.values() for read in reads_of(h) if read.kind == "new"}
+        return {path for path, count in Counter(read.path for read in new).items() if count > 1}
+
+    def _open(self, name: str) -> tuple[Shard, dict[str, set[Any]]] | None:
+        if name not in self._opened:
+            try:
+                shard = Shard(self.results / name)
+                paths = self.headers[name].get("paths", ())
+                plain = {axis: c for axis, c in shard.coordinates.items() if axis not in paths}
+                self._opened[name] = shard, value_sets(plain)
+            except DamagedShardError:
+                self._opened[name] = None
+                self.damaged.append(name)
+        return self._opened[name]
+
+    def _explain(self, sweep: Sweep, coverage: Coverage, name: str, changes: Changes) -> None:
+        if name in coverage.shards and not coverage.missing.any():
+            return
+        reads = reads_of(self.headers[name]) if changes.reads else []
+        changed = [reads[index].path for index in changes.reads]
+        for axis, renamed in changes.paths.items():
+            changed += [path for path in renamed if path in self.inputs.paths(sweep, axis)]
+        if changed:
+            others = f", and so have {len(changed) - 1:,} more" * (len(changed) > 1)
+            self._reasons[name] = f"{changed[0]} has changed{others}"
+
+    def _is_current(self, header: Header) -> bool:
         return header.get("revision") == self.revision and "arguments" in header
 
-    def _reason(self, header: Mapping[str, Any]) -> str:
+    def _reason(self, name: str) -> str:
+        header = self.headers[name]
         revision = header.get("revision")
+        if name in self._reasons:
+            return self._reasons[name]
         if "arguments" not in header:
             return "damaged, or not made by learnbounds"
         if revision is None:
@@ -134,8 +263,8 @@ class Store:
             )
         if revision != self.revision:
             return f"made by revision {revision}, and the study is now at {self.revision}"
-        if header["arguments"] in self._arguments:
+        if recipe(self.study, header["arguments"]) in self._arguments:
             return "the config has none of their cells, or has them from other shards"
-        made = header["arguments"].items()
-        changes = ({k: v for k, v in made if wanted.get(k) != v} for wanted in self._arguments)
+        made, wanted = header["arguments"].items(), self._arguments.values()
+        changes = ({k: v for k, v in made if arguments.get(k) != v} for arguments in wanted)
         return f"made with {cell_label(min(changes, key=len))}"

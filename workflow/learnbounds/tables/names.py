@@ -7,14 +7,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from itertools import combinations
 from numbers import Real
 from typing import Any
 
-from learnbounds.errors import InputError
+from learnbounds.support.errors import InputError
 
 Roles = Mapping[str, Sequence[str]]
 
 MAX_COLUMNS = 5000
+MAX_HEADER_WIDTH = 200_000
 _GLOB = re.compile(r"[*?\[]")
 
 
@@ -44,8 +46,9 @@ def listed(names: Sequence[str], most: int = 6) -> str:
 
 
 def tidy(name: str) -> str:
-    """A name without padding, and with one spelling for each space and accent."""
-    return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
+    """A name without padding or byte-order marks, in one spelling of each space and accent."""
+    unmarked = name.replace("\ufeff", "").replace("ï»¿", "")
+    return " ".join(unicodedata.normalize("NFC", unmarked).split())
 
 
 class Header:
@@ -81,14 +84,15 @@ class Header:
 
     def resolve(self, roles: Roles) -> dict[str, list[int]]:
         """The positions of each role's columns, in the order asked for."""
-        role_of: dict[int, str] = {}
-        for role, patterns in roles.items():
-            for pattern in patterns:
-                for position in self._required(role, pattern):
-                    if role_of.setdefault(position, role) != role:
-                        raise InputError(two_roles(self.names[position], role_of[position], role))
-        check_width(len(role_of))
-        return {role: [p for p, owner in role_of.items() if owner == role] for role in roles}
+        chosen = {
+            role: dict.fromkeys(p for pattern in patterns for p in self._required(role, pattern))
+            for role, patterns in roles.items()
+        }
+        for first, second in combinations(chosen, 2):
+            if shared := chosen[first].keys() & chosen[second].keys():
+                check_roles(self.names[min(shared)], first, second)
+        check_width(sum(map(len, chosen.values())))
+        return {role: list(positions) for role, positions in chosen.items()}
 
     def _required(self, role: str, pattern: str) -> list[int]:
         positions = self.matches(pattern)
@@ -111,8 +115,20 @@ class Header:
         return positions
 
 
-def two_roles(name: str, first: str, second: str) -> str:
-    return f"column {name!r} is in both {first} and {second}; give each column one role"
+def check_roles(name: str, first: str, second: str) -> None:
+    """Refuse a column in two roles. Groups and time may also be inputs, as a trend is."""
+    if {first, second} not in ({"inputs", "groups"}, {"inputs", "time"}):
+        raise InputError(
+            f"column {name!r} is in both {first} and {second}; give each column one role"
+        )
+
+
+def check_header_width(columns: int, holder: str) -> None:
+    if columns > MAX_HEADER_WIDTH:
+        raise InputError(
+            f"{holder} has {columns:,} columns, past the limit of {MAX_HEADER_WIDTH:,}; save only "
+            "those that are needed, with a row for each sample"
+        )
 
 
 def check_width(columns: int) -> None:

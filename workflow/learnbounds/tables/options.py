@@ -32,14 +32,17 @@ def _one_of(characters: Mapping[str, str], default: str) -> BeforeValidator:
     return BeforeValidator(name_of)
 
 
+# NumPy's scalars, such as np.True_, count as Python's.
+_UNWRAPPED = BeforeValidator(lambda v: v.item() if getattr(v, "shape", None) == () else v)
+Switch = Annotated[StrictBool, _UNWRAPPED]
 _Texts = Annotated[tuple[str, ...], BeforeValidator(split_list)]
-_Line = Annotated[int, Field(strict=True, ge=1, le=10**9)]
+_Line = Annotated[int, Field(strict=True, ge=1, le=10**9), _UNWRAPPED]
 
 
 class ReadingOptions(StrictModel):
-    """The defaults find a file's form from the file itself."""
+    """The defaults find how a file is written from the file itself."""
 
-    drop_missing: StrictBool = False
+    drop_missing: Switch = False
     missing: _Texts = ()
     categorical: _Texts = ()
     delimiter: Annotated[str, _one_of(DELIMITERS, "auto")] = "auto"
@@ -49,7 +52,7 @@ class ReadingOptions(StrictModel):
     header_line: _Line | None = None
     data_line: _Line | None = None
     column_names: _Texts = ()
-    row_names: StrictBool | None = None
+    row_names: Switch | None = None
     sheet: Annotated[str | None, Field(coerce_numbers_to_str=True)] = None
 
     @field_validator("encoding")

@@ -1,6 +1,7 @@
 """Concept bottleneck models and deep linear networks."""
 
-STUDIES = (
+# The order of the report. A study that is not named here comes after these.
+READING_ORDER = (
     "rlct",
     "rlct_mcmc",
     "posterior",

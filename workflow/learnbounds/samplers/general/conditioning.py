@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from learnbounds.arrays import Floats
-from learnbounds.errors import InputError
 from learnbounds.samplers.general.target import Prior, Residuals
+from learnbounds.support.arrays import Floats
+from learnbounds.support.errors import InputError
 
 _DRAWS = 32
 # Residuals whose slopes all lie within this factor of 1 are left as they are.
@@ -48,7 +48,9 @@ def condition(model: Residuals, prior: Prior, rng: np.random.Generator) -> Condi
     _refuse("residuals: it", "infinite", points, np.isinf(values))
     _refuse("residuals: its Jacobian", "infinite", points, np.isinf(slopes))
     if not values.any():
-        raise InputError("residuals: it is 0 at every point tried; return what depends on w")
+        raise InputError(
+            "residuals: it is 0 at every point tried, as in a flat region; return what depends on w"
+        )
     sizes = prior.sd * np.median(np.abs(slopes).max(axis=1), axis=0)
 
     # A residual that is 0 but for rounding must not be magnified: its slope does not predict it.
@@ -66,23 +68,25 @@ def check_jacobian(model: Residuals, prior: Prior, rng: np.random.Generator) -> 
     """Refuse a Jacobian that two central differences agree in contradicting."""
     model, identity = Conditioned(model, prior), np.eye(len(prior.center))
     points = prior.center + 0.99 * (prior.draw(4, rng) - prior.center)
-    for point, given, values in zip(
+    width = np.subtract(prior.high, prior.low)
+    steps = [min(prior.sd, width.min()) * step for step in _DIFFERENCE_STEPS]
+    points = points.clip(prior.low + 2 * steps[0], prior.high - 2 * steps[0])
+    for point, claimed, values in zip(
         points, model.slopes(points), model.values(points), strict=True
     ):
-        steps = [prior.sd * step for step in _DIFFERENCE_STEPS]
         coarse, fine = (
             (model.values(point + step * identity) - model.values(point - step * identity))
             / (2 * step)
             for step in steps
         )
-        rounding = 1e-14 * (np.abs(values) / steps[1] + 100 * np.abs(given).max())
-        doubt = 10 * np.abs(coarse - fine).max(axis=0) + 1e-4 * np.abs(coarse) + rounding
-        wrong = np.argwhere(np.abs(given - coarse) > doubt)
+        rounding = 1e-14 * (np.abs(values) / steps[1] + 100 * np.abs(claimed).max())
+        allowed = 10 * np.abs(coarse - fine).max(axis=0) + 1e-4 * np.abs(coarse) + rounding
+        wrong = np.argwhere(np.abs(claimed - coarse) > allowed)
         if len(wrong):
             weight, residual = wrong[0]
             raise InputError(
-                f"jacobian: entry [{residual}, {weight}] is {given[weight, residual]:.6g} at "
-                f"w = {_show(point)}, but differences of residuals give "
+                f"jacobian: entry [{residual}, {weight}] is {claimed[weight, residual]:.6g} at "
+                f"w = {show_point(point)}, but differences of residuals give "
                 f"{coarse[weight, residual]:.6g}; return ∂r[i]/∂w[j] at [i, j], and compute both "
                 "in float64"
             )
@@ -91,10 +95,10 @@ def check_jacobian(model: Residuals, prior: Prior, rng: np.random.Generator) -> 
 def _refuse(subject: str, fault: str, weights: Floats, faulty: np.ndarray) -> None:
     if faulty.any():
         raise InputError(
-            f"{subject} is {fault} at w = {_show(weights[np.nonzero(faulty)[0][0]])}; make it "
-            "finite there, or keep w away from there with center= and radius="
+            f"{subject} is {fault} at w = {show_point(weights[np.nonzero(faulty)[0][0]])}; make it "
+            "finite there, or keep w away from there with bounds=, or center= and radius="
         )
 
 
-def _show(point: Floats) -> str:
+def show_point(point: Floats) -> str:
     return np.array2string(point, precision=4, separator=", ", threshold=8, max_line_width=999)

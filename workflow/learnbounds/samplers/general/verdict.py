@@ -12,6 +12,7 @@ class Outcome(IntEnum):
     DISAGREEMENT = 2
     NO_ZERO = 3
     ROUNDING = 4
+    NOT_ANALYTIC = 5
 
 
 def tolerance(rlct: Any) -> Any:

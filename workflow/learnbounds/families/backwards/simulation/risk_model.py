@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from learnbounds.arrays import Floats
+from learnbounds.support.arrays import Floats
 
 
 @dataclass(frozen=True)

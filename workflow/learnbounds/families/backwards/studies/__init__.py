@@ -1,1 +1,1 @@
-"""One module a study."""
+"""One folder a study."""

@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.special import ndtr
 
-from learnbounds.arrays import Floats, Ints
 from learnbounds.families.backwards.theory.hard_moments import (
     LOG2,
     Moments,
@@ -14,6 +13,7 @@ from learnbounds.families.backwards.theory.inequalities import fano_inequality
 from learnbounds.families.backwards.theory.minimax import log_n_minimax, minimax_hazard
 from learnbounds.families.backwards.theory.risk_gap import risk_gaps
 from learnbounds.families.backwards.theory.upper_orders import upper_bound_orders
+from learnbounds.support.arrays import Floats, Ints
 
 
 def recovery_variables(
@@ -51,14 +51,6 @@ def excess_risk_variables(
         "bayes_risk": ndtr(-np.sqrt(moments.information) / sigma),
         **risk_gaps(moments, sigma),
     }
-
-
-def yardsticks(
-    input_dim: Ints, depth: Ints, rank: Ints, sigma: Floats, **_other_axes: object
-) -> dict[str, Floats]:
-    """The variables that do not depend on n, to set beside a study with axes of its own."""
-    cell = (input_dim, depth, rank, sigma, np.ones(()))
-    return recovery_variables(*cell) | excess_risk_variables(*cell)
 
 
 def _isotropic_divergences(moments: Moments, sigma: Floats) -> dict[str, Floats]:

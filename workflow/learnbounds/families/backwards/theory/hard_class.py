@@ -6,11 +6,11 @@ from itertools import permutations, product
 import numpy as np
 from numpy.typing import ArrayLike
 
-from learnbounds.arguments import positive, whole
-from learnbounds.arrays import Floats
-from learnbounds.errors import InputError
 from learnbounds.families.backwards.theory.hard_moments import log_class_size, log_mean_count
 from learnbounds.families.backwards.theory.network import BackwardsNetwork
+from learnbounds.support.arguments import positive, whole
+from learnbounds.support.arrays import Floats
+from learnbounds.support.errors import InputError
 
 MAX_ENUMERATED = 10**7
 # Past this, the smallest entries of w₀ underflow and members can no longer be told apart.

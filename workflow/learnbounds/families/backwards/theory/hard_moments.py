@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln
 
-from learnbounds.arrays import Floats, Ints
+from learnbounds.support.arrays import Floats, Ints
 
 LOG2 = float(np.log(2))
 

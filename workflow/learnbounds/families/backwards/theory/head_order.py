@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 from scipy.special import log_ndtr, ndtr, owens_t
 
-from learnbounds.arrays import Bools, Floats, Ints
+from learnbounds.support.arrays import Bools, Floats, Ints
 
 # From this b on, two faults at once are rarer than one by a factor of 10⁻¹¹.
 _SEPARATED = 12.0

@@ -6,8 +6,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from learnbounds.arrays import Floats
-from learnbounds.errors import InputError
+from learnbounds.support.arrays import Floats
+from learnbounds.support.errors import InputError
 
 Member = TypeVar("Member")
 
@@ -15,7 +15,7 @@ Member = TypeVar("Member")
 def fano_inequality(mutual_information: ArrayLike, log_class_size: ArrayLike) -> Floats:
     """The least error of any decoder when the truth is uniform: max(0, 1 − (I + log 2)/log |V|).
 
-    Arguments broadcast. For a list of networks, `class_bounds` works both of them out.
+    Arguments broadcast. For a list of members, `class_bounds` works both of them out.
 
     Parameters
     ----------

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.optimize.elementwise import find_root
 from scipy.special import erf, log_ndtr
 
-from learnbounds.arrays import Floats, Ints
 from learnbounds.families.backwards.theory.hard_moments import LOG2, Moments
 from learnbounds.families.backwards.theory.head_order import log_head_hazard
+from learnbounds.support.arrays import Floats, Ints
 
 _CHUNK = 1 << 16
 # Below this SNR, −log Φ(x) = log 2 − x·√(2/π) to 10⁻¹⁴.

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
-from learnbounds.arguments import finite_array, positive, whole
-from learnbounds.arrays import Floats
-from learnbounds.errors import InputError
-from learnbounds.families.backwards.classifiers import (
+from learnbounds.families.backwards.simulation.classifiers import (
     MAX_POINTS,
     RiskEstimate,
     classifier_risk,
     is_classifier,
 )
+from learnbounds.support.arguments import finite_array, positive, whole
+from learnbounds.support.arrays import Floats
+from learnbounds.support.errors import InputError
 
 # Two standard errors make 10⁻⁴.
 _TOLERANCE = 5e-5
@@ -104,6 +104,14 @@ class BackwardsNetwork:
         for layer, sigma in zip(self.layers, self.sigmas[1:], strict=True):
             state = rng.normal(state @ layer.T, sigma)
         return state, labels
+
+    def log_prob(self, rows: tuple[Floats, Floats]) -> Floats:
+        """The log density of each sample, given inputs and labels as `sample` returns them."""
+        inputs, labels = rows
+        root = np.linalg.cholesky(self.covariance)
+        white = (inputs - np.outer(labels, self.mean)) @ np.linalg.inv(root).T
+        constant = np.log(2) + np.log(np.sqrt(2 * np.pi) * np.diag(root)).sum()
+        return -np.einsum("ij,ij->i", white, white) / 2 - constant
 
     def kl_divergence(self, other: "BackwardsNetwork") -> float:
         """The exact KL divergence of one sample (x, y), from this network to `other`."""

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import erfcx, log_ndtr, logsumexp
 
-from learnbounds.arrays import Floats
 from learnbounds.families.backwards.theory.hard_moments import LOG2, Moments
+from learnbounds.support.arrays import Floats
 
 _LOG10 = np.log(10)
 _LOG_ROOT_2PI = np.log(2 * np.pi) / 2

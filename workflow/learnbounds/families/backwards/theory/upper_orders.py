@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from learnbounds.arrays import Floats
-from learnbounds.errors import InputError
+from learnbounds.support.arrays import Floats
+from learnbounds.support.errors import InputError
 
 
 def upper_bound_orders(

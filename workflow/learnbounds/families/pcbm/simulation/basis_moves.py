@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnbounds.arrays import Floats
 from learnbounds.samplers.lanes import LANES, get, put, spread, sqrt
 from learnbounds.samplers.matrices import fill_normal, inner_kernel
+from learnbounds.support.arrays import Floats
 
 
 class Mirror(NamedTuple):

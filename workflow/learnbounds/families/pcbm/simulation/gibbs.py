@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnbounds.arrays import Floats
 from learnbounds.families.pcbm.simulation.basis_moves import (
     Mirror,
     reflect_concepts,
@@ -29,6 +28,7 @@ from learnbounds.samplers.matrices import (
     inner_kernel,
     row_products,
 )
+from learnbounds.support.arrays import Floats
 
 
 class Chains(NamedTuple):

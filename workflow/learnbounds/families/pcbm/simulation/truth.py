@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from learnbounds.arrays import Floats
 from learnbounds.engine.streams import random_stream
 from learnbounds.samplers.blas import portable_product
+from learnbounds.support.arrays import Floats
 
 
 def stream_coordinates(

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from learnbounds.arguments import true_weights, whole
-from learnbounds.arrays import Floats
-from learnbounds.errors import InputError
 from learnbounds.families.pcbm.theory import rlct
+from learnbounds.support.arguments import true_weights, whole
+from learnbounds.support.arrays import Floats
+from learnbounds.support.errors import InputError
 
 # Twice any coefficient is then a whole number that float64 holds exactly.
 MAX_WIDTH = 10**7

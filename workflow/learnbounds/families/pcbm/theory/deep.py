@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from learnbounds.arguments import whole
-from learnbounds.arrays import Ints
-from learnbounds.errors import InputError
-from learnbounds.families.pcbm.deep_shapes import MAX_DEPTH, TrueRanks, generic_ranks
+from learnbounds.families.pcbm.common.deep_shapes import MAX_DEPTH, TrueRanks, generic_ranks
 from learnbounds.families.pcbm.theory.coefficients import MAX_WIDTH, LearningCoefficient
 from learnbounds.families.pcbm.theory.rank_paths import cheapest_paths
 from learnbounds.families.pcbm.theory.rlct import pcbm_exact
+from learnbounds.support.arguments import whole
+from learnbounds.support.arrays import Ints
+from learnbounds.support.errors import InputError
 
 # Layers solved at once, over all their networks. So many stay in the processor's cache.
 _CHUNK_LAYERS = 2**15
@@ -128,7 +128,6 @@ def deep_variables(
     encoder_depth: Ints,
     decoder_depth: Ints,
     concept_rank: Ints | None = None,
-    **_other_axes: Any,
 ) -> dict[str, Any]:
     """Every variable of the `deep_rlct` study."""
     extra = (width, encoder_depth, decoder_depth)

@@ -1,13 +1,12 @@
 """The limit of n·E[Gₙ] for the maximum-likelihood fit of a PCBM. See docs/estimators.md."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 
-from learnbounds.arrays import Floats, Ints
 from learnbounds.engine.streams import random_stream
 from learnbounds.samplers.blas import one_blas_thread
+from learnbounds.support.arrays import Floats, Ints
 
 # Normal numbers drawn for each shape of matrix, in at least and at most so many matrices.
 _ENTRIES = 10**6
@@ -21,7 +20,6 @@ def ml_variables(
     concept_dim: Ints,
     true_rank: Ints,
     concept_rank: Ints | None = None,
-    **_other_axes: Any,
 ) -> dict[str, Floats]:
     """Fukumizu's coefficient for the regression of outputs and concepts stacked, with its error.
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from learnbounds.arrays import Ints
 from learnbounds.families.pcbm.theory import rlct
+from learnbounds.support.arrays import Ints
 
 
 def network_variables(
@@ -18,7 +18,6 @@ def network_variables(
     activation: NDArray[np.str_],
     output_classes: Ints,
     training: NDArray[np.str_],
-    **_other_axes: Any,
 ) -> dict[str, Any]:
     """The linear theory, which is NaN for tanh, and two counts that hold for either."""
     outputs = rlct.free_outputs(output_dim, output_classes)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnbounds.arrays import Floats, Ints
-from learnbounds.families.pcbm.deep_shapes import TrueRanks
+from learnbounds.families.pcbm.common.deep_shapes import TrueRanks
+from learnbounds.support.arrays import Floats, Ints
 
 
 class _Layers(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from learnbounds.arrays import Floats, Ints
+from learnbounds.support.arrays import Floats, Ints
 
 Size = Ints | int
 
@@ -80,7 +80,6 @@ def coefficient_variables(
     concept_dim: Ints,
     true_rank: Ints,
     concept_rank: Ints | None = None,
-    **_other_axes: Any,
 ) -> dict[str, Any]:
     """The theory that a sampled coefficient is compared with."""
     shape = (input_dim, output_dim, tacit_dim, concept_dim, true_rank)

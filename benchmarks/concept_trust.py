@@ -1,0 +1,229 @@
+"""How often `select_model`'s warnings, intervals and standard deviations are right.
+
+Give any of leaks, groups, coverage and plans to run only those tables.
+"""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.signal import lfilter
+
+from learnbounds import Selection, plan_from_pilot, select_model
+from timing import print_table
+
+# A classifier takes about ten times as long as a regression.
+TRIALS, CLASSIFIER_TRIALS = 200, 100
+Rng = np.random.Generator
+Arguments = dict[str, Any]
+
+
+def per_cent(values: Iterable[Any]) -> str:
+    return f"{100 * np.mean(list(values)):.1f}"
+
+
+def fits(draw: Callable[[Rng], Arguments], seed: int, most: int = TRIALS) -> list[Selection]:
+    trials = CLASSIFIER_TRIALS if "label" in draw(np.random.default_rng(0)) else TRIALS
+    rng = np.random.default_rng(seed)
+    return [select_model(**draw(rng)) for _ in range(min(trials, most))]
+
+
+def outputs_of_concepts(
+    rng: Rng, concepts: int = 2, unseen: float = 0.01, misread: float = 0, **keys: Any
+) -> Arguments:
+    """Outputs that follow true concepts, of which the inputs miss a part of size `unseen`."""
+    x = rng.normal(size=(300, 12))
+    c = x[:, :concepts] + unseen * rng.normal(size=(300, concepts))
+    y = c @ rng.normal(size=(concepts, 3)) / concepts**0.5 + rng.normal(size=(300, 3))
+    y += keys.pop("tacit", 0) * x[:, -1:]
+    c += misread * rng.normal(size=c.shape)
+    c[keys.pop("labelled", 300) :] = np.nan
+    return {"inputs": x, "outputs": y, "concepts": c, **keys}
+
+
+def output_of_a_score(rng: Rng) -> Arguments:
+    """The concept is only the sign of what the output follows."""
+    x = rng.normal(size=(300, 12))
+    y = x[:, 0] + 0.5 * rng.normal(size=300)
+    return {"inputs": x, "outputs": y, "concepts": x[:, 0] > 0}
+
+
+def species(rng: Rng, distinct: int) -> Arguments:
+    """Six classes, among which three 0/1 concepts take `distinct` patterns."""
+    y = rng.integers(6, size=240)
+    x = 1.2 * rng.normal(size=(6, 8))[y] + rng.normal(size=(240, 8))
+    codes = np.array([1, 2, 4, 6, 3, 5])[y % distinct]
+    return {"inputs": x, "label": y, "concepts": codes[:, None] >> np.arange(3) & 1}
+
+
+def class_of_concepts(rng: Rng, binary: bool) -> Arguments:
+    """A class that follows concepts which the inputs all but determine."""
+    x = rng.normal(size=(240, 8))
+    c = x[:, :2] + 0.05 * rng.normal(size=(240, 2))
+    c = np.sign(c) if binary else c
+    y = (c @ [[2, -2, 0], [1, 1, -2]] + rng.gumbel(size=(240, 3))).argmax(axis=1)
+    return {"inputs": x, "label": y, "concepts": c > 0 if binary else c}
+
+
+LEAKS = {
+    "yes: 6 classes share 3 patterns of concepts": partial(species, distinct=3),
+    "yes: 6 classes share 5 patterns": partial(species, distinct=5),
+    "yes: the concept is the sign of what the output follows": output_of_a_score,
+    "no, but labels have noise of 0.7 standard deviations": partial(
+        outputs_of_concepts, misread=0.7
+    ),
+    "no: each of 6 classes has its own pattern": partial(species, distinct=6),
+    "no: a class follows real concepts": partial(class_of_concepts, binary=False),
+    "no: a class follows 0/1 concepts": partial(class_of_concepts, binary=True),
+    "no: outputs follow 2 concepts": outputs_of_concepts,
+    "no: the same, with a tacit unit": partial(outputs_of_concepts, tacit=1),
+    "no: the same, and the inputs miss half of each": partial(outputs_of_concepts, unseen=1),
+    "no: 8 concepts, labelled on 40 rows": partial(outputs_of_concepts, concepts=8, labelled=40),
+}
+
+
+def leaks() -> None:
+    def row(seed: int, name: str) -> list[object]:
+        found = fits(LEAKS[name], seed, TRIALS if name.startswith("no:") else 40)
+        return [name, len(found), per_cent(fit.concept_report.leaks for fit in found)]
+
+    header = ["do the concepts leak?", "tables", "warned, %"]
+    print_table("Warnings of leakage", header, map(row, range(len(LEAKS)), LEAKS))
+
+
+def visits(rng: Rng, groups: np.ndarray, columns: int) -> np.ndarray:
+    """Nine tenths of each column's variance is its group's."""
+    own = rng.normal(size=(groups.max() + 1, columns))[groups]
+    return 0.9**0.5 * own + 0.1**0.5 * rng.normal(size=own.shape)
+
+
+def series(rng: Rng, rows: int, columns: int, memory: float) -> np.ndarray:
+    steps = rng.normal(size=(rows, columns)) * max(1 - memory**2, 0.01) ** 0.5
+    return lfilter([1], [1, -memory], steps, axis=0)
+
+
+def related(
+    rng: Rng, rows: Any, signal: float, inputs: int = 4, label: bool = False, told: bool = True
+) -> Arguments:
+    """`rows` is the sizes of the groups, or the memory of a series of 300 rows."""
+    if np.ndim(rows):
+        keys = {"groups": np.repeat(np.arange(len(rows)), rows)}
+        x, noise = (visits(rng, keys["groups"], width) for width in (inputs, 2))
+    else:
+        keys = {"time": np.arange(300)}
+        x, noise = (series(rng, 300, width, rows) for width in (inputs, 2))
+    y = signal * x[:, :1] + noise
+    response = {"label": y[:, 0] > np.median(y[:, 0])} if label else {"outputs": y}
+    return {"inputs": x, **response, **(keys if told else {})}
+
+
+RELATED = {
+    "40 groups of 6": partial(related, rows=[6] * 40),
+    "40 groups of 6, 1 class column": partial(related, rows=[6] * 40, label=True),
+    "40 groups of 6, 30 inputs": partial(related, rows=[6] * 40, inputs=30),
+    "100 groups of 1 to 50": partial(related, rows=np.geomspace(1, 50, 100).astype(int)),
+    "8 groups of 30": partial(related, rows=[30] * 8),
+    "a series with memory 0.9": partial(related, rows=0.9),
+    "a series with memory 0.9, 1 class column": partial(related, rows=0.9, label=True),
+    "random walks": partial(related, rows=1.0),
+    "independent rows, as 300 groups": partial(related, rows=[1] * 300),
+}
+
+
+def groups() -> None:
+    def row(seed: int, name: str) -> list[str]:
+        untold, noise, signal = (
+            fits(partial(RELATED[name], signal=signal, told=told), seed)
+            for signal, told in ((0, False), (0, True), (1, True))
+        )
+        warned = ("neighbouring" in " ".join(fit.warnings) for fit in untold)
+        found = (per_cent(fit.best > 0 for fit in each) for each in (untold, noise, signal))
+        unflagged = (fit.best > 0 and "drifts" not in " ".join(fit.warnings) for fit in noise)
+        return [name, per_cent(warned), next(found), next(found), per_cent(unflagged), next(found)]
+
+    header = ["rows", "untold: warned", "untold: unit in noise", "unit in noise"]
+    header += ["and no warning of drift", "real unit found"]
+    print_table(
+        "Rows that belong together, in per cent", header, map(row, range(len(RELATED)), RELATED)
+    )
+
+
+def coverage_row(
+    rows: int, inputs: int, concepts: int, size: int = 1, labelled: int | None = None, **keys: Any
+) -> list[str]:
+    """The outputs follow the concepts, noise included. `size` is a group's."""
+    rng, hits = np.random.default_rng([rows, inputs, concepts, size]), []
+    for _ in range(TRIALS):
+        members = np.arange(rows + 600) // size
+        x, noise = (visits(rng, members, width) for width in (inputs, 2 + concepts))
+        weights = rng.normal(size=(concepts, 2))
+        c = x[:, :concepts] + 0.5 * noise[:, 2:]
+        y = c @ weights + 0.5 * noise[:, :2]
+        labels = np.where(np.arange(rows)[:, None] < (labelled or rows), c[:rows], np.nan)
+        told = {role: members[:rows] for role in keys if role != "ridge"}
+        model = select_model(x[:rows], y[:rows], labels, **keys | told).fit(0)
+        inside = [np.abs(model.concept_to_output - weights.T) < model.margins["concept_to_output"]]
+        for known in None, c[rows:]:
+            mean, deviation = model.predict(x[rows:], known, return_std=True)
+            inside.append(np.abs(y[rows:] - mean) < 1.96 * deviation)
+        hits.append([np.mean(each) for each in inside])
+    return [per_cent(column) for column in zip(*hits, strict=True)]
+
+
+COVERAGE = {
+    "300, 10, 2": partial(coverage_row, 300, 10, 2),
+    "60, 10, 6": partial(coverage_row, 60, 10, 6),
+    "300, 10, 2, with ridge": partial(coverage_row, 300, 10, 2, ridge="auto"),
+    "60, 100, 2, with ridge": partial(coverage_row, 60, 100, 2, ridge="auto"),
+    "300, 10, 2, 50 labelled": partial(coverage_row, 300, 10, 2, labelled=50),
+    "300 in groups of 6, 10, 2": partial(coverage_row, 300, 10, 2, 6, groups=True),
+    "300 in runs of 6 in time, 10, 2": partial(coverage_row, 300, 10, 2, 6, time=True),
+}
+
+
+def coverage() -> None:
+    header = ["rows, inputs, concepts", "weights", "outputs", "outputs, concepts known"]
+    rows = ([name, *row()] for name, row in COVERAGE.items())
+    print_table("What 95% intervals cover, in per cent", header, rows)
+
+
+def plans() -> None:
+    """The truth is what least squares needs of groups of 6, by bisection on a simulated error."""
+    rng, target = np.random.default_rng(0), 1.15
+
+    def table(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        members = np.arange(count) // 6
+        x = visits(rng, members, 10)
+        return x, x[:, 0] + visits(rng, members, 1)[:, 0], members
+
+    def error(count: int) -> float:
+        draws = (table(count) for _ in range(1000))
+        found = [np.linalg.lstsq(np.c_[np.ones(count), x], y - x[:, 0])[0] for x, y, _ in draws]
+        return float(1 + np.mean(np.sum(np.square(found), axis=1))) ** 0.5
+
+    needed = next(count for count in range(120, 3000, 6) if error(count) <= target)
+    pilots, rows = [table(1200) for _ in range(TRIALS)], []
+    for told in False, True:
+        best = [
+            plan_from_pilot(x, y, target_rmse=target, groups=members if told else None).best
+            for x, y, members in pilots
+        ]
+        planned = np.median([each.n_samples if each else np.inf for each in best])
+        enough = (not each or (each.n_samples_high or np.inf) >= needed for each in best)
+        rows.append(["yes" if told else "no", needed, f"{planned:.0f}", per_cent(enough)])
+    header = ["groups given", "rows needed", "median plan", "high end enough, %"]
+    print_table("Plans from a pilot of 200 groups of 6 rows, with 10 inputs", header, rows)
+
+
+def main() -> None:
+    warnings.simplefilter("ignore", UserWarning)
+    for table in leaks, groups, coverage, plans:
+        if table.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            table()
+
+
+if __name__ == "__main__":
+    main()

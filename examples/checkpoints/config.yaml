@@ -1,0 +1,6 @@
+# python train.py, then learnbounds run
+plugins: [coefficient.py]
+
+coefficient:
+  checkpoint: "run/step_*.pt"
+  labels: [data, model]

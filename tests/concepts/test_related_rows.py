@@ -1,0 +1,135 @@
+"""Groups and time, against scikit-learn's splitters and tables whose truth is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn import config_context
+from sklearn.datasets import load_iris
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GroupKFold, LeaveOneGroupOut, TimeSeriesSplit, cross_validate
+from sklearn.preprocessing import scale
+
+from learnbounds import InputError, PCBMClassifier, PCBMRegressor, plan_from_pilot, select_model
+from learnbounds.concepts.fit import splits
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def visits(seed, signal=0, people=40, each=6):
+    rng, person = np.random.default_rng(seed), np.arange(people * each) // each
+    values = 0.95 * rng.normal(size=(people, 6))[person] + 0.3 * rng.normal(size=(len(person), 6))
+    return values[:, :4], values[:, 4:] + signal * values[:, :1], person
+
+
+def held_out_errors(model, x, y, folds):
+    return [model.fit(x[fit], y[fit]).predict(x[held]) - y[held] for fit, held in folds]
+
+
+def test_groups_are_held_out_whole_and_give_the_standard_error():
+    x, y, person = visits(0, people=10, each=12)
+    order = np.random.default_rng(0).permutation(len(x))
+    result = select_model(x[order], y[order], groups=[f"p{p}" for p in person[order]], ridge=0)
+    errors = held_out_errors(LinearRegression(), x, y, LeaveOneGroupOut().split(x, y, person))
+    means = np.mean(np.square(errors), axis=(1, 2))
+    assert_allclose([result.cv_error[-1], result.cv_error_se[-1]], [means.mean(), stats.sem(means)])
+    assert (result.rule, result.best_sbic, result.ridge) == ("cross_validation", None, 0)
+
+
+def test_time_never_trains_on_the_future():
+    x, y, _ = visits(1, signal=1, people=50)
+    days, order = (
+        pd.date_range("2020-01-01", periods=300),
+        np.random.default_rng(0).permutation(300),
+    )
+    folds = list(TimeSeriesSplit(10, test_size=20).split(x))
+    result = select_model(x[order], y[order], time=days[order])
+    errors = held_out_errors(LinearRegression(), x, y, folds)
+    assert_allclose(result.cv_least_squares, np.mean(np.square(errors)))
+    label = 1 * (y[:, 0] > 0)
+    result = select_model(x[order], label=label[order], time=days[order], ridge=30)
+    # Two classes share the weights between them, which halves the penalty.
+    peer, x = LogisticRegression(C=2 / 30), scale(x)
+    losses = [log_loss(label[t], peer.fit(x[f], label[f]).predict_proba(x[t])) for f, t in folds]
+    assert result.cv_log_loss[-1] == pytest.approx(np.mean(losses), rel=0.003)
+
+
+def test_series_that_only_drift_together_are_flagged():
+    rng, time = np.random.default_rng(0), np.arange(300)
+    x = np.c_[time / 100 + 0.3 * rng.normal(size=300), rng.normal(size=300)]
+    drifting, steady = (time / 100) ** 3 + rng.normal(size=300), x[:, 1] + rng.normal(size=300)
+    flagged, clear = (select_model(x, y, time=time) for y in (drifting, steady))
+    assert (flagged.best, clear.best, clear.warnings) == (1, 1, [])
+    assert "drift" in flagged.warnings[0]
+
+
+def test_groups_and_time_both_hold_across_blocks_and_past_the_groups_remembered(monkeypatch):
+    monkeypatch.setattr(splits, "_REMEMBERED_GROUPS", 7)
+    keys = np.random.default_rng(0).integers([60, 4], size=(600, 2)) * 1.0
+    splitter = splits.Splitter(5, grouped=True, times=keys[:, 1])
+    fold = np.concatenate([splitter.deal(block) for block in np.array_split(keys, 9)])
+    found = list(splitter.splits(fold, np.ones(600), fold))
+    assert len(found) == 5
+    for train, test in found:
+        assert not set(keys[train, 0]) & set(keys[test, 0])
+        assert keys[train, 1].max() < keys[test, 1].min()
+
+
+def test_noise_seldom_gives_a_unit_and_a_real_one_is_found():
+    noise, signal = (
+        [
+            select_model(x, y, groups=person).best
+            for x, y, person in (visits(s, size) for s in seeds)
+        ]
+        for size, seeds in ((0, range(60)), (1.5, range(5)))
+    )
+    assert np.count_nonzero(noise) <= 3
+    assert signal == [1] * 5
+
+
+def test_correlated_neighbours_are_warned_of_but_sorting_is_not():
+    x, y, person = visits(0)
+
+    def warned(*parts, **keys):
+        return any("neighbouring rows" in w for w in select_model(*parts, **keys).warnings)
+
+    assert warned(x, y)
+    assert warned(x, label=y[:, 0] > 0)
+    assert not warned(x, y, groups=person)
+    x, y, _ = visits(0, signal=1, people=240, each=1)
+    for order in np.argsort(y[:, 0]), np.argsort(x[:, 0]):
+        assert not warned(x[order], y[order])
+    assert not warned(x[np.argsort(y[:, 0] > 0)], label=np.sort(y[:, 0] > 0))
+    assert not warned(load_iris().data, label=load_iris().target)
+
+
+def test_too_few_groups_are_refused_and_rows_without_one_are_counted():
+    x, y, person = visits(0)
+    with pytest.raises(InputError, match="groups: too few values differ"):
+        select_model(x, y, groups=person % 2)
+    with pytest.raises(InputError, match="time: too few values differ"):
+        select_model(x, y, time=np.ones(240))
+    result = select_model(x, y, groups=np.where(person, person, np.nan), drop_missing=True)
+    assert result.warnings == ["Dropped 6 of 240 rows for a missing group or time."]
+
+
+@pytest.mark.parametrize("kind", [PCBMRegressor, PCBMClassifier])
+def test_the_estimators_are_routed_groups_and_time(kind):
+    x, y, person = visits(0)
+    y, params = y[:, 0] > 0, {"groups": person, "time": np.arange(240) % 6}
+    with config_context(enable_metadata_routing=True):
+        found = cross_validate(kind(), x, y, cv=GroupKFold(2), params=params, return_estimator=True)
+    assert "over the groups of 'groups1' and forwards" in found["estimator"][0].selection_.decision
+
+
+def test_copies_of_each_row_multiply_the_planned_rows():
+    x, y, _ = visits(0, signal=1, people=2000, each=1)
+    once = plan_from_pilot(x, y, target_rmse=1.05)
+    x, y, person = (np.repeat(part, 5, axis=0) for part in (x, y, np.arange(2000)))
+    plan = plan_from_pilot(x, y, groups=person, target_rmse=1.05)
+    # The design effect has about 90 degrees of freedom, so a standard error of 15%.
+    assert plan.n_samples_least_squares == pytest.approx(5 * once.n_samples_least_squares, rel=0.4)
+    assert plan.output_rank == once.output_rank == 1
+    assert plan.noise_rmse == pytest.approx(once.noise_rmse, rel=0.002)

@@ -1,0 +1,125 @@
+"""`measure_llc` on JAX functions. tests/with_torch has the PyTorch modules."""
+
+import math
+from functools import reduce
+from itertools import pairwise
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import learnbounds as lb
+
+RNG = np.random.default_rng(0)
+X, W = RNG.normal(size=(60, 5)), RNG.normal(size=(5, 4))
+CLASSES = (X @ W).argmax(1)
+
+
+def linear(weights, inputs):
+    return inputs @ weights
+
+
+def exact_llc(weights, targets, nbeta, gamma):
+    """Of `linear` with squared error, where the density is normal."""
+    hessian, slope = X.T @ X / len(X), X.T @ (X @ weights - targets) / len(X)
+    covariance = np.linalg.inv(nbeta * hessian + gamma * np.eye(len(hessian)))
+    mean = -nbeta * covariance @ slope
+    rise = (slope * mean).sum() + (mean * (hessian @ mean)).sum() / 2
+    return nbeta * (rise + weights.shape[1] * np.trace(hessian @ covariance) / 2)
+
+
+def test_a_curve_away_from_the_minimum_is_exact_and_its_negative_end_is_explained(caplog):
+    targets = X @ W + np.random.default_rng(1).normal(size=(60, 4))
+    tree = {"layer": {"w": W, "fixed": np.zeros(4)}, "count": np.array(3)}
+    result = lb.measure_llc(
+        lambda tree, x: x @ tree["layer"]["w"] + tree["layer"]["fixed"],
+        (X, targets),
+        "squared_error",
+        weights=tree,
+        only="*.w",
+        nbeta=[300, 3],
+        localization=10,
+        batch_size=16,
+        precision=0.03,
+    )
+    expected = [exact_llc(W, targets, nbeta, 10) for nbeta in (3, 300)]
+    assert (abs(result.curve.llc - expected) < 3 * result.curve.llc_se).all()
+    assert (result.converged, result.near_limit, result.nbeta) == (True, False, 300)
+    assert result.llc < 0
+    assert 'labels="model"' in result.reason
+    assert result.reason in caplog.text
+    assert result.plot(expected[1]).axes[0].get_xscale() == "log"
+
+
+def test_the_limit_of_a_deep_linear_network_is_its_learning_coefficient():
+    widths, rank = [12, 8, 10, 12], 2
+    weights = [np.eye(a, rank) @ np.eye(rank, b) for a, b in pairwise(widths)]
+    result = lb.measure_llc(
+        lambda layers, x: reduce(jnp.matmul, layers, x),
+        (math.sqrt(12) * np.eye(12), None),
+        "squared_error",
+        weights=weights,
+        nbeta="limit",
+        labels="model",
+    )
+    assert (result.converged, result.near_limit) == (True, True)
+    expected = lb.deep_linear_rlct(widths, rank).rlct
+    assert abs(result.llc - expected) < 3 * result.llc_se < 0.15 * expected
+
+
+@pytest.mark.parametrize(
+    "loss",
+    ["cross_entropy", lambda logits, chances: -(chances * jax.nn.log_softmax(logits)).sum(1)],
+)
+def test_a_softmax_with_its_own_labels_has_half_its_free_weights(loss):
+    options = {"weights": W / 3, "labels": "model", "nbeta": 2000, "precision": 0.03}
+    result = lb.measure_llc(linear, (X, CLASSES), loss, localization=1, **options)
+    assert result.converged
+    assert result.llc == pytest.approx(5 * 3 / 2, abs=3 * result.llc_se)
+
+
+def test_a_loss_may_pair_a_column_of_outputs_with_a_vector_of_targets():
+    weights, options = W[:, :1], {"nbeta": 100, "localization": 1, "precision": 0.05}
+    data, loss = (X, X @ W[:, 0]), lambda out, y: (out[:, 0] - y) ** 2 / 2
+    result = lb.measure_llc(linear, data, loss, weights=weights, **options)
+    assert abs(result.llc - exact_llc(weights, X @ weights, 100, 1)) < 3 * result.llc_se
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"weights": None}, "model: .*weights="),
+        ({"nbeta": "max"}, "nbeta: .*'limit'"),
+        ({"nbeta": [10, -1]}, "nbeta: -1"),
+        ({"localization": 0}, "localization: 0"),
+        ({"labels": "soft"}, "labels: 'soft'"),
+        ({"loss": "mse"}, "loss: 'mse'.*squared_error"),
+        ({"loss": lambda out, y: out.sum()}, "loss: .*one loss a row"),
+        ({"loss": "squared_error"}, r"data: .*shape \(\), and its outputs \(4,\)"),
+        (
+            {"weights": W[:, :1], "loss": lambda out, y: ((out - y) ** 2).mean(1)},
+            r"loss: it compares each row .*\(60, 1\) and the targets \(60,\)",
+        ),
+        ({"weights": W[:, :1], "loss": lambda out, y: (out - y) ** 2}, "loss: it compares each"),
+        ({"model": lambda w, x: jax.nn.softmax(x @ w)}, "model: it returns probabilities"),
+        ({"data": X}, r"data: give \(inputs, targets\)"),
+        ({"data": (X, CLASSES[1:])}, r"data: .*\[60, 59\] rows"),
+        ({"data": (X, CLASSES + 1)}, "data: row .* has the class 4"),
+        ({"data": (X, CLASSES.astype(str))}, "data: .*no array of numbers"),
+        ({"data": (X[:, 1:], CLASSES)}, r"model: it fails .*\(60, 4\)"),
+        ({"data": (np.where(np.eye(60, 5, -7), np.nan, X), CLASSES)}, "loss: it is nan .* row 7 "),
+        ({"model": lambda w, x: x @ jax.lax.stop_gradient(w)}, "model: its gradient is not"),
+        ({"weights": {"w": W}, "only": "v"}, "only: 'v' matches no weight"),
+    ],
+)
+def test_bad_input_gets_one_clear_error(changes, message):
+    arguments = {"model": linear, "data": (X, CLASSES), "loss": "cross_entropy", "weights": W}
+    with pytest.raises(lb.InputError, match=message):
+        lb.measure_llc(**arguments | changes)
+
+
+def test_too_many_weights_are_refused(monkeypatch):
+    monkeypatch.setattr("learnbounds.measure.network.MAX_WEIGHTS", 19)
+    with pytest.raises(lb.InputError, match=r"model: 20 weights .*`only`"):
+        lb.measure_llc(linear, (X, CLASSES), "cross_entropy", weights=W)

@@ -1,0 +1,1 @@
+"""Bounds on the minimax error of any finite class of distributions."""

@@ -1,0 +1,1 @@
+"""Concept bottleneck models of users' own tables."""

@@ -1,0 +1,1 @@
+"""Fits a table with every number of tacit units."""

@@ -1,0 +1,141 @@
+"""All that a regression needs of a table, gathered in one pass and in constant memory."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from learnbounds.concepts.fit.folds import FoldGatherer, Folds
+from learnbounds.concepts.fit.linear import RunningFactor
+from learnbounds.concepts.fit.splits import Splitter
+from learnbounds.concepts.fit.table import EvenSample, FitTable
+from learnbounds.support.arrays import Bools, Floats
+
+MAX_LEVELS = 20
+HEAD_ROWS = 2000
+_SAMPLED_VALUES, _SAMPLED_ROWS = 1 << 20, 50_000
+# Made once, since finding the libraries takes longer than fitting a small table.
+THREADS = ThreadpoolController()
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Arrays run over the inputs, then the outputs, then the concepts.
+
+    `gaps` counts each column's missing values.
+    """
+
+    inputs: list[str]
+    outputs: list[str]
+    concepts: list[str]
+    n_samples: int
+    n_dropped: int
+    gaps: list[int]
+    lowest: Floats
+    highest: Floats
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.inputs, *self.outputs, *self.concepts]
+
+
+@dataclass(frozen=True)
+class Statistics(Tally):
+    """`factor` is of the rows that have every column.
+
+    `levels` gives the number of distinct values of each output or concept that has at most
+    `MAX_LEVELS`, by position.
+    """
+
+    levels: dict[int, int]
+    factor: RunningFactor
+
+    @property
+    def spreads(self) -> Floats:
+        """Each column's standard deviation, or without an intercept its root mean square."""
+        return np.linalg.norm(self.factor.triangle, axis=0) / math.sqrt(self.factor.rows)
+
+
+Summary = Statistics  # Its name in pickles of version 0.1.
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The statistics, and the rows in brief.
+
+    `folds` are less `origin`. An even `sample` and the `head`, the first rows, are as they were.
+    """
+
+    statistics: Statistics
+    folds: Folds
+    origin: Floats
+    sample: Floats
+    head: Floats
+    intercept: bool
+    splitter: Splitter
+
+    def keeping(self, inputs: Bools) -> "Scan":
+        """The scan of a table with only these inputs."""
+        if inputs.all():
+            return self
+        old = self.statistics
+        kept = np.concatenate([inputs, np.ones(len(old.names) - len(inputs), dtype=bool)])
+        folds = replace(self.folds, values=self.folds.values[:, np.append(True, kept)])
+        statistics = replace(
+            old,
+            inputs=[name for name, keep in zip(old.inputs, inputs, strict=True) if keep],
+            gaps=np.array(old.gaps)[kept].tolist(),
+            lowest=old.lowest[kept],
+            highest=old.highest[kept],
+            levels={p - int(np.sum(~kept)): count for p, count in old.levels.items()},
+            factor=_complete_factor(folds, self.origin[kept], self.intercept),
+        )
+        rows = self.origin[kept], self.sample[:, kept], self.head[:, kept]
+        return Scan(statistics, folds, *rows, self.intercept, self.splitter)
+
+
+def scan_table(table: FitTable, intercept: bool) -> Scan:
+    """Read the rows of a table of outputs."""
+    columns = table.required + len(table.concepts)
+    # Each fold costs a decomposition, which is slow for many columns.
+    splitter = table.splitter(10 if columns <= 300 else 5)
+    most = int(np.clip(_SAMPLED_VALUES // columns, columns, _SAMPLED_ROWS))
+    gatherer, sample = FoldGatherer(columns, intercept), EvenSample(columns, most)
+    head, head_rows = [np.empty((0, columns))], min(most, HEAD_ROWS)
+    lowest, highest = np.full(columns, np.inf), np.full(columns, -np.inf)
+    seen = {position: np.empty(0) for position in range(len(table.inputs), columns)}
+    # The blocks are too small for threads to help, and waiting threads slow the parser.
+    with THREADS.limit(limits=1, user_api="blas"), np.errstate(over="ignore"):
+        for block, keys in table.blocks():
+            if gatherer.rows < head_rows:
+                head.append(block[: head_rows - gatherer.rows].copy())
+            gatherer.add(block, splitter.deal(keys))
+            sample.add(block)
+            lowest = np.fmin(lowest, np.fmin.reduce(block))
+            highest = np.fmax(highest, np.fmax.reduce(block))
+            seen = {p: np.union1d(values, block[:, p]) for p, values in seen.items()}
+            seen = {p: values[~np.isnan(values)] for p, values in seen.items()}
+            seen = {p: values for p, values in seen.items() if len(values) <= MAX_LEVELS}
+        folds = gatherer.folds()
+        factor = _complete_factor(folds, gatherer.origin, intercept)
+    statistics = Statistics(
+        inputs=table.inputs,
+        outputs=table.responses,
+        concepts=table.concepts,
+        n_samples=gatherer.rows,
+        n_dropped=table.n_dropped,
+        gaps=table.gaps.tolist(),
+        lowest=lowest,
+        highest=highest,
+        levels={position: len(values) for position, values in seen.items()},
+        factor=factor,
+    )
+    rows = gatherer.origin, sample.rows(), np.vstack(head)
+    return Scan(statistics, folds, *rows, intercept, splitter)
+
+
+def _complete_factor(folds: Folds, origin: Floats, intercept: bool) -> RunningFactor:
+    complete = folds.where(~np.isnan(folds.values.sum(axis=1)))
+    rows = round(complete.counts.sum())
+    return RunningFactor.standing_for(rows, complete.values, origin, intercept)

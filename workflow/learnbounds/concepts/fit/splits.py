@@ -1,0 +1,170 @@
+"""Cross-validation's splits, for rows that are independent, in groups or in time, and its errors.
+
+scikit-learn's splitters need every row at once, and a regression sees one block at a time.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import stdtrit
+
+from learnbounds.support.arrays import Bools, Floats, Ints
+from learnbounds.support.errors import InputError
+
+_SHUFFLES = 1009
+_FEWEST_SPLITS = 3
+# Later groups are dealt by their hash, so that the memory does not grow with the rows.
+_REMEMBERED_GROUPS = 10_000
+
+
+def fold_cycle(folds: int) -> Ints:
+    """Folds for rows in turn, to be repeated. Each run of `folds` rows has one row in each fold.
+
+    The order changes from run to run, so neither sorted nor periodic rows fill a fold.
+    """
+    runs = np.tile(np.arange(folds), (_SHUFFLES, 1))
+    return np.random.default_rng(0).permuted(runs, axis=1).ravel()
+
+
+@dataclass(frozen=True)
+class Splits:
+    """`train` and `test` mark the rows of each split. No row is tested twice.
+
+    A row stands for `counts` of the table's. Rows of different `parts` are independent, and if
+    the table is `independent`, so are all its rows.
+    """
+
+    train: Bools
+    test: Bools
+    counts: Floats
+    parts: Ints
+    independent: bool
+
+    def __iter__(self) -> Iterator[tuple[Bools, Bools]]:
+        return zip(self.train, self.test, strict=True)
+
+    @cached_property
+    def tested(self) -> Bools:
+        """All the rows, but for the earliest ones in time."""
+        return np.asarray(self.test.any(axis=0))
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """The table's rows in each part that is tested."""
+        return self.totals(self.counts)
+
+    @property
+    def shares(self) -> Floats:
+        """The share of the table that each split trains on."""
+        return np.asarray(self.train @ self.counts / self.counts.sum())
+
+    @property
+    def is_series(self) -> bool:
+        """Whether the parts are periods, each trained on by all the later ones."""
+        return not self.independent and bool(np.all(self.train[0] <= self.train[-1]))
+
+    def where(self, rows: Bools) -> "Splits":
+        """Of these rows alone, and without the splits that have none on one side."""
+        kept = np.ix_((self.train & rows).any(axis=1) & (self.test & rows).any(axis=1), rows)
+        sides = self.train[kept], self.test[kept]
+        return Splits(*sides, self.counts[rows], self.parts[rows], self.independent)
+
+    def scores(self, design: Floats, weights: Sequence[Floats]) -> Floats:
+        """Each row's scores under the weights that did not see it; if untested, the first's."""
+        scores = np.empty((len(design), weights[0].shape[1]), dtype=design.dtype)
+        for rows, fitted in zip([~self.tested, *self.test], [weights[0], *weights], strict=True):
+            scores[rows] = design[rows] @ fitted.astype(design.dtype)
+        return scores
+
+    def totals(self, values: Floats) -> Floats:
+        """The tested rows' values, summed in each part."""
+        present, part = np.unique(self.parts[self.tested], return_inverse=True)
+        totals = np.zeros((len(present), *values.shape[1:]))
+        np.add.at(totals, part, values[self.tested])
+        return totals
+
+    def mean(self, values: Floats) -> tuple[Floats, Floats]:
+        """The mean over the table's tested rows, and its standard error."""
+        totals, rows = self.totals(values), self.sizes.sum()
+        return totals.sum(axis=0) / rows, total_error(totals, self.sizes) / rows
+
+    def margin(self, estimate: Floats, refits: Sequence[Floats]) -> Floats:
+        """Half the width of a 95% interval, from the same estimate on each split's training rows.
+
+        On a share f of the rows, an estimate strays from the whole table's with 1/f − 1 times the
+        latter's variance. For equal folds this is the jackknife, with folds − 1 degrees of freedom.
+        Nested training rows have fewer, which Satterthwaite's rule counts.
+        """
+        shares = self.shares
+        common = self.train * self.counts @ self.train.T / self.counts.sum()
+        covariance = common / np.outer(shares, shares) - 1
+        scales = np.diagonal(covariance)
+        freedom = len(shares) ** 2 / np.sum(covariance**2 / np.outer(scales, scales))
+        squares = sum((refit - estimate) ** 2 / s for refit, s in zip(refits, scales, strict=True))
+        return np.asarray(stdtrit(freedom, 0.975) * np.sqrt(squares / len(shares)))
+
+
+def total_error(parts: Floats, sizes: Floats | None = None) -> Floats:
+    """The standard error of the sum of independent `parts`, of equal or of these `sizes`."""
+    sizes = np.ones(len(parts)) if sizes is None else sizes
+    shares = (sizes / sizes.sum()).reshape(-1, *[1] * (parts.ndim - 1))
+    squares = (parts - shares * parts.sum(axis=0)) ** 2 / (1 - shares)
+    return np.asarray(np.sqrt(squares.sum(axis=0)))
+
+
+def clearly_positive(parts: Floats, sizes: Floats) -> bool:
+    """Whether the 95% interval of the sum of independent `parts` lies above 0."""
+    return bool(parts.sum() > stdtrit(len(parts) - 1, 0.975) * total_error(parts, sizes))
+
+
+class Splitter:
+    """Deals rows, or whole groups, into folds as they arrive.
+
+    With `times`, a sample of the table's, the first third only trains, and each fold is a later
+    period that is tested on a fit to all before it. With groups as well, the last third is tested,
+    each fold of groups on a fit to the other groups' earlier rows.
+    """
+
+    def __init__(self, folds: int, grouped: bool = False, times: Floats | None = None) -> None:
+        self.grouped, self.timed = grouped, times is not None
+        self.independent = not (self.grouped or self.timed)
+        self._folds = 1 if self.timed and not grouped else folds
+        self._cycle, self._dealt = fold_cycle(self._folds), 0
+        self._groups: dict[float, int] = {}
+        self._cuts = np.empty(0)
+        if times is not None and len(earlier := times[times < times.max(initial=-np.inf)]):
+            shares = [2 / 3] if grouped else np.linspace(1 / 3, 1, folds, endpoint=False)
+            self._cuts = np.minimum(np.quantile(times, shares, method="lower"), earlier.max())
+
+    def deal(self, keys: Floats) -> Ints:
+        """The folds of the next rows, whose `keys` are a group's hash and a time."""
+        if self.grouped:
+            groups, first, rows = np.unique(keys[:, 0], return_index=True, return_inverse=True)
+            for group in groups[np.argsort(first)][:_REMEMBERED_GROUPS].tolist():
+                if len(self._groups) < _REMEMBERED_GROUPS:
+                    self._groups.setdefault(group, len(self._groups))
+            turns = np.array([self._groups.get(g, int(g)) for g in groups.tolist()])[rows]
+        else:
+            turns = np.arange(self._dealt, self._dealt + len(keys))
+            self._dealt += len(keys)
+        fold = self._cycle[turns % len(self._cycle)]
+        return fold + self._folds * np.searchsorted(self._cuts, keys[:, -1]) if self.timed else fold
+
+    def splits(self, fold: Ints, counts: Floats, parts: Ints) -> Splits:
+        """For rows that were dealt into these folds. See `Splits` for the rest."""
+        tested = np.unique(fold)[:, None]
+        train = np.ones((len(tested), len(fold)), dtype=bool)
+        if self._folds > 1:
+            train &= fold % self._folds != tested % self._folds
+        if self.timed:
+            train &= fold // self._folds < tested // self._folds
+        splits = Splits(train, fold == tested, counts, parts, self.independent).where(fold >= 0)
+        if not self.independent and len(splits.test) < _FEWEST_SPLITS:
+            roles = " and ".join(["groups"] * self.grouped + ["time"] * self.timed)
+            raise InputError(
+                f"{roles}: too few values differ to hold out {_FEWEST_SPLITS} folds in turn; give "
+                "a column with more, or leave it out"
+            )
+        return splits

@@ -1,0 +1,36 @@
+"""Opens a user's table for a fit. It imports little, since every run checks its tables with it."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from learnbounds.concepts.options import ColumnOptions, DatasetSection
+from learnbounds.tables.names import Roles
+from learnbounds.tables.table import FileTable, Table, faults_in
+
+TableT = TypeVar("TableT", bound=Table)
+
+OPTIONAL_ROLES = ("concepts",)
+_INDICATORS = "label columns"
+
+
+def open_file(path: Path, options: ColumnOptions) -> FileTable:
+    opener = partial(FileTable, path, options=options, may_be_missing=OPTIONAL_ROLES)
+    return open_named(opener, options)
+
+
+def open_named(opener: Callable[[Roles], TableT], options: ColumnOptions) -> TableT:
+    """A label that names several columns is read as their indicators of the classes."""
+    if len(options.label) > 1 or set("*?[") & set("".join(options.label)):
+        roles = {_INDICATORS if r == "label" else r: names for r, names in options.roles.items()}
+        if len((table := opener(roles)).names[_INDICATORS]) > 1:
+            return table
+    return opener(options.roles)
+
+
+def check_dataset(section: DatasetSection, path: Path) -> None:
+    """Raise an `InputError` for a fault in the file's header or its first block of rows."""
+    with faults_in(path), closing(open_file(path, section).blocks()) as blocks:
+        next(blocks)

@@ -1,0 +1,122 @@
+"""The figures of a plan from a pilot study, and of one from a network's widths."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+
+from learnbounds.concepts.plan.advice import PilotPlan
+from learnbounds.concepts.plan.from_widths import Plan
+from learnbounds.plots.style import (
+    BASELINE,
+    EXACT,
+    MUTED,
+    PAPER,
+    TIGHT,
+    Drawing,
+    literal,
+    panels,
+    shared_legend,
+)
+
+_MOST_BARS = 12
+_LONGEST_NAME = 22
+
+_MOST_MARKERS = 30
+
+
+def draw_pilot(plan: PilotPlan) -> Drawing:
+    figure, axes = panels(2 if plan.ranking else 1)
+    _draw_errors(axes[0], plan)
+    if plan.ranking:
+        _draw_savings(axes[1], plan)
+    figure.suptitle(
+        f"Expected for a linear model, from a pilot of {plan.pilot_rows:,} rows", size=9
+    )
+    shared_legend(figure)
+    return Drawing(figure, plan.advice)
+
+
+def _draw_errors(axes: Axes, plan: PilotPlan) -> None:
+    rows, errors = plan.curves["n_samples"], plan.curves["rmse"]
+    axes.axhspan(
+        plan.noise_rmse_low, plan.noise_rmse_high, color=MUTED, alpha=0.2, lw=0, label="noise, 90%"
+    )
+    axes.axhline(plan.target_rmse, color=PAPER, linestyle=":", label="target")
+    axes.plot(rows, errors[0], "--", color=BASELINE, zorder=3, label="no concepts")
+    others = plan.purchases[1:]
+    shown = plan.best if plan.best in others else max(others, key=lambda p: p.saving, default=None)
+    if shown:
+        names = shown.concepts
+        label = f"with {_plain(', '.join(names))}" if len(names) < 3 else f"{len(names)} concepts"
+        axes.plot(rows, errors[plan.purchases.index(shown)], color=EXACT, label=label)
+    if best := plan.best:
+        ends = [best.n_samples_low or rows[0], min(best.n_samples_high or rows[-1], rows[-1])]
+        axes.plot(ends, [plan.target_rmse] * 2, color="k", linewidth=2.5, alpha=0.4)
+        axes.plot(
+            best.n_samples or 0, plan.target_rmse, "k*", ms=10, zorder=4, label="planned rows, 90%"
+        )
+    low = min(plan.noise_rmse_low, plan.target_rmse)
+    span = max(plan.noise_rmse_high, plan.target_rmse, 1.1 * plan.noise_rmse) - low
+    axes.set(xscale="log", xlabel="rows", ylabel="RMSE of the outputs")
+    axes.set_ylim(max(0, low - 0.1 * span), low + 2.5 * span)
+    if rows[-1] < 300 * rows[0]:
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+
+
+def _draw_savings(axes: Axes, plan: PilotPlan) -> None:
+    shown = plan.ranking[:_MOST_BARS]
+    places = np.arange(len(shown))
+    for shift, color, label, savings in (
+        (-0.2, MUTED, "concept alone", [worth.saving for worth in shown]),
+        (0.2, TIGHT, "beside the chosen ones", [worth.saving_together for worth in shown]),
+    ):
+        axes.barh(places + shift, savings, 0.4, color=color, label=label)
+        for place, saving in zip(places + shift, savings, strict=True):
+            axes.text(max(saving, 0), place, f" {round(100 * saving)}%", va="center", size=6)
+    axes.axvline(0, color="k", linewidth=0.8)
+    axes.set_yticks(places, [_plain(worth.name) for worth in shown])
+    first = f", first {_MOST_BARS} concepts" if len(plan.ranking) > _MOST_BARS else ""
+    axes.set(xlabel=f"rows saved{first}", ylim=(max(len(shown), 3) - 0.5, -0.5))
+    axes.set_xlim(max(-1, min(-0.05, axes.get_xlim()[0])), 1)
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y", visible=False)
+
+
+def _plain(name: str) -> str:
+    """Short, and never read as a formula."""
+    short = name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
+    return literal(short)
+
+
+def draw_widths(plan: Plan) -> Drawing:
+    figure, (samples, cost) = panels(2)
+    concepts = plan.concept_dim
+    marker = "o" if len(concepts) <= _MOST_MARKERS else ""
+    samples.plot(concepts, plan.n_samples_upper, "--", color=PAPER, label="by the paper's bound")
+    samples.plot(concepts, plan.n_samples, color=EXACT, marker=marker, label="by the exact λ")
+    if (plan.n_samples_worst > plan.n_samples).any():
+        samples.fill_between(
+            concepts,
+            plan.n_samples,
+            plan.n_samples_worst,
+            color=EXACT,
+            alpha=0.2,
+            linewidth=0,
+            label="with less relevant concepts",
+        )
+    samples.set_ylabel(f"samples for an error of {plan.target_error:g}")
+    cost.plot(concepts, plan.cost, color=EXACT, marker=marker)
+    cost.set_ylabel("cost")
+    for axes in (samples, cost):
+        if plan.min_concepts:
+            edge = plan.min_concepts - 0.5
+            axes.axvspan(-0.5, edge, color=MUTED, alpha=0.12, linewidth=0, label="too few concepts")
+        axes.set(xlabel="labelled concepts", xlim=(-0.5, concepts[-1] + 0.5))
+        axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.yaxis.set_major_formatter(EngFormatter(sep=""))
+    figure.suptitle("Asymptotic, for a linear model; the error covers concepts and outputs", size=9)
+    shared_legend(figure)
+    return Drawing(figure, " ".join(plan.assumptions))

@@ -1,0 +1,1 @@
+"""Says whether a fitted model and its concepts can be trusted."""

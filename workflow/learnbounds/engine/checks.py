@@ -1,0 +1,118 @@
+"""A study's checks. Its flags, its warnings and the report's caveats all come from this list."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from learnbounds.engine.grid import Grid
+from learnbounds.engine.keys import Cells
+from learnbounds.engine.lookup import with_settings
+from learnbounds.support.arrays import Bools
+from learnbounds.support.errors import InputError
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from learnbounds.engine.study import Study
+
+# What each flag means when it is 1, and what a cell is when it is not.
+FLAGS = {
+    "converged": ("1 if every diagnostic passes, 0 if not", "not converged"),
+    "near_limit": ("1 if the values stand for their limit, 0 if not", "far from the limit"),
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    """A reason not to trust a cell's values, and what to do about it.
+
+    `fails(cells)` says where it applies, from arrays of the pooled results, the axes and the
+    settings by name. The cube's variable `flag` is 0 there, and the run warns of it. A check that
+    is expected to fail early `along` an axis, as at small n, warns only at its largest value.
+    """
+
+    reason: str
+    remedy: str
+    fails: Callable[[Cells], Any]
+    flag: Literal["converged", "near_limit"] | None = "converged"
+    along: str | None = None
+
+    @property
+    def label(self) -> str:
+        """What a cell that fails is called, such as "not converged"."""
+        return FLAGS[self.flag][1] if self.flag else ""
+
+    def __str__(self) -> str:
+        advice = "; ".join(filter(None, (self.reason, self.remedy)))
+        return ": ".join(filter(None, (self.label, advice)))
+
+
+def failures(study: Study, grid: Grid, results: Cells, warned: bool = False) -> dict[Check, Bools]:
+    """The checks that some possible cell fails, each with those cells.
+
+    `results` broadcast along the grid. Only failures that are `warned` of count, if that is set.
+    """
+    derived = study.derived.keys() - study.flags.keys()
+    cells, checks = grid.values | dict(results), [*study.checks]
+    names, possible = [name for name in results if name not in derived], study.possible(grid)
+    if not (study.variables and checks):  # Or its own checks say what a NaN means.
+        checks += [_is_nan(name) for name in names if not name.endswith("_se")]
+    failed = {}
+    for check in checks:
+        try:
+            failed[check] = possible & check.fails(cells)
+        except KeyError as error:
+            raise InputError(
+                f"{study.name}: the check {check.reason!r} reads {error}, which is no key or result"
+            ) from None
+    if "converged" in names:  # The function's own verdict, where no check explains it.
+        verdict = Check("", "", lambda cells: cells["converged"] < 1)
+        failed[verdict] = possible & verdict.fails(cells) & passed("converged", failed)
+    for check in failed:
+        if warned and check.along and grid.is_free(check.along):
+            reached = np.where(possible, grid.values[check.along], -np.inf)
+            failed[check] &= reached == reached.max(grid.dims.index(check.along), keepdims=True)
+    return {check: fails for check, fails in failed.items() if fails.any()}
+
+
+def _is_nan(name: str) -> Check:
+    return Check(f"{name} is NaN", "", lambda cells: np.isnan(cells[name]), None)
+
+
+def passed(flag: str, failed: Mapping[Check, Any]) -> Any:
+    """Where no check of this flag fails."""
+    where = (fails for check, fails in failed.items() if check.flag == flag)
+    return np.logical_not(reduce(np.logical_or, where, False))
+
+
+def failed_checks(
+    study: Study, cube: xr.Dataset, warned: bool = False
+) -> dict[Check, xr.DataArray]:
+    """`failures`, of a finished cube or a slice of it."""
+    simulated = next((v for name, v in cube.items() if name not in study.derived), None)
+    if not study.simulation or simulated is None:
+        return {}
+    # A diagnostic that was added later is absent from an older file.
+    absent = {v.name: np.nan for v in study.simulation.variables if v.name not in cube}
+    whole, dims = with_settings(cube).assign(absent), tuple(map(str, simulated.dims))
+    within = {str(k): v for k, v in whole.variables.items() if set(v.dims) <= set(dims)}
+    arrays = {name: variable.set_dims(dims).to_numpy() for name, variable in within.items()}
+    spans = {key: tuple(map(str, within[key].dims)) for key in within if key in whole.coords}
+    grid = Grid(dims, {key: arrays.pop(key) for key in spans}, spans)
+    failed = failures(study, grid, arrays, warned)
+    return {check: simulated.copy(data=fails) for check, fails in failed.items()}
+
+
+def with_flags(study: Study, cube: xr.Dataset) -> xr.Dataset:
+    """The cube with `near_limit`, which the oldest files lack."""
+    if "near_limit" in cube or "near_limit" not in study.flags or "converged" not in cube:
+        return cube
+    near = cube.converged * 0 + 1
+    for check, fails in failed_checks(study, cube).items():
+        near = near.where(~fails, 0) if check.flag == "near_limit" else near
+    return cube.assign(near_limit=near)

@@ -1,1 +1,0 @@
-"""Bounds on the minimax error of any finite class of backwards networks."""

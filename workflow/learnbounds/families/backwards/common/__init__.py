@@ -1,0 +1,1 @@
+"""What several of the studies declare, claim, draw or say alike."""

@@ -1,0 +1,133 @@
+"""Trained learners on the hard class: draw a network, draw real samples, train and score."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from learnbounds.engine.streams import random_stream
+from learnbounds.families.backwards.simulation.classifiers import classifier_risk, linear_risk
+from learnbounds.families.backwards.simulation.decoder_need import DecoderTrials
+from learnbounds.families.backwards.simulation.risk_model import RiskModel
+from learnbounds.families.backwards.studies.learners.training import (
+    LEARNERS,
+    Fit,
+    Lesson,
+    LinearRule,
+)
+from learnbounds.samplers.blas import one_blas_thread
+from learnbounds.support.arrays import Floats, Ints
+
+# A fit that is not linear is scored to this standard error, or to this share of its excess risk.
+_TOLERANCE, _SHARE = 1e-4, 0.01
+_BLOCK_VALUES = 1 << 14
+
+
+class Truth(NamedTuple):
+    """A member of the hard class. Unit i of layer ℓ reads unit `sources[ℓ, i]` before it."""
+
+    model: RiskModel
+    w0: Floats
+    sources: Ints
+
+    def mean(self) -> Floats:
+        mean = self.w0
+        for source in self.sources:
+            mean = mean[source] * self.model.layer_gain
+        return mean
+
+    def sample(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Inputs and labels, through every layer. A smaller count gives the first of the same."""
+        model, inputs, labels = self.model, [], []
+        block = max(1, _BLOCK_VALUES // model.input_dim)
+        for _ in range(0, count, block):
+            labels.append(rng.choice([-1.0, 1.0], block))
+            state = rng.normal(np.outer(labels[-1], self.w0), model.sigma)
+            for source in self.sources:
+                state = rng.normal(state[:, source] * model.layer_gain, model.sigma)
+            inputs.append(state)
+        return np.concatenate(inputs)[:count], np.concatenate(labels)[:count]
+
+
+def draw_truth(model: RiskModel, rng: np.random.Generator) -> Truth:
+    sources = np.tile(np.arange(model.input_dim), (model.depth, 1))
+    sources[:, : model.rank] = rng.permuted(sources[:, : model.rank], axis=1)
+    signs = rng.choice([-1.0, 1.0], model.input_dim)
+    return Truth(model, signs * np.exp2(model.log2_source), sources)
+
+
+def simulate_model(
+    model: RiskModel,
+    learner: str,
+    n_samples: Floats,
+    seed: int,
+    replicate: int,
+    trials: int,
+    epochs: int,
+    learning_rate: float,
+) -> dict[str, Floats]:
+    """The variables of the `learners` study for one model and learner, along `n_samples`."""
+    covariance = np.diag(model.sigma**2 * model.variance)
+    over_true, over_best, failed = np.empty((3, trials, len(n_samples)))
+    for trial in range(trials):
+        # The learner is not in this stream: all of them are given the same samples.
+        place = (model.input_dim, model.depth, model.rank, model.sigma, trial)
+        rng = random_stream(seed, "learners data", *place, replicate=replicate)
+        truth = draw_truth(model, rng)
+        inputs, labels = truth.sample(int(n_samples[-1]), rng)
+        mean = truth.mean()
+        true_risk = linear_risk(mean, covariance, mean)
+        best_risk = linear_risk(mean, covariance, mean / model.variance)
+        for point, n in enumerate(map(int, n_samples)):
+            rng = random_stream(seed, f"learners {learner}", *place, n, replicate=replicate)
+            with one_blas_thread():
+                lesson = Lesson(inputs[:n], labels[:n], model, epochs, learning_rate, rng)
+                fit = LEARNERS[learner](lesson)
+                risk = _risk(fit, mean, covariance, rng)
+            over_true[trial, point], over_best[trial, point] = risk - true_risk, risk - best_risk
+            failed[trial, point] = not fit.converged
+
+    error = over_true.std(axis=0, ddof=1) / np.sqrt(trials)
+    return {
+        "excess_risk": over_true.mean(axis=0),
+        "excess_risk_se": error,
+        "bayes_excess_risk": over_best.mean(axis=0),
+        "bayes_excess_risk_se": error,
+        "fits": np.full(len(n_samples), float(trials)),
+        "unconverged_fits": failed.sum(axis=0),
+    }
+
+
+def simulate_directly(
+    model: RiskModel, learner: str, n_samples: Floats, seed: int, replicate: int, trials: int
+) -> dict[str, Floats]:
+    """Many trials of a learner that sees only the sample mean, which is drawn in place of rows."""
+    place = (model.input_dim, model.depth, model.rank, model.sigma)
+    rng = random_stream(seed, f"learners direct {learner}", *place, replicate=replicate)
+    drawn = (DecoderTrials if learner == "decoder" else SampleMeanTrials)(model, trials, rng)
+    risks = map(drawn.excess_risks, np.log10(n_samples))
+    means, spreads = np.array([(each.mean(), each.std(ddof=1)) for each in risks]).T
+    return {"direct_excess_risk": means, "direct_excess_risk_se": spreads / np.sqrt(trials)}
+
+
+class SampleMeanTrials:
+    """In the head and in the tail, the noise is one normal along the mean and a χ² across it."""
+
+    def __init__(self, model: RiskModel, trials: int, rng: np.random.Generator) -> None:
+        blocks = [b for b in np.split(np.arange(model.input_dim), [model.rank]) if b.size]
+        self._lengths = np.array([np.linalg.norm(np.exp2(model.log2_mean[b])) for b in blocks])
+        self._variances = model.sigma**2 * model.variance[[b[0] for b in blocks]]
+        self._along = rng.standard_normal((trials, len(blocks)))
+        self._across = 2 * rng.gamma([(b.size - 1) / 2 for b in blocks], size=self._along.shape)
+
+    def excess_risks(self, log10_n: float) -> Floats:
+        lengths, variances, noise = self._lengths, self._variances, self._variances / 10**log10_n
+        along = lengths + np.sqrt(noise) * self._along
+        margins = along @ lengths / np.sqrt((along**2 + noise * self._across) @ variances)
+        return ndtr(-margins) - ndtr(-(lengths @ lengths) / np.sqrt(lengths**2 @ variances))
+
+
+def _risk(fit: Fit, mean: Floats, covariance: Floats, rng: np.random.Generator) -> float:
+    if isinstance(fit.rule, LinearRule):
+        return linear_risk(mean, covariance, *fit.rule)
+    return classifier_risk(mean, covariance, fit.rule, rng, _TOLERANCE, _SHARE).risk

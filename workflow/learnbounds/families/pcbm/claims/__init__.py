@@ -1,1 +1,0 @@
-"""Statements about learning coefficients, checked against the cubes."""

@@ -1,0 +1,148 @@
+"""The `estimators` study: the generalization error of point estimates of a PCBM, beside Bayes."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+import numpy as np
+
+from learnbounds.engine.checks import Check
+from learnbounds.engine.keys import Axis, Cells, Setting
+from learnbounds.engine.study import Estimate, Variable, study
+from learnbounds.families.pcbm.common import keys, sampling
+from learnbounds.families.pcbm.common.checks import FEW_SAMPLES
+from learnbounds.families.pcbm.theory.maximum_likelihood import ml_variables
+from learnbounds.support.arrays import Floats
+
+ESTIMATORS = ("maximum_likelihood", "sequential", "sgd")
+MAX_STEPS = 10**7
+
+_VARIABLES = (
+    Estimate(
+        "generalization_error",
+        "KL divergence from the truth to the fitted model, mean over data sets",
+        "half the squared error of the fitted map [AB; B2]",
+        draws="datasets",
+    ),
+    Estimate(
+        "training_error",
+        "log loss of the fit on its own rows less that of the truth, mean over rows and data sets",
+        "learnbounds: docs/estimators.md",
+        draws="datasets",
+    ),
+    Variable(
+        "unfitted_share",
+        "share of data sets on which SGD diverged, or fits over 1 nat worse than the truth",
+        "learnbounds: docs/estimators.md",
+    ),
+)
+_ML_COEFFICIENT = Estimate(
+    "ml_coefficient",
+    "limit of n times the generalization error of maximum likelihood",
+    "Fukumizu 1999, for outputs and concepts stacked: docs/estimators.md",
+)
+_CHECKS = (
+    Check("SGD diverged", "lower learning_rate", lambda c: np.isnan(c["generalization_error"])),
+    Check(
+        "SGD stopped short of fitting the data",
+        "raise epochs",
+        lambda c: (c["unfitted_share"] > 0) & ~np.isnan(c["generalization_error"]),
+    ),
+    FEW_SAMPLES,
+)
+
+
+def _limits(values: Cells) -> None:
+    if (steps := values["epochs"] * values["minibatches"]) > MAX_STEPS:
+        raise ValueError(
+            f"epochs times minibatches is {steps:,} steps, past the limit of {MAX_STEPS:,}; "
+            "lower one of them"
+        )
+
+
+def _seconds(cells: Cells) -> Any:
+    inputs, hidden, outputs = sampling.layer_widths(cells)
+    observed, count = outputs + cells["concept_dim"], cells["datasets"]
+    batches = np.minimum(cells["n_samples"], cells["minibatches"])
+    columns, entries = np.minimum(cells["n_samples"] / batches, inputs), inputs + observed
+    draw = batches * entries * (2e-8 * columns + 3e-9 * inputs + 6e-11 * inputs * columns)
+    solve = 1e-6 * entries + 1e-7 * inputs * entries + 5e-10 * inputs**2 * entries
+    step = 2e-8 * (entries + hidden) + inputs * observed * (3e-9 + 6e-11 * (inputs + 3 * hidden))
+    train = batches * (cells["epochs"] * (count * step + 1e-5) + count * solve / 4)
+    fit = np.where(cells["estimator"] == "sgd", train, count * solve)
+    return sampling.truth_seconds(cells) + 5e-5 * batches + count * draw + fit
+
+
+def _megabytes(cells: Cells) -> Any:
+    inputs, hidden, outputs = sampling.layer_widths(cells)
+    batches = np.minimum(cells["n_samples"], cells["minibatches"])
+    data_set = (3 * batches + 8) * inputs * (inputs + outputs + hidden)
+    bookkeeping = 8 * cells["datasets"] + (3 * batches + 16) * cells["epochs"]
+    return 250 + 8e-6 * (data_set + bookkeeping)
+
+
+@study(
+    revision=1,
+    along="n_samples",
+    where=keys.RANKS_FIT_REAL_OUTPUTS,
+    limits=_limits,
+    seconds=_seconds,
+    megabytes=_megabytes,
+    variables=_VARIABLES,
+    checks=_CHECKS,
+    headline=("generalization_error",),
+    references=keys.REFERENCES,
+)
+def estimators(
+    seed: int,
+    replicate: int,
+    *,
+    input_dim: sampling.InputDim,
+    output_dim: sampling.OutputDim,
+    tacit_dim: sampling.TacitDim,
+    concept_dim: sampling.ConceptDim,
+    true_rank: sampling.TrueRank,
+    concept_rank: sampling.ConceptRank = None,
+    estimator: Annotated[
+        str, Axis("way of fitting the weights", choices=ESTIMATORS, default=ESTIMATORS)
+    ],
+    n_samples: Annotated[Floats, replace(keys.N_SAMPLES, high=10**12)],
+    datasets: Annotated[int, Setting("data sets for each cell and replicate", 2, 10**7)] = 200,
+    minibatches: Annotated[int, Setting("equal parts of a data set, for SGD", 1, 1000)] = 10,
+    epochs: Annotated[int, Setting("SGD's passes over the data set", 1, 10**6)] = 200,
+    learning_rate: Annotated[
+        float, Setting("SGD's first step, times the largest curvature of the inputs", 1e-6, 1)
+    ] = 0.25,
+    init_scale: Annotated[
+        float, Setting("standard deviation of SGD's starting weights", 1e-100, 1)
+    ] = 1e-5,
+) -> dict[str, Floats]:
+    """Point estimates of partial concept bottleneck models, beside Bayes.
+
+    For a fitted map W = [AB; B₂], Gₙ = ½‖W − W⁰‖². As n grows, n·E[Gₙ] tends to `ml_coefficient`
+    for maximum likelihood, where Bayes has `rlct_exact`. "sequential" fits the concepts first, and
+    SGD's step falls linearly to 0. The estimators meet the same data sets, from the truths of
+    `simulate_posterior`, at a cost that does not grow with n.
+
+    Examples
+    --------
+    >>> from learnbounds import simulate_estimators
+    >>> shape = dict(input_dim=8, output_dim=6, tacit_dim=2, concept_dim=1, true_rank=0)
+    >>> cube = simulate_estimators(**shape, estimator="maximum_likelihood", datasets=2000)
+    >>> round(1000 * cube.generalization_error.item()), round(cube.ml_coefficient.item(), 1)
+    (22, 22.1)
+    >>> cube.rlct_exact.item()
+    13.0
+    """
+    from learnbounds.families.pcbm.simulation.truth import stream_coordinates
+    from learnbounds.families.pcbm.studies.estimators import simulate
+
+    shape = stream_coordinates(
+        input_dim, output_dim, tacit_dim, concept_dim, true_rank, concept_rank
+    )
+    training = simulate.Training(epochs, learning_rate, init_scale)
+    fitting = simulate.Fitting(estimator, minibatches, training)
+    return simulate.measure_estimator(shape, fitting, n_samples, seed, replicate, datasets)
+
+
+sampling.add_coefficients(estimators)
+estimators.closed_form(_ML_COEFFICIENT, dims=keys.MODEL)(ml_variables)

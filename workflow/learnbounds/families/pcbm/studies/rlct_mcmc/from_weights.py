@@ -1,0 +1,151 @@
+"""The `rlct_mcmc` estimate for one truth that the user gives as matrices."""
+
+import logging
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from learnbounds.engine.checks import Check
+from learnbounds.engine.keys import Cells
+from learnbounds.engine.library import checked_keywords
+from learnbounds.engine.parsing import parse_cell
+from learnbounds.engine.streams import random_stream
+from learnbounds.families.pcbm.common.sampling import MAX_WIDTH, check_precision, widest_layer
+from learnbounds.families.pcbm.studies.rlct_mcmc.study import rlct_mcmc
+from learnbounds.samplers.blas import one_blas_thread
+from learnbounds.support.arguments import true_weights, whole
+from learnbounds.support.arrays import Floats
+from learnbounds.support.errors import InputError
+
+# A singular value s counts in full once t·s² is past this, and not at all when it is below 1.
+_RESOLVED = 1e4
+# The prior pulls the weights off the truth, which adds about pull²/(2t) to the estimate.
+_MAX_PULL_BIAS = 0.05
+
+
+class _Unpacked(NamedTuple):
+    rlct_estimate: float
+    rlct_estimate_se: float
+    ess: float
+    rhat: float
+    converged: bool
+
+
+class SampledCoefficient(_Unpacked):
+    """t·E[K]/2 and its diagnostics, named as in the `rlct_mcmc` cube.
+
+    It unpacks as (`rlct_estimate`, `rlct_estimate_se`, `ess`, `rhat`, `converged`). `rhat_rank`
+    and `near_limit` are attributes only.
+    """
+
+    rhat_rank: float = math.nan
+    near_limit: bool | None = None
+
+    def __repr__(self) -> str:
+        others = f"rhat_rank={self.rhat_rank}, near_limit={self.near_limit}"
+        return f"{super().__repr__().removesuffix(')')}, {others})"
+
+
+@checked_keywords
+def estimate_rlct_from_weights(
+    a: ArrayLike,
+    b: ArrayLike,
+    concept_dim: int,
+    *,
+    seed: int = 0,
+    sweeps: int = 5000,
+    chains: int = 8,
+    inverse_temperature: float = 1e8,
+    prior_sd: float = 1,
+) -> SampledCoefficient:
+    """The learning coefficient at the truth A⁰ = `a` (M×H) and B⁰ = `b` (H×N), by sampling.
+
+    The estimate is t·E[K]/2, as in `estimate_rlct`, and `pcbm_rlct_from_weights` gives the exact
+    value. At a finite t, a singular value far below 1/√t acts as 0. A warning is logged if the
+    chains have not converged, and if t is too low for the model, its prior or this truth.
+
+    Parameters
+    ----------
+    a, b
+        The true weights.
+    concept_dim
+        H₂. The last H₂ hidden units are the concepts.
+    seed, sweeps, chains, inverse_temperature, prior_sd
+        As in `estimate_rlct`, one value each.
+
+    Examples
+    --------
+    Here the second concept repeats the first, so λ is 3.5 where a generic truth has 4:
+
+    >>> result = estimate_rlct_from_weights([[1, 1]], [[1, 0, 0], [1, 0, 0]], concept_dim=2)
+    >>> round(result.rlct_estimate, 1), result.converged
+    (3.5, True)
+    """
+    from learnbounds.families.pcbm.studies.rlct_mcmc.simulate import anneal_and_sample
+
+    a, b, concepts = true_weights(a, b, concept_dim)
+    (outputs, hidden), inputs = a.shape, b.shape[1]
+    shape = {
+        "input_dim": whole("the number of columns of b", inputs, 1, MAX_WIDTH),
+        "output_dim": whole("the number of rows of a", outputs, 1, MAX_WIDTH),
+        "tacit_dim": hidden - concepts,
+        "concept_dim": concepts,
+        "true_rank": 0,
+    }
+    settings = {
+        "sweeps": sweeps,
+        "chains": chains,
+        "inverse_temperature": inverse_temperature,
+        "prior_sd": prior_sd,
+    }
+    cell = parse_cell(rlct_mcmc, shape | settings)
+    rng = random_stream(whole("seed", seed, 0, 2**63 - 1), "given truth", *shape.values())
+    with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
+        truth = np.vstack([a @ b, b[hidden - concepts :]])
+    _check_scale(truth, cell)
+    values = anneal_and_sample(
+        truth, hidden - concepts, concepts, rng, *(cell[k] for k in settings)
+    )
+    checks = (*rlct_mcmc.checks, *_scale_checks(truth, cell))
+    failed = [check for check in checks if check.fails(cell | values)]
+    for check in failed:
+        logging.getLogger("learnbounds").warning("estimate_rlct_from_weights: %s", check)
+    rhat_rank, flags = values.pop("rhat_rank"), {check.flag for check in failed}
+    result = SampledCoefficient(**values, converged="converged" not in flags)
+    result.rhat_rank, result.near_limit = rhat_rank, "near_limit" not in flags
+    return result
+
+
+def _check_scale(truth: Floats, cell: Cells) -> None:
+    if not np.abs(truth).max() < 1e100:
+        raise InputError("a, b: the weights are too large to sample; scale them down")
+    norm = float(np.linalg.norm(truth, 2))
+    try:
+        check_precision("inverse_temperature", cell, norm)
+    except ValueError as error:
+        raise InputError(
+            f"a, b: with a truth of norm {norm:.3g}, {error}, or scale the weights down"
+        ) from None
+
+
+def _scale_checks(truth: Floats, cell: Cells) -> tuple[Check, Check]:
+    """Whether t is too low for this truth. λ depends on the ranks of B₂⁰ and of the whole map."""
+    t, concept_rows = cell["inverse_temperature"], truth[cell["output_dim"] :]
+    whole_map, concepts = np.linalg.svdvals(truth), np.linalg.svdvals(concept_rows)
+    values = np.concatenate([whole_map, concepts])
+    rounding = 32 * widest_layer(cell) * np.finfo(np.float64).eps * whole_map[0]
+    pull = (np.count_nonzero(whole_map > rounding) + (concepts**2).sum()) / cell["prior_sd"] ** 4
+    return Check(
+        f"a singular value of the truth is below {(_RESOLVED / t) ** 0.5:.2g}, so the estimate may "
+        "be that of a lower rank",
+        "raise inverse_temperature or scale the weights up",
+        lambda _: ((values > rounding) & (t * values**2 < _RESOLVED)).any(),
+        "near_limit",
+    ), Check(
+        "the truth lies far out in the prior, so the estimate is too high",
+        "raise inverse_temperature or prior_sd",
+        lambda _: pull / (2 * t) > _MAX_PULL_BIAS,
+        "near_limit",
+    )

@@ -1,0 +1,52 @@
+"""The finding of `rlct_mcmc`, and the claims that its cube tests."""
+
+import numpy as np
+import xarray as xr
+
+from learnbounds.engine.claim import Claim, Measured
+from learnbounds.engine.finding import Finding, quoted
+from learnbounds.engine.lookup import section_of
+from learnbounds.families.pcbm.common.checks import prior_factor
+from learnbounds.families.pcbm.common.report import (
+    FINITE_BIAS,
+    UNIT,
+    agreement,
+    is_usable,
+    meanings,
+    multiplicity_bias,
+)
+
+
+def findings(cube: xr.Dataset) -> Finding:
+    t = quoted(section_of(cube)["inverse_temperature"])
+    method = (
+        rf"The estimate comes from Gibbs sampling at $t$ = {t}, and uses no formula for $\lambda$."
+    )
+    symbols = meanings(cube, "H", "m", "t", "K", "n", "G_n")
+    return agreement(
+        cube, "rlct_estimate", "the sampled learning coefficient", "t", [method], symbols
+    )
+
+
+def _tempered(cube: xr.Dataset) -> Measured:
+    shortfall = multiplicity_bias(cube, np.log(cube.inverse_temperature * prior_factor(cube)))
+    value = cube.rlct_estimate.where(is_usable(cube))
+    return Measured(value, cube.rlct_estimate_se, FINITE_BIAS, shortfall)
+
+
+CLAIMS = (
+    Claim(
+        "Theorem 4.1 (sampled)",
+        "PCBM",
+        "At large t, rlct_estimate is at most rlct_upper",
+        UNIT,
+        lambda cube: _tempered(cube).at_most(cube.rlct_upper),
+    ),
+    Claim(
+        "Exact coefficient (sampled)",
+        "learnbounds",
+        "At large t, rlct_estimate is within sampling error and finite-t bias of rlct_exact",
+        UNIT,
+        lambda cube: _tempered(cube).agrees_with(cube.rlct_exact),
+    ),
+)

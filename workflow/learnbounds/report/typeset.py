@@ -1,0 +1,62 @@
+"""Text with `$…$` in it as HTML, with the mathematics as MathML, which browsers typeset."""
+
+import html
+import re
+from collections.abc import Mapping
+from xml.etree.ElementTree import Element, tostring
+
+from latex2mathml.converter import convert_to_element
+from markupsafe import Markup, escape
+
+# Pandoc's rule, which leaves "from $5 to $10" alone.
+_MATHEMATICS = re.compile(r"(?<!\\)\$(?=\S)((?:\\.|[^$\\])+)(?<=\S)\$(?!\d)")
+_OPERATOR = re.compile(r"(?<=\S) ([=×±]) (?=[\d−])")
+# LaTeX can also ask for links and styles, which a user's text must not get.
+_LAYOUT = {"mathvariant", "stretchy", "fence", "form", "accent", "width", "linethickness"}
+
+
+def pieces(text: str) -> list[tuple[str, bool]]:
+    r"""The parts of `text`, each with whether it is mathematics.
+
+    >>> pieces(r"$x^2$ costs \$1")
+    [('x^2', True), (' costs $1', False)]
+    """
+    parts = enumerate(_MATHEMATICS.split(text))
+    return [(p, True) if i % 2 else (p.replace(r"\$", "$"), False) for i, p in parts if p]
+
+
+def typeset(text: str) -> Markup:
+    return Markup().join(
+        mathematics(part) if is_latex else _OPERATOR.sub("\u00a0\\1\u00a0", part)
+        for part, is_latex in pieces(text)
+    )
+
+
+def with_variables(text: str, meanings: Mapping[str, str]) -> Markup:
+    """`typeset`, with each variable's name explained where it is pointed at."""
+
+    def explained(word: re.Match[str]) -> str:
+        named = word[0] in meanings and "_" in word[0]  # Any other may be a plain word.
+        return (
+            Markup('<abbr title="{}">{}</abbr>').format(meanings[word[0]], word[0])
+            if named
+            else word[0]
+        )
+
+    return Markup(re.sub(r"\w+", explained, typeset(text)))
+
+
+def mathematics(latex: str) -> Markup:
+    """LaTeX that does not parse is shown as it was written."""
+    try:
+        root: Element = convert_to_element(latex)
+    except Exception:  # The parser's errors share no other base.
+        return escape(f"${latex}$")
+    for element in root.iter():
+        element.attrib = {k: v for k, v in element.attrib.items() if k in _LAYOUT}
+        element.text = element.text and html.unescape(element.text)
+        if element.text == "/":
+            element.attrib |= {"lspace": "0", "rspace": "0"}
+        elif element.tag == "mi" and len(element.text or "") > 1:  # Such as log.
+            element.set("class", "function")
+    return Markup(tostring(root, encoding="unicode", short_empty_elements=False))

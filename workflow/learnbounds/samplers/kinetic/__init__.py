@@ -1,0 +1,1 @@
+"""Kinetic Langevin sampling near given weights, on any framework's arrays."""

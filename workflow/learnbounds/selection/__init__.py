@@ -1,1 +1,0 @@
-"""Choosing the number of tacit units from a user's table."""

@@ -1,1 +1,0 @@
-"""Fitting and scoring PCBMs of real outputs."""

@@ -1,0 +1,381 @@
+"""Calls a study in a process of its own, which hands back each cell as soon as it has it.
+
+The supervisor runs none of the user's code, so it outlives a crash and always hears Ctrl-C.
+"""
+
+import ctypes
+import faulthandler
+import fcntl
+import gc
+import os
+import pickle
+import select
+import signal
+import sys
+import time
+import traceback
+import uuid
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import psutil
+
+from learnbounds.engine.cells import Columns, Outcomes, models, row_label
+from learnbounds.engine.grid import Coordinates
+from learnbounds.engine.registry import load_study
+from learnbounds.engine.streams import GLOBAL_GENERATORS
+from learnbounds.engine.sweep import Sweep
+from learnbounds.store.inputs import Folders, Inputs, Read
+from learnbounds.store.watching import Watcher
+from learnbounds.support import host
+from learnbounds.support.errors import EDITED, InputError
+from learnbounds.support.files import stamp
+from learnbounds.support.fingerprint import PACKAGE_DIR
+from learnbounds.support.paths import user_path
+
+_POLL_SECONDS, _GATHER_SECONDS, _EXIT_SECONDS = 0.1, 0.05, 5
+_PIPE_BYTES = 1 << 20
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_LAST_ROW = 2**62
+
+
+@dataclass(frozen=True)
+class Request:
+    """Rows to compute, with the study as it was planned.
+
+    `code` are the user's files behind `source`. `paths` has the digest of each value of each `Path`
+    axis, and those values are relative to `folder`.
+    """
+
+    address: tuple[str, str | None]
+    source: str
+    code: tuple[str, ...]
+    along: str | None
+    folders: Folders
+    folder: Path
+    paths: Mapping[str, Mapping[str, str]]
+    arguments: Mapping[str, Any]
+    rows: Coordinates
+
+
+def request_for(
+    sweep: Sweep, inputs: Inputs, rows: Coordinates, arguments: Mapping[str, Any]
+) -> Request:
+    study, paths = sweep.study, {}
+    for axis in sweep.folders:
+        digests = inputs.paths(sweep, axis)
+        paths[axis] = {name: digests[name] for name in np.unique(rows[axis]).tolist()}
+    code, along = study.files, sweep.simulation.along
+    places = inputs.folders, sweep.folder
+    return Request(study.address, study.source, code, along, *places, paths, arguments, rows)
+
+
+class Failure(NamedTuple):
+    """What a cell raised: the traceback's frames, and its last line."""
+
+    frames: str
+    message: str
+
+
+class Supervisor:
+    """`reads` holds the ranges of rows that rest on each file, and `failures` are by row label.
+
+    `libraries` are the top-level modules that the study has loaded. If rows go `singly`, no two
+    share a call.
+    """
+
+    def __init__(
+        self, request: Request, scratch: Path, timeout: float | None = None, singly: bool = False
+    ) -> None:
+        self._singly = singly
+        self.request, self.scratch, self.timeout = request, scratch.absolute(), timeout
+        self.results = Columns(request.rows)
+        self.tried = self.results.done.copy()
+        self.failures: dict[str, Failure] = {}
+        self.reads: dict[Read, list[list[int]]] = {}
+        self.libraries: set[str] = set()
+        self._stamps = list(map(stamp, request.code))
+        self._signal = self._next_row = 0
+
+    def models(self) -> Iterator[slice]:
+        if self._singly:
+            return (slice(row, row + 1) for row in np.flatnonzero(~self.tried).tolist())
+        return models(self.request.rows, self.request.along, self.tried)
+
+    def fail(self, model: slice, failure: Failure) -> None:
+        self.failures[row_label(self.request.rows, model.start)] = failure
+        self.tried[model] = True
+
+    def run(self, stepwise: bool = False) -> Generator[None]:
+        """Try each row that is not yet tried. It yields often, and stops when it is closed.
+
+        After a failure, or `stepwise` after any cell, no other starts before it has yielded.
+        """
+        with self._hearing_signals():
+            while not self.tried.all():
+                with _Worker(self, stepwise) as worker:
+                    yield from self._follow(worker)
+                # A new worker holds nothing that this one read.
+                held = {read for read, rows in self.reads.items() if rows[-1][1] == _LAST_ROW}
+                self._rest_on(set(), held, self._next_row)
+
+    def _follow(self, worker: "_Worker") -> Iterator[None]:
+        """Until every row is tried, or a cell ends the worker or runs out of time."""
+        began = None  # The time of the last news, once the study has loaded.
+        while True:
+            if self._signal:
+                worker.kill()
+            status = worker.status()
+            # A library may answer SIGTERM by returning early. After a SIGINT, none is sent.
+            messages = worker.receive() if self._signal != signal.SIGTERM else []
+            self._check_code()
+            is_waiting = self._take(messages)
+            if self._signal:
+                raise KeyboardInterrupt
+            if status is not None and not messages and began is None:
+                raise InputError(f"{self.request.address[0]} failed to load: {_ending(status)}")
+            is_late = began and self.timeout and time.monotonic() - began > self.timeout
+            if is_lost := not messages and (status is not None or is_late):
+                self.fail(next(self.models()), Failure("", _ending(status, self.timeout)))
+            yield
+            if is_waiting:
+                worker.resume()
+            if is_lost or self.tried.all():
+                return None if is_lost else worker.finish()
+            began = time.monotonic() if messages else began
+
+    def _take(self, messages: list[Any]) -> bool:
+        """Whether the worker now waits."""
+        rows, values, is_waiting = list[int](), list[Any](), False
+        for message in messages:
+            if isinstance(message, InputError):
+                raise message
+            start, stop, outcome, news = message
+            is_waiting = False
+            if news:
+                changes, libraries, is_waiting = news
+                self.libraries.update(libraries)
+                if changes:
+                    self._rest_on(changes[0], changes[1], start)
+            if isinstance(outcome, Failure):
+                self.fail(slice(start, stop), outcome)
+            elif outcome and self.request.along:
+                self.results.record(slice(start, stop), outcome)
+            elif outcome:
+                rows.append(start)
+                values.append(outcome)
+            self._next_row = stop
+        for names, group in groupby(range(len(rows)), lambda index: values[index].keys()):
+            part = slice((indices := list(group))[0], indices[-1] + 1)
+            self.results.record(
+                np.array(rows[part]), {n: [v[n] for v in values[part]] for n in names}
+            )
+        self.tried |= self.results.done
+        return is_waiting
+
+    def _rest_on(self, added: set[Read], dropped: set[Read], row: int) -> None:
+        for read in dropped:
+            self.reads[read][-1][1] = row
+        for read in added:
+            self.reads.setdefault(read, []).append([row, _LAST_ROW])
+
+    def _check_code(self) -> None:
+        """A touch or a new comment is harmless, which only loading the plugin again can tell."""
+        if (stamps := list(map(stamp, self.request.code))) != self._stamps:
+            self._stamps = stamps
+            if (child := os.fork()) == 0:
+                try:
+                    os._exit(load_study(*self.request.address).source != self.request.source)
+                finally:
+                    os._exit(1)
+            if os.waitpid(child, 0)[1]:
+                raise InputError(EDITED)
+
+    @contextmanager
+    def _hearing_signals(self) -> Iterator[None]:
+        def hear(number: int, _frame: object) -> None:
+            self._signal = self._signal or number
+
+        heard = [
+            n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN
+        ]
+        handlers = {number: signal.signal(number, hear) for number in heard}
+        try:
+            yield
+        finally:
+            for number, handler in handlers.items():
+                # A second signal would cut short the saving of what is finished.
+                signal.signal(number, signal.SIG_IGN if self._signal else handler)
+        if self._signal:
+            raise KeyboardInterrupt
+
+
+class _Worker:
+    """The forked process, as its supervisor sees it. It and its children end with the block."""
+
+    def __init__(self, supervisor: Supervisor, stepwise: bool) -> None:
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # Or a pool would outlive a worker that crashed.
+        (self._messages, sending), (waiting, self._resuming) = os.pipe(), os.pipe()
+        self._unread, self._pause, self._capacity = b"", 0.0, _PIPE_BYTES // 128
+        with suppress(AttributeError, OSError):  # Only Linux can enlarge a pipe.
+            self._capacity = fcntl.fcntl(sending, fcntl.F_SETPIPE_SZ, _PIPE_BYTES) // 2
+        self._status: int | None = None
+        sys.stdout.flush()
+        self._pid = os.fork()
+        if self._pid == 0:
+            os.close(self._messages)
+            os.close(self._resuming)
+            _serve(supervisor, stepwise, sending, waiting)
+        os.close(sending)
+        os.close(waiting)
+
+    def __enter__(self) -> "_Worker":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+        os.close(self._messages)
+        os.close(self._resuming)
+
+    def receive(self) -> list[Any]:
+        """The messages that have come, after waiting a little for one."""
+        time.sleep(self._pause)  # Waking for each of many quick cells would slow them.
+        chunk = b""
+        if select.select([self._messages], [], [], _POLL_SECONDS)[0]:
+            chunk = os.read(self._messages, _PIPE_BYTES)
+        self._pause = _GATHER_SECONDS * (len(chunk) < self._capacity)
+        unread, start, messages = self._unread + chunk, 0, []
+        while (stop := start + 4 + int.from_bytes(unread[start : start + 4])) <= len(unread):
+            messages.append(pickle.loads(unread[start + 4 : stop]))
+            start = stop
+        self._unread = unread[start:]
+        return messages
+
+    def resume(self) -> None:
+        self._pause = 0
+        with suppress(BrokenPipeError):
+            os.write(self._resuming, b".")
+
+    def status(self) -> int | None:
+        """The exit status, or minus the signal that ended it. None while it lives."""
+        if self._status is None and (ended := os.waitpid(self._pid, os.WNOHANG))[0]:
+            self._status = os.waitstatus_to_exitcode(ended[1])
+        return self._status
+
+    def finish(self) -> None:
+        """Let it close the files that the study left open."""
+        deadline = time.monotonic() + _EXIT_SECONDS
+        while self.status() is None and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    def kill(self) -> None:
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()
+        if self._status is None:
+            self._status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+
+
+def _serve(supervisor: Supervisor, stepwise: bool, sending: int, waiting: int) -> NoReturn:
+    def send(message: Any) -> None:
+        content = pickle.dumps(message)
+        content = len(content).to_bytes(4) + content
+        while content:
+            content = content[os.write(sending, content) :]
+
+    try:
+        _detach()
+        for message in _cells(supervisor, stepwise):
+            send(message)
+            if message[-1] and message[-1][-1] and not os.read(waiting, 1):
+                break
+        print(f"thread pools: {host.thread_pools()}")
+        gc.freeze()
+        ctypes.pythonapi.Py_Exit(0)  # Unlike `sys.exit`, it does not unwind the supervisor's stack.
+    except InputError as error:
+        send(error)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+def _detach() -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    # A cell must not hear Ctrl-C, or it might return half a result, as scikit-learn's `fit` does.
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    faulthandler.enable(sys.stderr)
+    sys.modules["__main__"] = type(sys)("__main__")  # A "spawn" pool would run the job again.
+
+
+def _cells(supervisor: Supervisor, stepwise: bool) -> Iterator[tuple[Any, ...]]:
+    """For each model, its rows and outcome. News is of reads, libraries, or that it waits."""
+    request, journal = supervisor.request, supervisor.scratch / uuid.uuid4().hex
+    os.chdir(request.folders.working)
+    watcher = Watcher(request.folders, request.code, journal) if request.code else None
+    with GLOBAL_GENERATORS.borrowed():
+        GLOBAL_GENERATORS.seed({})  # What a plugin draws on import is the same in every worker.
+        study, modules, pid = load_study(*request.address), 0, os.getpid()
+    if study.source != request.source or study.simulation is None:
+        raise InputError(EDITED)
+    folders = dict.fromkeys(request.paths, request.folder)
+    outcomes = Outcomes(study.simulation, request.rows, request.arguments, folders)
+    if watcher:
+        watcher.loaded()
+    yield 0, 0, None, None
+    with GLOBAL_GENERATORS.borrowed():
+        for model in supervisor.models():
+            if watcher:
+                watcher.begin(_own_files(request, model.start) if folders else {})
+            outcome: Any
+            try:
+                outcome, waits = outcomes.call(model), stepwise
+            except BaseException as error:
+                outcome, waits = _failure(error), True
+            if os.getpid() != pid:  # The study forked, and its child has come back here.
+                os._exit(0)
+            if signal.SIGINT in signal.sigpending():  # A program that the cell ran has heard it.
+                os._exit(130)
+            libraries: Any = ()
+            if watcher and len(sys.modules) != modules:
+                modules, libraries = len(sys.modules), {n.split(".")[0] for n in list(sys.modules)}
+            news = watcher and watcher.end(), libraries, waits
+            yield model.start, model.stop, outcome, news if any(news) else None
+
+
+def _own_files(request: Request, row: int) -> dict[str, str]:
+    names = ((axis, request.rows[axis].item(row)) for axis in request.paths)
+    return {os.path.normpath(request.folder / user_path(n)): request.paths[a][n] for a, n in names}
+
+
+def _failure(error: BaseException) -> Failure:
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = (PACKAGE_DIR / "engine", PACKAGE_DIR / "store")
+    while frames and Path(frames[0].filename).parent in ours:
+        del frames[0]
+    if isinstance(error, InputError) and not frames:
+        return Failure("", str(error))
+    heading = "Traceback (most recent call last):\n"
+    return Failure(heading + "".join(frames.format()), f"{type(error).__name__}: {error}")
+
+
+def _ending(status: int | None, timeout: float | None = None) -> str:
+    if status is None:
+        return f"it ran past the cell_timeout of {timeout:g} seconds"
+    if status >= 0:
+        return f"its process exited with status {status}"
+    hint = ", most likely for want of memory" * (-status == signal.SIGKILL)
+    return f"its process died of signal {-status} ({signal.strsignal(-status)}){hint}"
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
