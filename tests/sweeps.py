@@ -3,10 +3,12 @@
 import json
 import os
 import shutil
+import stat
 import subprocess
 import sys
 import textwrap
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import xarray as xr
@@ -22,6 +24,8 @@ from learnbounds.report.findings import sweep_findings
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
+# A shell has its background commands ignore Ctrl-C, and their children inherit that.
+HEED_CTRL_C = "signal.signal(signal.SIGINT, signal.SIG_DFL)"
 
 FANO = {"input_dim": [3, 4], "depth": 1, "rank": [2, 4], "n_samples": [1, 40]}
 RISK = {"input_dim": [3, 4], "depth": 1, "rank": 2, "n_samples": [10, 100], "trials": 500}
@@ -69,12 +73,17 @@ class Sweep:
     def configure(self, config):
         (self.folder / "config.yaml").write_text(json.dumps(config))
 
-    def start(self, *arguments, program="learnbounds", **options):
+    def start(self, *arguments, program="learnbounds", setup=None, **options):
+        """`setup` is Python to run first. A `preexec_fn` could deadlock with JAX's threads."""
+        command = [sys.executable, "-m", program, *map(str, arguments)]
+        if setup:
+            code = f"import os, resource, signal, sys; {setup}; os.execv(sys.argv[1], sys.argv[1:])"
+            command = [sys.executable, "-c", code, *command]
         path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
         environment = os.environ | {"PYTHONPATH": str(self.source / "workflow"), "PATH": path}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         return subprocess.Popen(
-            [sys.executable, "-m", program, *map(str, arguments)],
+            command,
             cwd=self.folder,
             env=environment,
             text=True,
@@ -109,12 +118,13 @@ class Sweep:
 
     def stamps(self, pattern="**/*"):
         """Each file's identity and time, which change when it is written again."""
-        files = {str(p.relative_to(self.results)): p for p in self.results.glob(pattern)}
-        return {
-            name: (path.stat().st_ino, path.stat().st_mtime_ns)
-            for name, path in files.items()
-            if path.is_file() and not name.startswith(".work/lock")
-        }
+        stamps = {}
+        for path in self.results.glob(pattern):
+            name = str(path.relative_to(self.results))
+            with suppress(FileNotFoundError):  # A live run removes the log of a job it starts.
+                if stat.S_ISREG((found := path.stat()).st_mode) and ".work/lock" not in name:
+                    stamps[name] = found.st_ino, found.st_mtime_ns
+        return stamps
 
     def written_since(self, stamps):
         """The shards and published files, bar provenance, that were written after `stamps`."""

@@ -5,7 +5,7 @@ import signal
 import pytest
 import xarray as xr
 
-from sweeps import EVERY_STUDY, RISK, ROOT, Sweep, wait_until
+from sweeps import EVERY_STUDY, HEED_CTRL_C, RISK, ROOT, Sweep, wait_until
 
 pytestmark = pytest.mark.cluster
 
@@ -136,10 +136,7 @@ def test_a_users_profile_keeps_its_resources_and_arrays_get_the_largest(slurm, t
 
 def test_ctrl_c_cancels_the_jobs(slurm, tmp_path):
     options = ("--slurm", "--partition", "work", "--", *QUICK_POLLING)
-    # A shell makes background commands, such as these tests, ignore Ctrl-C.
-    run = held_sweep(tmp_path, 1).start(
-        "run", *options, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    run = held_sweep(tmp_path, 1).start("run", *options, setup=HEED_CTRL_C)
     try:
         wait_until(lambda: (tmp_path / "started").exists() or run.poll() is not None)
         os.killpg(run.pid, signal.SIGINT)

@@ -1,5 +1,4 @@
 import os
-import resource
 import signal
 
 import pytest
@@ -27,8 +26,10 @@ def test_killed_at_every_stage_the_same_command_finishes(finished, program):
     for stage in ("risk", "risk", "aggregate", "plot", "publish"):
         logs = finished.stamps(f"logs/{stage}/*")
         process = finished.start(*arguments, **options)
-        wait_until(lambda: finished.stamps(f"logs/{stage}/*") != logs)  # noqa: B023
-        kill(process)
+        try:
+            wait_until(lambda: finished.stamps(f"logs/{stage}/*") != logs)  # noqa: B023
+        finally:
+            kill(process)
         assert finished.cube("risk").identical(old) or finished.cube("risk").identical(new)
         assert kept.items() <= finished.stamps("shards/*/*.npz").items()
         kept = finished.stamps("shards/*/*.npz")
@@ -96,12 +97,9 @@ def test_a_notebook_keeps_the_old_cube_and_does_not_block_the_new(forked):
 
 def test_a_write_that_runs_out_of_room_leaves_the_old_results(finished, forked):
     room = (finished.results / "cubes" / "risk.nc").stat().st_size // 2
-
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-
+    limit = f"resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"
     stamps = finished.stamps()
-    finished.run({"risk": GROWN}, status=1, preexec_fn=limit_file_size)
+    finished.run({"risk": GROWN}, status=1, setup=limit)
     assert all(name.startswith("shards/") for name in finished.written_since(stamps))
     assert finished.cube("risk").depth.size == 1
     forked.run()

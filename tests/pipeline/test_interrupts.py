@@ -5,7 +5,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from sweeps import Sweep, wait_until
+from sweeps import HEED_CTRL_C, Sweep, wait_until
 
 PLUGIN = """
 import pathlib, time
@@ -43,8 +43,7 @@ def a_job_is_starting(run):
 def test_ctrl_c_stops_every_job_quietly_and_keeps_finished_cells(tmp_path, send, stall, stored):
     (tmp_path / "plugin.py").write_text(PLUGIN.format(stall=stall))
     sweep = Sweep(tmp_path, {"plugins": ["plugin.py"], "stalling": {"size": [1, 2, 3]}})
-    # A shell has its background commands ignore Ctrl-C, and their children inherit that.
-    run = sweep.start("run", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    run = sweep.start("run", setup=HEED_CTRL_C)
     try:
         wait_until((tmp_path / "stalled").exists if stored else lambda: a_job_is_starting(run))
         send(run.pid, signal.SIGINT)

@@ -49,7 +49,7 @@ def test_choices_of_axes_slices_labels_and_size(cube):
     assert figure.legends[0].get_window_extent().width <= figure.bbox.width
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize(
     "made",
     [

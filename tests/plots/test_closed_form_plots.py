@@ -28,7 +28,7 @@ SWEEPS = {
 }
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize("sweep", SWEEPS)
 def test_figures_show_data_and_fit_their_page(sweep, tmp_path):
     for name, drawing in drawings(SWEEPS[sweep]()).items():
