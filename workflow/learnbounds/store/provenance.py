@@ -67,8 +67,9 @@ def write_inputs(folder: Path, results: Path, sweeps: Mapping[str, tuple[Folders
 def _pinned_versions() -> str:
     versions: dict[str, str] = {}
     for package in metadata.distributions():
-        if package.name and package.name != "learnbounds":
-            versions.setdefault(package.name.lower(), package.version)
+        fields = package.metadata  # Each use of it parses the file again.
+        if "Name" in fields and fields["Name"] != "learnbounds":
+            versions.setdefault(fields["Name"].lower(), fields["Version"])
     pins = "".join(f"{name}=={version}\n" for name, version in sorted(versions.items()))
     system = f"{platform.system()} {platform.machine()}"
     return f"# Python {platform.python_version()} on {system}\n{pins}"
