@@ -1,12 +1,10 @@
 """`class_bounds`: Fano's and Le Cam's bounds for a user's class, beside the true error."""
 
-import sys
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 import numpy as np
 import xarray as xr
-from tqdm.auto import tqdm
 
 from learnbounds.bounds.answers import Answers, ExactAnswers, within_excess, within_radius
 from learnbounds.bounds.experiment import DATA_SETS_A_TRIAL, Experiment, float_type
@@ -19,6 +17,7 @@ from learnbounds.engine.axes import Number
 from learnbounds.engine.section import SampleSizes, Seed, StrictModel
 from learnbounds.engine.streams import random_stream
 from learnbounds.families.backwards.theory.inequalities import fano_inequality
+from learnbounds.samplers.progress import progress_bar
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 
@@ -36,7 +35,6 @@ _LONG_NAMES = {
     "largest_neighborhood": "most truths that one answer serves, N_max",
     **{f"n_{curve}": f"sample size at which {curve}_error falls to level" for curve in _CURVES},
 }
-_QUIET_SECONDS = 3
 
 
 class _Arguments(StrictModel):
@@ -125,13 +123,10 @@ def class_bounds(
     elif given.radius is not None:
         answers = within_radius(members, distance, given.radius)
 
-    with tqdm(
+    with progress_bar(
+        progress,
         total=work,
         bar_format="class_bounds: {percentage:3.0f}%|{bar}| {elapsed}, about {remaining} more",
-        disable=not progress,
-        delay=_QUIET_SECONDS,
-        leave=False,
-        mininterval=0.2 if sys.stderr.isatty() else _QUIET_SECONDS,
     ) as bar:
 
         def advance(done: float) -> None:

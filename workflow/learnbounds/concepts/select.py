@@ -15,7 +15,6 @@ from learnbounds.concepts.fit.table import FitTable
 from learnbounds.concepts.opening import OPTIONAL_ROLES, open_file, open_named
 from learnbounds.concepts.options import ColumnOptions, FitOptions, check_response
 from learnbounds.concepts.report.wording import leak_warnings
-from learnbounds.support.errors import InputError
 from learnbounds.support.paths import user_path
 from learnbounds.tables.names import listed
 from learnbounds.tables.table import MemoryTable, Table, choose_columns, faults_in
@@ -136,10 +135,7 @@ def select_model(
 
 def in_memory(parts: dict[str, Any], options: FitOptions) -> MemoryTable:
     table = MemoryTable(parts, options, may_be_missing=OPTIONAL_ROLES)
-    for role, names in table.names.items():
-        if not names and role not in OPTIONAL_ROLES:
-            raise InputError(f"{role}: it has no columns; give at least one")
-    return table
+    return table.requiring(role for role in table.names if role not in OPTIONAL_ROLES)
 
 
 def select_from_table(

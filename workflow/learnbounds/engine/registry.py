@@ -16,6 +16,7 @@ from learnbounds.support.fingerprint import (
     PACKAGE_DIR,
     imported_names,
     key_of,
+    source_file,
     source_key,
     tree_key,
 )
@@ -88,12 +89,12 @@ def _built_in(name: str) -> Study:
     package = BUILT_IN[name]
     plots, report = f"{package}.plots", f"{package}.report"
     study: Study = getattr(import_module(f"{package}.study"), name)
-    figures = _figures_in(plots) if _file_of(plots).exists() else ()
+    figures = _figures_in(plots) if source_file(plots).exists() else ()
     return replace(
         study,
         plots=[*study.plots, *(_plot(module, function) for module, function in figures)],
         modules=(f"{package}.study",),
-        reports=(report,) if _file_of(report).exists() else (),
+        reports=(report,) if source_file(report).exists() else (),
         plain_figures=True,
         hash_source=lambda: key_of(tree_key(_reached(name)), source_key(*simulation_modules(name))),
     )
@@ -102,13 +103,13 @@ def _built_in(name: str) -> Study:
 def simulation_modules(name: str) -> list[str]:
     """The modules that a built-in study's function runs."""
     imported = imported_names(_reached(name), f"{BUILT_IN[name]}.study")
-    return [m for m in imported if m.startswith("learnbounds.") and _file_of(m).is_file()]
+    return [m for m in imported if m.startswith("learnbounds.") and source_file(m).is_file()]
 
 
 @cache
 def _reached(name: str) -> ast.Module:
     """The function's body and what it uses of its study.py, which leaves out the theory there."""
-    others = ast.parse(_file_of(f"{BUILT_IN[name]}.study").read_bytes()).body
+    others = ast.parse(source_file(f"{BUILT_IN[name]}.study").read_bytes()).body
     (function,) = (s for s in others if isinstance(s, ast.FunctionDef) and s.name == name)
     reached = ast.Module([*function.body], [])
     while True:
@@ -126,13 +127,9 @@ def _bound(statement: ast.stmt) -> set[str]:
     return names | {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
 
 
-def _file_of(module: str) -> Path:
-    return PACKAGE_DIR.joinpath(*module.split(".")[1:]).with_suffix(".py")
-
-
 def _figures_in(module: str) -> Iterator[tuple[str, ast.FunctionDef]]:
     """The public functions of a plots.py, each with its module, which may be another study's."""
-    for node in ast.parse(_file_of(module).read_bytes()).body:
+    for node in ast.parse(source_file(module).read_bytes()).body:
         if isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):
             yield module, node
         elif isinstance(node, ast.ImportFrom) and node.module:

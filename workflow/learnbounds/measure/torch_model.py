@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -163,14 +163,9 @@ class TorchModel:
         self._loss, self._together = loss, False
         if together:
             # Not every layer can be batched, and one that warns is slow.
-            try:
-                with warnings.catch_warnings(action="error"):
-                    self._at_once(
-                        self.array(np.zeros((together, len(self._centre)))), batch, 1, True
-                    )
+            with suppress(Exception), warnings.catch_warnings(action="error"):
+                self._at_once(self.array(np.zeros((together, len(self._centre)))), batch, 1, True)
                 self._together = True
-            except Exception:
-                self._together = False
 
     def gradient(self, x: Tensor, batch: Tree, scale: float, shared: bool) -> tuple[Tensor, Tensor]:
         if self._together:

@@ -1,8 +1,10 @@
 """Where caches go, on machines whose home folder may be read-only or missing."""
 
+import json
 import os
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -18,6 +20,14 @@ def cache_folder(preferred: Path | None = None) -> Path | None:
             return folder
     temporary = Path(tempfile.gettempdir(), f"learnbounds-{os.getuid()}")
     return temporary if _is_own(temporary) else None
+
+
+def save_cache(path: Path, content: object) -> None:
+    """As JSON, whole or not at all. A cache that cannot be written costs only time."""
+    partial = path.with_suffix(f".{os.getpid()}")
+    with suppress(OSError):
+        partial.write_text(json.dumps(content))
+        partial.replace(path)
 
 
 def rehouse_caches() -> None:

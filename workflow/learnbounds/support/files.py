@@ -12,7 +12,7 @@ from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 from typing import Any
 
-from learnbounds.support.caches import cache_folder
+from learnbounds.support.caches import cache_folder, save_cache
 from learnbounds.support.fingerprint import file_digest, key_of
 from learnbounds.support.paths import user_path
 
@@ -90,9 +90,7 @@ def remember_digests() -> None:
         del _bytes_read[folder]
         with suppress(OSError):
             if path := _memory_of(folder):
-                partial = path.with_suffix(f".{os.getpid()}")
-                partial.write_text(json.dumps(_remembered(folder)))
-                partial.replace(path)
+                save_cache(path, _remembered(folder))
 
 
 def _memory_of(folder: str) -> Path | None:

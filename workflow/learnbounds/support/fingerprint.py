@@ -4,14 +4,13 @@ import ast
 import atexit
 import hashlib
 import json
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from learnbounds.support.caches import cache_folder
+from learnbounds.support.caches import cache_folder, save_cache
 
 PACKAGE_DIR = Path(__file__).resolve().parents[1]
 _PACKAGE = "learnbounds"
@@ -65,12 +64,12 @@ def imported_modules(*modules: str) -> set[str]:
 
 
 @cache
-def _source_file(module: str) -> Path:
+def source_file(module: str) -> Path:
     return PACKAGE_DIR.joinpath(*module.split(".")[1:]).with_suffix(".py")
 
 
 def _scan_module(module: str) -> tuple[str, frozenset[str]]:
-    return _scan(_source_file(module), module)
+    return _scan(source_file(module), module)
 
 
 @cache
@@ -82,7 +81,7 @@ def _scan(path: Path, module: str) -> tuple[str, frozenset[str]]:
         names = {name for name in imported_names(tree, module) if name.startswith(f"{_PACKAGE}.")}
         remembered[digest] = [tree_key(tree), sorted(names)]
     key, names = remembered[digest]
-    return key, frozenset(name for name in names if _source_file(name).is_file())
+    return key, frozenset(name for name in names if source_file(name).is_file())
 
 
 @cache
@@ -100,13 +99,8 @@ def _remembered_scans() -> dict[str, Any]:
 
 def _save_scans(path: Path, scans: dict[str, Any], loaded: int) -> None:
     if len(scans) > loaded:
-        latest, partial = (
-            dict(list(scans.items())[-_MAX_SCANS:]),
-            path.with_suffix(f".{os.getpid()}"),
-        )
-        with suppress(OSError):
-            partial.write_text(json.dumps([key_of(latest), latest]))
-            partial.replace(path)
+        latest = dict(list(scans.items())[-_MAX_SCANS:])
+        save_cache(path, [key_of(latest), latest])
 
 
 def tree_key(tree: ast.AST) -> str:

@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
@@ -138,6 +138,13 @@ class Table:
                     parts[index] = np.where(np.isnan(parts[index]), np.nan, parts[index] == codes)
                 yield np.hstack(parts)
 
+    def requiring(self, roles: Iterable[str]) -> Self:
+        """The table, unless one of these roles has no columns."""
+        for role in roles:
+            if self.names.get(role) == []:
+                raise InputError(f"{role}: it has no columns; give at least one")
+        return self
+
     def _find_levels(
         self, categorical: Sequence[str], known: KnownLevels | None
     ) -> dict[int, Sequence[str]]:
@@ -246,9 +253,7 @@ def faults_in(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def open_table(
-    parts: Mapping[str, Any], data: Any, options: ReadingOptions, **keys: Any
-) -> Iterator[Table]:
+def open_table(parts: Mapping[str, Any], data: Any, options: ReadingOptions) -> Iterator[Table]:
     """`parts` has each role's values, or with a path or a data frame as `data` its names."""
     needed = ("inputs", "outputs")
     parts = {role: part for role, part in parts.items() if part is not None or role in needed}
@@ -258,15 +263,9 @@ def open_table(
         except ValueError as error:
             raise InputError(f"{role}: {error}") from None
 
-    def checked(table: Table) -> Table:
-        for role in needed:
-            if table.names.get(role) == []:
-                raise InputError(f"{role}: it has no columns; give at least one")
-        return table
-
     if isinstance(data, str | os.PathLike):
         with faults_in(path := user_path(data)):
-            yield checked(FileTable(path, parts, options, **keys))
+            yield FileTable(path, parts, options).requiring(needed)
     else:
         parts = parts if data is None else choose_columns(data, parts)
-        yield checked(MemoryTable(parts, options, **keys))
+        yield MemoryTable(parts, options).requiring(needed)

@@ -222,10 +222,15 @@ class Chains:
         return float(squares.mean()) / 2 / (1 / self.rows - 1 / self.target.n_rows)
 
 
-def _leap(on: Arrays, x: Array, p: Array, gradient: Array, gamma: Array, speed: Array) -> Any:
+def _kick(on: Arrays, x: Array, p: Array, gradient: Array, gamma: Array, speed: Array) -> Any:
+    """The momentum after ∇U has acted for a step, and the virial x·∇U."""
     slope = on.add_product(gradient, gamma, x)
     virial = on.dots(x, slope)
-    p = on.add_product(p, slope, -speed)
+    return on.add_product(p, slope, -speed), virial
+
+
+def _leap(on: Arrays, x: Array, p: Array, gradient: Array, gamma: Array, speed: Array) -> Any:
+    p, virial = _kick(on, x, p, gradient, gamma, speed)
     return on.add_product(x, speed, p), p, virial
 
 
@@ -240,9 +245,7 @@ def _leap_and_refresh(
     lost: Array,
     renewed: Array,
 ) -> Any:
-    slope = on.add_product(gradient, gamma, x)
-    virial = on.dots(x, slope)
-    p = on.add_product(p, slope, -speed)
+    p, virial = _kick(on, x, p, gradient, gamma, speed)
     half = speed / 2
     x = on.add_product(x, half, p)
     p = on.add_product(on.add_product(p, lost, p), renewed, kicks)
