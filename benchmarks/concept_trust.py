@@ -1,6 +1,6 @@
 """How often `select_model`'s warnings, intervals and standard deviations are right.
 
-Give any of leaks, groups, coverage and plans to run only those tables.
+Give any of leaks, coverage and plans to run only those tables.
 """
 
 import sys
@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.signal import lfilter
 
 from learnbounds import Selection, plan_from_pilot, select_model
 from timing import print_table
@@ -100,57 +99,6 @@ def visits(rng: Rng, groups: np.ndarray, columns: int) -> np.ndarray:
     return 0.9**0.5 * own + 0.1**0.5 * rng.normal(size=own.shape)
 
 
-def series(rng: Rng, rows: int, columns: int, memory: float) -> np.ndarray:
-    steps = rng.normal(size=(rows, columns)) * max(1 - memory**2, 0.01) ** 0.5
-    return lfilter([1], [1, -memory], steps, axis=0)
-
-
-def related(
-    rng: Rng, rows: Any, signal: float, inputs: int = 4, label: bool = False, told: bool = True
-) -> Arguments:
-    """`rows` is the sizes of the groups, or the memory of a series of 300 rows."""
-    if np.ndim(rows):
-        keys = {"groups": np.repeat(np.arange(len(rows)), rows)}
-        x, noise = (visits(rng, keys["groups"], width) for width in (inputs, 2))
-    else:
-        keys = {"time": np.arange(300)}
-        x, noise = (series(rng, 300, width, rows) for width in (inputs, 2))
-    y = signal * x[:, :1] + noise
-    response = {"label": y[:, 0] > np.median(y[:, 0])} if label else {"outputs": y}
-    return {"inputs": x, **response, **(keys if told else {})}
-
-
-RELATED = {
-    "40 groups of 6": partial(related, rows=[6] * 40),
-    "40 groups of 6, 1 class column": partial(related, rows=[6] * 40, label=True),
-    "40 groups of 6, 30 inputs": partial(related, rows=[6] * 40, inputs=30),
-    "100 groups of 1 to 50": partial(related, rows=np.geomspace(1, 50, 100).astype(int)),
-    "8 groups of 30": partial(related, rows=[30] * 8),
-    "a series with memory 0.9": partial(related, rows=0.9),
-    "a series with memory 0.9, 1 class column": partial(related, rows=0.9, label=True),
-    "random walks": partial(related, rows=1.0),
-    "independent rows, as 300 groups": partial(related, rows=[1] * 300),
-}
-
-
-def groups() -> None:
-    def row(seed: int, name: str) -> list[str]:
-        untold, noise, signal = (
-            fits(partial(RELATED[name], signal=signal, told=told), seed)
-            for signal, told in ((0, False), (0, True), (1, True))
-        )
-        warned = ("neighbouring" in " ".join(fit.warnings) for fit in untold)
-        found = (per_cent(fit.best > 0 for fit in each) for each in (untold, noise, signal))
-        unflagged = (fit.best > 0 and "drifts" not in " ".join(fit.warnings) for fit in noise)
-        return [name, per_cent(warned), next(found), next(found), per_cent(unflagged), next(found)]
-
-    header = ["rows", "untold: warned", "untold: unit in noise", "unit in noise"]
-    header += ["and no warning of drift", "real unit found"]
-    print_table(
-        "Rows that belong together, in per cent", header, map(row, range(len(RELATED)), RELATED)
-    )
-
-
 def coverage_row(
     rows: int, inputs: int, concepts: int, size: int = 1, labelled: int | None = None, **keys: Any
 ) -> list[str]:
@@ -176,8 +124,8 @@ def coverage_row(
 COVERAGE = {
     "300, 10, 2": partial(coverage_row, 300, 10, 2),
     "60, 10, 6": partial(coverage_row, 60, 10, 6),
-    "300, 10, 2, with ridge": partial(coverage_row, 300, 10, 2, ridge="auto"),
-    "60, 100, 2, with ridge": partial(coverage_row, 60, 100, 2, ridge="auto"),
+    "300, 10, 2, with no penalty": partial(coverage_row, 300, 10, 2, ridge=0),
+    "60, 100, 2": partial(coverage_row, 60, 100, 2),
     "300, 10, 2, 50 labelled": partial(coverage_row, 300, 10, 2, labelled=50),
     "300 in groups of 6, 10, 2": partial(coverage_row, 300, 10, 2, 6, groups=True),
     "300 in runs of 6 in time, 10, 2": partial(coverage_row, 300, 10, 2, 6, time=True),
@@ -220,7 +168,7 @@ def plans() -> None:
 
 def main() -> None:
     warnings.simplefilter("ignore", UserWarning)
-    for table in leaks, groups, coverage, plans:
+    for table in leaks, coverage, plans:
         if table.__name__ in sys.argv[1:] or not sys.argv[1:]:
             table()
 

@@ -10,7 +10,7 @@ from click.core import ParameterSource
 
 from learnbounds.cli.outputs import FILE, check_targets, write_plot
 from learnbounds.cli.plan_tables import echo_asymptotic_plan, echo_pilot_plan
-from learnbounds.cli.reading import list_option, reading_options
+from learnbounds.cli.reading import finds_groups, list_option, no_groups_option, reading_options
 from learnbounds.cli.terminal import echo_warnings
 from learnbounds.support.errors import InputError
 from learnbounds.support.paths import user_path
@@ -27,6 +27,7 @@ _PILOT_REQUIRED = ("inputs", "outputs", "target_rmse")
 @list_option("--outputs", "COLS", "The pilot's output columns.")
 @list_option("--concepts", "COLS", "The pilot's concept columns: those on offer.")
 @list_option("--groups", "COL", "The pilot's column that says which rows belong together.")
+@no_groups_option
 @list_option("--time", "COL", "The pilot's column of times, if its rows are a series.")
 @click.option("--target-rmse", type=float, help="The outputs' error to reach, in their units.")
 @click.option("--sample-cost", default=1.0, help="Price of a sample with its outputs (default 1).")
@@ -92,6 +93,7 @@ def _plan_from_pilot(
     from learnbounds.tables.table import FileTable, faults_in
 
     check_targets({"--plot": plot}, sources=(path,))
+    find_groups = finds_groups(keys["groups"], keys.pop("no_groups"))
     roles = {role: keys.pop(role) for role in ("inputs", "outputs", "concepts")}
     roles |= {role: names for role in ("groups", "time") if (names := keys.pop(role))}
     prices = dict(map(_named_price, keys.pop("concept_prices")))
@@ -99,7 +101,7 @@ def _plan_from_pilot(
     options = ReadingOptions.parse(keys)
     with faults_in(path):
         table = FileTable(path, roles, options)
-        result = decide(table, goal)
+        result = decide(table, goal, find_groups)
     if plot:
         from learnbounds.concepts.plan.figures import draw_pilot
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from learnbounds.support.errors import InputError
 from learnbounds.tables.names import split_list
 
 
@@ -17,6 +18,17 @@ def list_option(flag: str, metavar: str, description: str, required: bool = Fals
     return click.option(
         flag, metavar=metavar, help=description, required=required, multiple=True, callback=_joined
     )
+
+
+no_groups_option = click.option(
+    "--no-groups", is_flag=True, help="The rows are independent, so look for no groups."
+)
+
+
+def finds_groups(groups: list[str], no_groups: bool) -> bool:
+    if groups and no_groups:
+        raise InputError("--groups and --no-groups are both given; leave one out")
+    return not no_groups
 
 
 def _text_option(flag: str, metavar: str, description: str, default: str = "auto") -> Any:

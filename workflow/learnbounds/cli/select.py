@@ -8,7 +8,7 @@ import click
 
 from learnbounds.cli.options import UserPath
 from learnbounds.cli.outputs import FILE, check_targets, write_plot, written_whole
-from learnbounds.cli.reading import list_option, reading_options
+from learnbounds.cli.reading import finds_groups, list_option, no_groups_option, reading_options
 from learnbounds.cli.terminal import echo_warnings
 from learnbounds.support.errors import InputError
 
@@ -22,9 +22,12 @@ from learnbounds.support.errors import InputError
     "--concepts", "COLS", "Concept columns: numbers, yes and no, or text. Cells may be empty."
 )
 @list_option("--groups", "COL", "Keep rows with one value of this column in one fold.")
+@no_groups_option
 @list_option("--time", "COL", "Never train on rows that are later in this column.")
 @click.option(
-    "--ridge", metavar="auto|X", help="Shrink the fit, by a cross-validated penalty or by this one."
+    "--ridge",
+    metavar="auto|X",
+    help="The penalty; by default the one that predicts best. 0 for none.",
 )
 @click.option(
     "--noise",
@@ -55,7 +58,8 @@ def select(
 ) -> None:
     """Choose the number of tacit units for a table, and fit the model.
 
-    The choice is sBIC's, capped by what noise can gain; a shrunk fit also asks cross-validation.
+    The choice is sBIC's, capped by what noise can gain, or more if they predict clearly better.
+    Rows that an unused column or their order shows to belong together are held out together.
     Without concepts, this chooses the rank of a reduced rank regression. COLS is a comma-separated
     list of names or globs, such as 'x_*,age'. The delimiter, decimal mark and encoding are found
     from the file unless they are given.
@@ -67,6 +71,7 @@ def select(
     from learnbounds.concepts.select import select_from_table
     from learnbounds.tables.table import faults_in
 
+    find_groups = finds_groups(keys["groups"], keys.pop("no_groups"))
     options = ColumnOptions.parse(keys)
     if new_data and not predictions:
         raise InputError("--new-data: also give --predictions, the file to write")
@@ -74,7 +79,7 @@ def select(
     check_targets(targets, sources=(data, new_data))
     with faults_in(data):
         table = open_file(data, options)
-        selection = select_from_table(table, options, tacit_dim)
+        selection = select_from_table(table, options, tacit_dim, find_groups=find_groups)
     model = selection.model if tacit_dim is None else selection.fit(tacit_dim)
     warnings = list(selection.warnings)
     if predictions:

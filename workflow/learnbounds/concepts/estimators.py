@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from learnbounds.concepts.options import FitOptions
+from learnbounds.concepts.options import FitOptions, given
 from learnbounds.concepts.select import in_memory, select_from_table
 from learnbounds.support.arrays import Floats
 from learnbounds.tables.arrays import to_pandas
@@ -42,9 +42,10 @@ class _PCBM(BaseEstimator):
         keys = {"ridge": self.ridge, "intercept": self.fit_intercept, "drop_constant": True}
         options, names = FitOptions.parse(keys), getattr(self, "feature_names_in_", None)
         parts = {"inputs": x if names is None else pd.DataFrame(_dense(x), columns=names)}
-        parts |= {role: _by_position(part) for role, part in others.items() if part is not None}
+        parts |= {role: _by_position(part) for role, part in given(others).items()}
         tacit: Any = None if self.tacit_dim == "auto" else self.tacit_dim
-        self.selection_ = select_from_table(in_memory(parts, options), options, tacit, classes)
+        table, find_groups = in_memory(parts, options), others["groups"] is not False
+        self.selection_ = select_from_table(table, options, tacit, classes, find_groups=find_groups)
         self.model_ = self.selection_.fit(
             self.selection_.best if self.tacit_dim == "auto" else tacit
         )
@@ -128,6 +129,7 @@ class PCBMRegressor(MultiOutputMixin, RegressorMixin, _PCBM):
         """Fit to inputs, outputs and any `concepts`, which are NaN where they are not known.
 
         The cross-validation inside keeps `groups` together, and never trains on a later `time`.
+        Without `groups`, it finds any that the rows' order shows; `groups=False` forbids that.
         """
         _check_indexes(X=X, y=y, concepts=concepts, groups=groups, time=time)
         named = to_pandas(y)

@@ -34,6 +34,17 @@ def check_response(has_outputs: bool, has_label: bool) -> None:
         raise InputError(f"{fault} given; give outputs to predict numbers, or label for a class")
 
 
+def given(parts: dict[str, Any]) -> dict[str, Any]:
+    """The roles that have columns or values. `groups=False` says that there are no groups."""
+    if parts.get("groups") is False:
+        parts = parts | {"groups": None}
+    return {role: part for role, part in parts.items() if part is not None}
+
+
+def _columns_or_false(value: Any) -> tuple[str, ...] | Literal[False]:
+    return False if value is False else split_list(value)
+
+
 Columns = Annotated[tuple[str, ...], BeforeValidator(split_list)]
 
 
@@ -53,7 +64,7 @@ class ColumnOptions(FitOptions):
     outputs: Columns = ()
     label: Columns = ()
     concepts: Columns = ()
-    groups: Columns = ()
+    groups: Annotated[tuple[str, ...] | Literal[False], BeforeValidator(_columns_or_false)] = ()
     time: Columns = ()
 
     @model_validator(mode="after")

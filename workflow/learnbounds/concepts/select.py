@@ -5,15 +5,16 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
+from learnbounds.concepts.choose.grouping import fit_with_groups
 from learnbounds.concepts.choose.label import select_for_label
 from learnbounds.concepts.choose.outputs import select_for_outputs
 from learnbounds.concepts.choose.selection import Selection
 from learnbounds.concepts.fit.checks import NoNoiseError
-from learnbounds.concepts.fit.classifiers import are_indicators, read_class_rows
+from learnbounds.concepts.fit.class_rows import are_indicators, read_class_rows
 from learnbounds.concepts.fit.scan import THREADS, scan_table
 from learnbounds.concepts.fit.table import FitTable
 from learnbounds.concepts.opening import OPTIONAL_ROLES, open_file, open_named
-from learnbounds.concepts.options import ColumnOptions, FitOptions, check_response
+from learnbounds.concepts.options import ColumnOptions, FitOptions, check_response, given
 from learnbounds.concepts.report.wording import leak_warnings
 from learnbounds.support.paths import user_path
 from learnbounds.tables.names import listed
@@ -56,10 +57,13 @@ def select_model(
         the memory.
     groups, time : array or name, optional
         For rows that belong together: a group's rows stay in one fold, and no fit sees later rows
-        than it is tested on. Cross-validation alone then chooses, and the fit is shrunk.
+        than it is tested on. Cross-validation alone then chooses. Without `groups`, any that an
+        unused column or the rows' order shows are held out, and the result names them.
+        `groups=False` says that the rows are independent.
     ridge : "auto" or float, optional
-        The penalty on the weights of standardised columns; "auto" cross-validates it. By default
-        a classifier is shrunk, and a regression is only if its rows are too few. 0 forbids it.
+        The penalty on the weights of standardised columns. By default and with "auto", it is the
+        one that predicts best, which for a regression may be 0. 0 forbids a penalty. Unlike
+        "auto", the default refuses a regression's constant or collinear columns.
     noise : {"full", "unit"}
         "full" estimates the noise covariance of the outputs and concepts, so the choice does not
         depend on their units. "unit" takes it to be the identity.
@@ -116,25 +120,28 @@ def select_model(
         "groups": groups,
         "time": time,
     }
-    parts = {"inputs": inputs} | {role: part for role, part in roles.items() if part is not None}
+    parts = {"inputs": inputs} | given(roles)
+    table: Table
     if data is None:
         options = FitOptions.parse(keys)
-        selection = select_from_table(in_memory(parts, options), options)
+        table = in_memory(parts, options)
+        selection = select_from_table(table, options, find_groups=groups is not False)
     elif isinstance(data, str | os.PathLike):
         named, path = ColumnOptions.parse(keys | parts), user_path(data)
         with faults_in(path):
-            selection = select_from_table(open_file(path, named), named)
+            table = open_file(path, named)
+            selection = select_from_table(table, named, find_groups=groups is not False)
     else:
         named = ColumnOptions.parse(keys | parts)
-        table = open_named(lambda roles: in_memory(choose_columns(data, roles), named), named)
-        selection = select_from_table(table, named)
+        table = open_named(lambda roles: in_memory(choose_columns(data, roles), named, data), named)
+        selection = select_from_table(table, named, find_groups=groups is not False)
     for warning in selection.warnings:
         warnings.warn(warning, stacklevel=2)
     return selection
 
 
-def in_memory(parts: dict[str, Any], options: FitOptions) -> MemoryTable:
-    table = MemoryTable(parts, options, may_be_missing=OPTIONAL_ROLES)
+def in_memory(parts: dict[str, Any], options: FitOptions, data: Any = None) -> MemoryTable:
+    table = MemoryTable(parts, options, may_be_missing=OPTIONAL_ROLES, data=data)
     return table.requiring(role for role in table.names if role not in OPTIONAL_ROLES)
 
 
@@ -143,26 +150,33 @@ def select_from_table(
     options: FitOptions,
     tacit_dim: int | None = None,
     classes: list[str] | None = None,
+    *,
+    find_groups: bool,
 ) -> Selection:
     """See `FitTable` for the roles and `asked_for` for `tacit_dim`. `classes` renames a label's."""
-    rows = FitTable(table)
+    inputs, responses, *_ = table.names.values()
     columns = [*table.columns["inputs"], *table.columns.get("concepts", [])]
     fields: dict[str, Any] = {
-        "inputs": rows.inputs,
-        "outputs": rows.responses,
+        "inputs": inputs,
+        "outputs": responses,
         "concepts": table.names.get("concepts", []),
         "input_columns": table.columns["inputs"],
         "levels": {name: table.levels[name] for name in columns if name in table.levels},
         "missing": list(options.missing),
     }
-    # Threads slow the many small products of a search, and only large ones gain from them.
-    with THREADS.limit(limits=1 if len(rows.inputs) < 300 else None, user_api="blas"):
+
+    def fit(rows: FitTable) -> Selection:
         if "outputs" in table.names:
-            selection = _regress(rows, options, fields, tacit_dim)
-        else:
-            selection = _classify(rows, options, fields, tacit_dim, classes or table.classes)
-    found = [*table.warnings, *selection.warnings, *leak_warnings(selection.concept_report)]
-    return replace(selection, warnings=found, groups=rows.groups, time=rows.time)
+            return _regress(rows, options, fields, tacit_dim)
+        return _classify(rows, options, fields, tacit_dim, classes or table.classes)
+
+    # Threads slow the many small products of a search, and only large ones gain from them.
+    with THREADS.limit(limits=1 if len(inputs) < 300 else None, user_api="blas"):
+        fitted = fit_with_groups(table, fit, find_groups)
+    selection = fitted.result
+    found = [*table.warnings, *fitted.notices, *selection.warnings]
+    found += leak_warnings(selection.concept_report)
+    return replace(selection, warnings=found, groups=fitted.table.groups, time=fitted.table.time)
 
 
 def _regress(

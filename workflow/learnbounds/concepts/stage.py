@@ -76,7 +76,7 @@ _OF_SELECTION = (
     Variable("cv_least_squares", (), "cross-validated error of least squares", _ERROR),
     Variable("cv_logistic", (), "cross-validated error of logistic regression", _ERROR),
     Variable("cv_cbm", (), "cross-validated error of a full CBM, fitted concepts first", _ERROR),
-    Variable("cv_ridge", (), "cross-validated error of the best shrunk regression", _ERROR),
+    Variable("cv_ridge", (), "cross-validated error of the fit that predicts best", _ERROR),
     Variable("cv_balanced_accuracy", _ALONG, "cross-validated balanced accuracy", "mean recall"),
     Variable("base_error", (), "error of always answering the commonest class", _ERROR),
 )
@@ -181,6 +181,7 @@ def to_xarray(selection: Selection, attributes: dict[str, Any]) -> xr.Dataset:
         "decision": selection.decision,
         "model": json.dumps(model_header(model)),
     }
+    texts |= {role: name for role in ("groups", "time") if (name := getattr(selection, role))}
     if selection.concept_report:
         texts["concept_report"] = json.dumps(selection.concept_report.to_dict())
     return xr.Dataset(variables, coordinates, attributes | texts)
@@ -194,7 +195,7 @@ def write_selection(name: str, section: DatasetSection, path: Path, target: Path
     """Choose the tacit units for the table at `path`, and write the result as netCDF-4."""
     with faults_in(path):
         table = open_file(path, section)
-        selection = select_from_table(table, section)
+        selection = select_from_table(table, section, find_groups=section.groups is not False)
     # The file's name and hash identify it without saying where this user keeps it.
     config = section.model_dump(mode="json") | {"path": Path(section.path).name}
     title = f"Choice of the number of tacit units for {name}"

@@ -3,6 +3,7 @@
 import math
 import zipfile
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain, combinations
@@ -32,6 +33,7 @@ from learnbounds.tables.names import (
     tidy,
 )
 from learnbounds.tables.options import ReadingOptions
+from learnbounds.tables.spare import spare_among
 
 MAX_NPZ_BYTES = 4 * 10**9
 _SAMPLE_ROWS = 200
@@ -91,11 +93,11 @@ class _Typed(ABC):
 
 
 class InMemory(_Typed):
-    """One array, sparse matrix, series or data frame for each role."""
+    """One array, sparse matrix, series or data frame for each role, out of any frame `data`."""
 
     description = "data in memory"
 
-    def __init__(self, parts: Mapping[str, Any], options: ReadingOptions) -> None:
+    def __init__(self, parts: Mapping[str, Any], options: ReadingOptions, data: Any) -> None:
         self._parts = {role: _as_matrix(role, to_pandas(part)) for role, part in parts.items()}
         self.names = {role: _column_names(role, part) for role, part in self._parts.items()}
         check_width(sum(map(len, self.names.values())))
@@ -105,6 +107,10 @@ class InMemory(_Typed):
         whole = (_columns(p[:1] if sparse.issparse(p) else p) for p in self._parts.values())
         filled = (c if c.dtype.kind in "biuf" else c.dropna() for c in chain.from_iterable(whole))
         super().__init__(options, [getattr(c, "iloc", c)[:_SAMPLE_ROWS] for c in filled])
+        self._spare = (
+            _unused_columns(self._parts["inputs"], data, self.names) if "inputs" in parts else []
+        )
+        self.spare = [str(column.name) for column in self._spare]
 
     def _blocks(self, indices: Sequence[int]) -> Iterator[tuple[Any, list[Any]]]:
         parts, step = list(self._parts.values()), max(1, BLOCK_VALUES // max(1, len(self.sample)))
@@ -113,6 +119,9 @@ class InMemory(_Typed):
         for start in range(0, parts[0].shape[0] if indices else 0, step):
             rows = slice(start, start + step)
             block = [c for part in parts for c in _columns(getattr(part, "iloc", part)[rows])]
+            block += [
+                column.iloc[rows] for column in self._spare if max(indices) >= len(self.sample)
+            ]
             named = range(start, start + step) if names is None else names[rows]
             yield named, [block[index] for index in indices]
 
@@ -133,6 +142,19 @@ class InMemory(_Typed):
                 twin = other.iloc[:, self.names[second].index(name)]
                 if np.array_equal(one.iloc[:, position].dropna(), twin.dropna()):
                     check_roles(name, first, second)
+
+
+def _unused_columns(inputs: Any, data: Any, names: Roles) -> list[pd.Series]:
+    """The levels of the rows' index, and the columns of `data` that have no role."""
+    found = []
+    if isinstance(inputs, pd.DataFrame) and not isinstance(inputs.index, pd.RangeIndex):
+        for level, name in enumerate(inputs.index.names):
+            found.append(pd.Series(inputs.index.get_level_values(level), name=name or "index"))
+    if data is not None:
+        chosen = set(chain.from_iterable(names.values()))
+        unused = [p for p, name in enumerate(data.columns) if str(name) not in chosen]
+        found += [data.iloc[:, position] for position in spare_among(unused)]
+    return found
 
 
 def _as_matrix(role: str, part: Any) -> Any:
@@ -194,6 +216,14 @@ class _Fields(_Typed):
             if (first := next(blocks, None)) is None:
                 raise InputError("it has no rows; add the data")
         super().__init__(options, first[1])
+        chosen = {field for field, _ in self._places}
+        single = [field for field, width in widths.items() if width is None and field not in chosen]
+        self.spare = spare_among([field for field in single if self._is_readable(field)])
+        self._places += [(field, None) for field in self.spare]
+
+    @abstractmethod
+    def _is_readable(self, field: str) -> bool:
+        """Whether a field that was not chosen has a plain value for every row."""
 
     @abstractmethod
     def _batches(self, fields: Sequence[str], rows: int) -> Iterator[dict[str, Any]]:
@@ -218,14 +248,25 @@ class Parquet(_Fields):
     def __init__(self, path: Path, roles: Roles, options: ReadingOptions) -> None:
         self._path, self._parts = path, parquet_parts(path)
         widths: dict[str, int | None] = {}
+        self._parts_with = Counter[str]()
         for part in self._parts:
             with self._open(part) as file:
+                schema = file.schema_arrow
+                plain = {
+                    f.name
+                    for f in schema
+                    if len(schema.get_all_field_indices(f.name)) == 1 and _is_plain(f.type)
+                }
+                self._parts_with.update(plain | set(self._partition(part)))
                 for field in file.schema_arrow:
                     if not widths.get(field.name):
                         is_list = isinstance(field.type, _LISTS)
                         widths[field.name] = _list_length(file, field.name) if is_list else None
             widths |= dict.fromkeys(self._partition(part))
         super().__init__(widths, roles, options)
+
+    def _is_readable(self, field: str) -> bool:
+        return self._parts_with[field] == len(self._parts)
 
     @contextmanager
     def _open(self, part: Path) -> Iterator[pq.ParquetFile]:
@@ -274,6 +315,12 @@ class Parquet(_Fields):
         return cells.flatten().to_numpy(zero_copy_only=False).reshape(len(cells), width)
 
 
+def _is_plain(kind: pa.DataType) -> bool:
+    """Not a structure, nor bytes, which may be whole images."""
+    is_bytes = pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
+    return not (is_bytes or pa.types.is_nested(kind))
+
+
 def _list_length(file: pq.ParquetFile, field: str) -> int:
     """That of the first list that is there."""
     for batch in file.iter_batches(16, columns=[field], use_threads=False):
@@ -304,6 +351,10 @@ class Npz(_Fields):
             self._arrays = dict(a for m in archive.infolist() for a in _arrays_in(archive, m))
         widths = {n: a.shape[1] if len(a.shape) == 2 else None for n, a in self._arrays.items()}
         super().__init__(widths, roles, options)
+
+    def _is_readable(self, field: str) -> bool:
+        array, first_chosen = self._arrays[field], self._arrays[self._places[0][0]]
+        return not array.has_objects and array.shape == first_chosen.shape[:1]
 
     def _batches(self, fields: Sequence[str], rows: int) -> Iterator[dict[str, Any]]:
         self._check(fields)

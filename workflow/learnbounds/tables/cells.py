@@ -20,6 +20,7 @@ from learnbounds.support.errors import InputError
 from learnbounds.support.wording import counted
 from learnbounds.tables.names import listed, tidy
 from learnbounds.tables.options import MARKS, ReadingOptions, option
+from learnbounds.tables.spare import keys_of
 
 # Some rows of one column: a NumPy array of numbers, an Arrow array of text, or a list of anything.
 Cells = Any
@@ -289,7 +290,7 @@ class Column:
 
     @property
     def holds_names(self) -> bool:
-        return self.levels is not None or self.role == "groups"
+        return self.levels is not None or self.role in ("groups", "spare")
 
     @property
     def holds_numbers(self) -> bool:
@@ -391,6 +392,9 @@ def parse_block(block: Sequence[Cells], columns: Sequence[Column], notation: Not
     faults = []
     for position in np.flatnonzero(is_left.any(axis=0)).tolist():
         rows, column = np.flatnonzero(is_left[:, position]), columns[position]
+        if column.role == "spare":
+            values[:, position] = keys_of(block[position], written, notation.is_missing)
+            continue
         distinct, places = _distinct(block[position], rows, notation.codes)
         parsed: list[float] = []
         try:

@@ -42,6 +42,7 @@ from learnbounds.tables.layout import (
 )
 from learnbounds.tables.names import Roles, tidy
 from learnbounds.tables.options import DELIMITERS, ReadingOptions, option
+from learnbounds.tables.spare import spare_among
 
 BLOCK_CHARACTERS = 1 << 20
 MAX_LINE_CHARACTERS = 4_000_000
@@ -65,6 +66,9 @@ class Rows:
         self._used = list(chain.from_iterable(layout.positions.values()))
         self._named_width, self.categorical = named_width(layout.names), set[int]()
         self.sample: list[Cells] = [[row.cells[p] for row in layout.sample] for p in self._used]
+        spare = spare_among(sorted(set(range(self._named_width)) - set(self._used)))
+        self.spare = [layout.names[p] or f"column {p + 1}" for p in spare]
+        self._positions = self._used + spare
 
     def _values(self, blocks: Iterable[Block], columns: Sequence[Column]) -> Iterator[Floats]:
         self._rows = self._hashed_rows = self._overflowing_line = 0
@@ -109,7 +113,7 @@ class Rows:
             if not self._overflowing_line and any(map(looks_numeric, beyond)):
                 self._overflowing_line = record.line
             rows.append(record)
-        positions = [self._used[column.index] for column in columns]
+        positions = [self._positions[column.index] for column in columns]
         return Block([[row.cells[p] for row in rows] for p in positions], rows.__getitem__)
 
     def _is_row(self, record: Record) -> bool:
@@ -269,7 +273,7 @@ class DelimitedText(Rows):
             if (delimiter != " " and ' "' in text) or len(split_lines(end, delimiter)) < 2:
                 return None
         names = list(map(str, range(self.layout.width)))
-        chosen = [names[self._used[column.index]] for column in columns]
+        chosen = [names[self._positions[column.index]] for column in columns]
         spare = dict.fromkeys(names[self._named_width :], pa.null())
         types = dict.fromkeys(chosen, pa.string()) | spare
         data = text.encode()

@@ -27,9 +27,10 @@ _NO_WORD = re.compile(r"\W*(\d|$)")  # Such as 45%, <5 or ?.
 
 
 class Source(Protocol):
-    """The chosen columns of one format, numbered through all the roles' `names`."""
+    """The chosen columns of one format, numbered through the roles' `names`, then the `spare`."""
 
     names: dict[str, list[str]]
+    spare: list[str]
     sample: list[Cells]
     categorical: set[int]  # Those of a categorical type.
     notation: Notation
@@ -75,6 +76,8 @@ class Table:
         The columns of a block, in order. They differ from `columns` only by dummy-coding.
     levels : {column: levels}
         For the label and each dummy-coded column. It can be stored as JSON.
+    spare : names
+        The columns that were not chosen.
     """
 
     def __init__(
@@ -85,6 +88,7 @@ class Table:
         levels: KnownLevels | None,
     ) -> None:
         self._source, self.columns, self._warnings = source, source.names, list[str]()
+        self.spare = source.spare
         for role in ("label", "groups", "time"):
             if len(names := self.columns.get(role, [])) > 1:
                 raise InputError(f"{role}: {listed(names)} are chosen; give one column")
@@ -125,13 +129,20 @@ class Table:
         found = (c.levels.warning(c.name) for c in self._columns if c.levels)
         return [*self._source.warnings, *self._warnings, *filter(None, found)]
 
-    def blocks(self) -> Generator[Floats, None, None]:
-        """The rows in order, a few megabytes at a time. Each call reads them again."""
+    def blocks(self, spare: Sequence[int] = ()) -> Generator[Floats, None, None]:
+        """The rows in order, a few megabytes at a time. Each call reads them again.
+
+        The keys of these positions in `spare` follow the chosen columns.
+        """
+        first = len(self._columns)
+        columns = self._columns + [
+            Column(first + p, "spare", self.spare[p], "text", True) for p in spare
+        ]
         if not self._dummies:
-            yield from self._source.read(self._columns)
+            yield from self._source.read(columns)
             return
         step = max(1, BLOCK_VALUES // sum(map(len, self.names.values())))
-        for block in self._source.read(self._columns):
+        for block in self._source.read(columns):
             for start in range(0, len(block), step):
                 parts = list(block[start : start + step].T[..., None])
                 for index, codes in self._dummies.items():
@@ -218,6 +229,7 @@ class MemoryTable(Table):
     """A `Table` made of one array, sparse matrix, series or data frame for each role.
 
     Columns without names are called x1, x2, …, y1, … and c1, …, also in `categorical` and `levels`.
+    `data` is the frame that the parts were chosen from, if any.
     """
 
     def __init__(
@@ -227,10 +239,11 @@ class MemoryTable(Table):
         *,
         may_be_missing: Collection[str] = (),
         levels: KnownLevels | None = None,
+        data: Any = None,
     ) -> None:
-        from learnbounds.tables.arrays import InMemory
+        from learnbounds.tables.arrays import InMemory, to_pandas
 
-        super().__init__(InMemory(parts, options), options, may_be_missing, levels)
+        super().__init__(InMemory(parts, options, to_pandas(data)), options, may_be_missing, levels)
 
 
 def choose_columns(data: Any, roles: Roles) -> "dict[str, pd.DataFrame]":
@@ -268,4 +281,4 @@ def open_table(parts: Mapping[str, Any], data: Any, options: ReadingOptions) -> 
             yield FileTable(path, parts, options).requiring(needed)
     else:
         parts = parts if data is None else choose_columns(data, parts)
-        yield MemoryTable(parts, options).requiring(needed)
+        yield MemoryTable(parts, options, data=data).requiring(needed)

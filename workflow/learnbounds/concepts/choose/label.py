@@ -16,8 +16,11 @@ from learnbounds.concepts.choose.rule import (
     no_evidence,
 )
 from learnbounds.concepts.choose.selection import Selection, asked_for
-from learnbounds.concepts.choose.warnings import column_warnings, drift_warnings, row_warnings
-from learnbounds.concepts.fit.classifiers import Classifiers, ClassRows, Interventions
+from learnbounds.concepts.choose.series import most_units
+from learnbounds.concepts.choose.warnings import column_warnings, few_parts_warnings
+from learnbounds.concepts.fit.class_rows import ClassRows
+from learnbounds.concepts.fit.classifiers import Classifiers
+from learnbounds.concepts.fit.interventions import Interventions
 from learnbounds.concepts.fit.logistic import (
     Concepts,
     Head,
@@ -28,7 +31,6 @@ from learnbounds.concepts.fit.logistic import (
     fit_head,
     fit_ranks,
 )
-from learnbounds.concepts.fit.scan import HEAD_ROWS
 from learnbounds.concepts.fit.splits import clearly_positive
 from learnbounds.concepts.options import FitOptions
 from learnbounds.concepts.report.concept_report import report_on
@@ -83,7 +85,9 @@ def select_for_label(
     )
     if not splits.independent:
         evidence, rule = None, "cross_validation"
-        best = for_dependent_rows(splits.totals(losses), splits.sizes)
+        indicators = np.eye(len(data.classes))[data.codes[data.series]]
+        most = most_units(data.x[data.series], indicators, data.concepts[data.series])
+        best = for_dependent_rows(splits.totals(losses), splits.sizes, most)
     elif evidence and options.ridge == 0:
         best, rule = by_likelihood(evidence)
     else:
@@ -96,12 +100,7 @@ def select_for_label(
         refits = [fits.refitted(number, models.for_inputs(each)) for each in weights[number][1:]]
         fits = fits.measured(number, refits, splits)
     model, report, cv_cbm = fits.model(tacit), None, None
-    indicators = np.eye(len(data.classes))[data.codes[:HEAD_ROWS]]
-    warnings += row_warnings(splits, indicators, model.respond(data.x[:HEAD_ROWS]))
-    if splits.is_series and ranks[tacit]:
-        indicators = np.eye(len(data.classes))[data.codes]
-        chances = np.exp(models.softmax.log_probabilities(scores(tacit)[:, :outputs])).T
-        warnings += drift_warnings(splits, np.ones(len(chances)), indicators, indicators - chances)
+    warnings += few_parts_warnings(splits)
     if concepts:
         cv_cbm = error_of(sequential := models.through_concepts())
         held = HeldOutClasses(models, laws, scores(tacit), (sequential, scores(0)))
@@ -117,7 +116,7 @@ def select_for_label(
         tacit_dim=np.arange(len(ranks)),
         best=best,
         rule=rule,
-        ridge=models.tuned[0].penalty * models.growth,
+        ridge=models.nested[0].whole.penalty,
         n_samples=len(data.x),
         n_dropped=data.tally.n_dropped,
         n_labelled=int(np.sum(~np.isnan(data.concepts).any(axis=1))) if concepts else None,
@@ -128,7 +127,7 @@ def select_for_label(
         cv_error_se=errors_se,
         cv_log_loss=class_losses,
         cv_concept_error=concept_errors if concepts else None,
-        cv_logistic=error_of(models.tuned[0].scores),
+        cv_logistic=error_of(models.nested[0].scores),
         cv_cbm=cv_cbm,
         cv_balanced_accuracy=np.array([recall(column) for column in guesses[splits.tested].T]),
         base_error=1 - np.bincount(truth).max().item() / len(truth),

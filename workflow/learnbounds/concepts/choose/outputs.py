@@ -1,5 +1,6 @@
 """Scores a PCBM of real outputs. With i tacit units, it is a regression of rank concepts + i."""
 
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -15,12 +16,12 @@ from learnbounds.concepts.choose.rule import (
     no_evidence,
 )
 from learnbounds.concepts.choose.selection import Selection, asked_for
+from learnbounds.concepts.choose.series import most_units
 from learnbounds.concepts.choose.warnings import (
     column_warnings,
-    drift_warnings,
+    few_parts_warnings,
     level_warnings,
     likelihood_warnings,
-    row_warnings,
 )
 from learnbounds.concepts.fit.bottleneck import Fits
 from learnbounds.concepts.fit.checks import (
@@ -33,6 +34,7 @@ from learnbounds.concepts.fit.folds import equal_rows
 from learnbounds.concepts.fit.regressions import Regressions
 from learnbounds.concepts.fit.scan import Scan
 from learnbounds.concepts.fit.splits import total_error
+from learnbounds.concepts.fit.validation import Candidates
 from learnbounds.concepts.options import FitOptions
 from learnbounds.concepts.report.concept_report import report_on
 from learnbounds.concepts.report.held_out import HeldOutOutputs
@@ -60,64 +62,63 @@ def select_for_outputs(
     warnings = [*column_warnings(whole.statistics, used), *level_warnings(statistics)]
     obstacle = _obstacle(scan, options)
     if obstacle and not options.ridge:
-        warnings.append(f"The fit is shrunk as by {option('ridge', 'auto')}, since {obstacle}.")
+        warnings.append(f"The fit is shrunk, and sBIC has no say, since {obstacle}.")
     regressions = Regressions(scan, options, fields, used)
     ranks, validation = regressions.ranks(not obstacle), regressions.validation
     evidence, fits = None, None
     if not obstacle and independent:
         evidence, fits = _likelihood(regressions)
         warnings += likelihood_warnings(statistics, options)
-    elif options.ridge == 0:
-        fits = regressions.unshrunk_fits()[2]
 
-    is_number = options.ridge and options.ridge != "auto"
-    grid = np.array([options.ridge]) if is_number else validation.path.penalties()
-    validated = shrunk = validation.shrunk(ranks, grid)
-    losses = partial(validation.losses, best=shrunk.errors.sum(axis=0)[-1])
+    penalties = validation.path.penalties()
+    if options.ridge and options.ridge != "auto":
+        penalties = np.array([options.ridge])
+    elif not obstacle:
+        penalties = np.append(0, penalties)
+    candidates = Candidates(ranks, penalties, regressions.fixed_noise)
+    validated = validation.validated(candidates)
+    losses = partial(validation.losses, best=validated.errors.sum(axis=0)[-1])
     has_concepts, sizes = bool(statistics.concepts), validation.splits.sizes
+    most = most_units(*np.split(scan.series, np.cumsum(regressions.shape[:2]), axis=1))
     if independent:
         best, rule = for_shrunk_fit(
-            evidence, losses(shrunk.errors), regressions.relation, has_concepts
+            evidence, losses(validated.errors), regressions.relation, has_concepts
         )
     else:
-        best, rule = for_dependent_rows(losses(shrunk.errors), sizes), "cross_validation"
-    rival = shrunk.errors[:, best]
+        best, rule = for_dependent_rows(losses(validated.errors), sizes, most), "cross_validation"
+    rival = validated.errors[:, best]
     cv_ridge = float(regressions.output_errors(rival).sum())
-    if options.ridge or fits is None:
-        fits = regressions.shrunk_fits(ranks, shrunk.penalties)
-    else:
-        validated = validation.unshrunk(ranks, regressions.fixed_noise)
+    if options.ridge == 0:
+        fits = fits or regressions.unshrunk_fits()[2]
+        validated = validation.validated(replace(candidates, penalties=np.zeros(1)))
         if evidence:
             best, rule = by_likelihood(evidence)
         else:
-            best = for_dependent_rows(losses(validated.errors), sizes)
+            best = for_dependent_rows(losses(validated.errors), sizes, most)
         own = validated.errors[:, best]
         error = regressions.output_errors(own).sum()
         if cv_ridge < _WORTH_SHRINKING * error and clearly_lower(losses(rival), losses(own)):
             warnings.append(
                 f"A shrunk fit predicts clearly better, with a cross-validated error of "
-                f"{cv_ridge:.4g} against {error:.4g}. To use it, give {option('ridge', 'auto')}."
+                f"{cv_ridge:.4g} against {error:.4g}. To use it, leave out {option('ridge', '0')}."
             )
+    else:
+        fits = regressions.tuned_fits(candidates, validated)
 
-    tacit, penalty = asked_for(tacit_dim, best, len(ranks)), validated.penalties[-1]
+    tacit, by_split = asked_for(tacit_dim, best, len(ranks)), validated.full_penalties
     weights = cache(validated.weights)
     for number in {tacit, 0 if has_concepts else tacit}:
         fits = regressions.measured(fits, number, weights(number))
     model, report = fits.model(tacit), None
-    x, y, _ = np.split(whole.head, np.cumsum([len(used), len(model.outputs)]), axis=1)
-    warnings += row_warnings(validation.splits, y, model.respond(x))
-    if validation.splits.is_series and ranks[tacit]:
-        pair = validation.targets, validation.residuals(weights(tacit))
-        outputs = (part[:, : validation.outputs] for part in pair)
-        warnings += drift_warnings(validation.splits, validation.design[:, 0], *outputs)
+    warnings += few_parts_warnings(validation.splits)
     if has_concepts:
-        held = HeldOutOutputs(regressions, model, weights, penalty)
-        report = report_on(held, model, x, np.ones(len(model.concepts)))
+        held = HeldOutOutputs(regressions, model, weights, by_split)
+        report = report_on(held, model, whole.sample[:, : len(used)], np.ones(len(model.concepts)))
 
     def error_of(weights: list[Floats]) -> float:
         return float(regressions.output_errors(validation.errors(weights)).sum())
 
-    by_split = regressions.output_errors(validated.errors)
+    errors = regressions.output_errors(validated.errors)
     return Selection(
         **(evidence.fields() if evidence else no_evidence(len(ranks), regressions.shape)),
         tacit_dim=np.arange(len(ranks)),
@@ -130,11 +131,11 @@ def select_for_outputs(
         noise=options.noise,
         intercept=options.intercept,
         warnings=warnings,
-        cv_error=by_split.sum(axis=0),
-        cv_error_se=total_error(by_split, None if independent else sizes),
+        cv_error=errors.sum(axis=0),
+        cv_error_se=total_error(errors, None if independent else sizes),
         cv_concept_error=regressions.concept_errors(validated.errors) if has_concepts else None,
-        cv_least_squares=error_of(validation.unconstrained(0)),
-        cv_cbm=error_of(validation.through_concepts(penalty)) if has_concepts else None,
+        cv_least_squares=error_of(validation.unconstrained(np.zeros(len(by_split)))),
+        cv_cbm=error_of(validation.through_concepts(by_split)) if has_concepts else None,
         cv_ridge=cv_ridge,
         concept_report=report,
         _fits=fits,

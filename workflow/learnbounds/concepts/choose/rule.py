@@ -160,12 +160,12 @@ def for_shrunk_fit(
     return best, rule if best == start else "cross_validation"
 
 
-def for_dependent_rows(losses: Floats, sizes: Floats) -> int:
-    """The fewest tacit units that the best larger number does not clearly beat.
+def for_dependent_rows(losses: Floats, sizes: Floats, most: int | None) -> int:
+    """The fewest tacit units that the best larger number does not clearly beat, up to any `most`.
 
     `losses` are held out, by independent part and then by number. The parts have these `sizes`.
     """
     best, lowest = 0, int(losses.sum(axis=0).argmin())
     while best < lowest and clearly_positive(losses[:, best] - losses[:, lowest], sizes):
         best += 1
-    return best
+    return best if most is None else min(best, most)

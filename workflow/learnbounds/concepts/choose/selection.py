@@ -55,19 +55,20 @@ class Selection:
         How many leading gains pass their floors.
     cv_error, cv_error_se : arrays
         The cross-validated error and its standard error: the outputs' mean squared error, or the
-        share of rows put in the wrong class.
+        share of rows put in the wrong class. No penalty or calibration saw the rows scored.
     cv_log_loss, cv_concept_error : arrays or None
         The class's cross-validated loss in nats a row, and the concepts' mean squared error.
     cv_least_squares, cv_logistic, cv_cbm, cv_ridge : float or None
         The same error as `cv_error` for least squares or logistic regression with no bottleneck,
-        for a full CBM fitted concepts first, and for the best shrunk regression.
+        for a full CBM fitted concepts first, and for the regression with the best penalty.
     cv_balanced_accuracy, base_error : array and float, or None
         The mean over the classes of the share of their held-out rows that are classed right, and
         the error rate of always answering the commonest class.
     concept_report : ConceptReport or None
         Whether the concepts explain the output, and which are worth measuring.
     groups, time : str or None
-        The columns that kept rows together in cross-validation.
+        The columns that kept rows together in cross-validation, whether given or found. Groups
+        that the rows' order showed are "neighbouring rows", or such as "rows 30 apart".
     ridge : float
         The penalty of the `best` model's outputs, for standardised columns; 0 if there is none.
     n_samples, n_dropped, n_labelled : int

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from learnbounds.concepts.fit.linear import ReducedRankRegression, RunningFactor
 from learnbounds.concepts.fit.scan import Statistics, Tally
 from learnbounds.concepts.fit.splits import Splits
 from learnbounds.concepts.options import FitOptions
-from learnbounds.support.arrays import Bools, Floats
+from learnbounds.support.arrays import Bools
 from learnbounds.support.wording import counted
 from learnbounds.tables.names import listed
 from learnbounds.tables.options import option
@@ -41,45 +40,11 @@ def column_warnings(tally: Tally, used: Bools) -> Iterator[str]:
             )
 
 
-def row_warnings(splits: Splits, values: Floats, predictions: Floats) -> Iterator[str]:
-    """About how the rows belong together. The first rows' `values` have these `predictions`."""
-    if not splits.independent:
-        if (parts := len(splits.sizes)) < _FEW_PARTS:
-            yield (
-                f"Only {parts} groups or periods could be held out, so a tacit unit must be very "
-                "strong to be found, and the intervals are wide."
-            )
-        return
-    errors, steps = values - predictions, np.diff(values, axis=0)
-    is_sorted = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
-    if is_sorted.any() or np.count_nonzero(steps, axis=0).max(initial=0) <= 2:
-        # Sorting by the output makes neighbours' errors alike. Only what it leaves over counts.
-        design = np.column_stack([np.ones(len(values)), values])
-        errors -= design @ np.linalg.lstsq(design, errors)[0]
-    errors -= errors.mean(axis=0)
-    least = 1e-12 * (values.var(axis=0) + predictions.var(axis=0)) * len(values) + 1e-300
-    correlations = np.sum(errors[1:] * errors[:-1], axis=0) / (np.sum(errors**2, axis=0) + least)
-    # Among many outputs some would seem correlated by chance, so their upper quartile is taken.
-    correlation = np.quantile(correlations, 0.75, method="higher")
-    if correlation > 0.1 + 3 / math.sqrt(len(errors)):
+def few_parts_warnings(splits: Splits) -> Iterator[str]:
+    if not splits.independent and (parts := len(splits.sizes)) < _FEW_PARTS:
         yield (
-            f"The errors of neighbouring rows are correlated, at {correlation:.2f}. If rows belong "
-            "together, noise can pass for a tacit unit and the errors are flattered. Give "
-            f"{option('groups', 'COLUMN')} or {option('time', 'COLUMN')}."
-        )
-
-
-def drift_warnings(splits: Splits, ones: Floats, values: Floats, errors: Floats) -> Iterator[str]:
-    """For a series whose `values` have these held-out `errors`. `ones` is the intercept's."""
-    periods, left = [splits.train[0], *splits.test], 0.0
-    for before, rows in pairwise(periods):
-        mean = ones[before] @ values[before] / (ones[before] @ ones[before] or 1)
-        left += np.sum((values[rows] - np.outer(ones[rows], mean)) ** 2)
-    if left < np.sum(errors[splits.tested] ** 2):
-        yield (
-            "The series drifts: each period's mean predicts the next better than the model does. "
-            "Columns that only drift seem related, so the units may be spurious. Fit the changes "
-            "from row to row, or add the last outputs as inputs."
+            f"Only {parts} groups or periods could be held out, so a tacit unit must be very "
+            "strong to be found, and the intervals are wide."
         )
 
 

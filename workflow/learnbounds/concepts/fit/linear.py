@@ -90,6 +90,11 @@ def principal_axes(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     return left[:, kept], strengths[kept], right[kept]
 
 
+def untuned_penalty(grid: Floats, inputs: int) -> float:
+    """For rows that cannot be split. It expects the inputs to explain half of the variance."""
+    return float(grid[np.argmin(np.abs(grid - inputs))])
+
+
 class ReducedRankRegression:
     """The maximum-likelihood fits of targets Z on inputs X, from the factor R of [X, Z].
 

@@ -10,20 +10,14 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 from scipy.linalg import block_diag, helmert
 
 from learnbounds.concepts.fit.descent import Objective, Solution
 from learnbounds.concepts.fit.linear import principal_axes
-from learnbounds.concepts.fit.splits import Splits
 from learnbounds.support.arrays import Bools, Floats, Ints
 
 FOLD_TOLERANCE, FINAL_TOLERANCE = 1e-4, 1e-9
-_PENALTY_STEP = 4
-_MOST_STRETCH = 16
-# Once the held-out loss is this far above its least, smaller penalties only overfit more.
-_OVERFIT = 1.02
 
 
 class Head(ABC):
@@ -215,72 +209,6 @@ def fit_head(
     curvature = head.curvature(design @ start.astype(design.dtype))
     objective = Objective(design, head, curvature, np.broadcast_to(penalties, head.width))
     return objective.minimise(Solution(start), tolerance, rank)
-
-
-def penalty_grid(strengths: Floats) -> Floats:
-    """Falling penalties for inputs with these singular values."""
-    largest, least = strengths.max(initial=1), strengths.min(initial=1)
-    logs = np.log([largest**2 * 30, max(least**2, 1e-6) / 1000])
-    first, last = np.round(logs / np.log(_PENALTY_STEP))
-    return _PENALTY_STEP ** np.arange(first, last, -1.0)
-
-
-@dataclass(frozen=True)
-class Tuned:
-    """A head's full-rank fit: `weights` for each split's training rows, and its held-out scores.
-
-    The scores have been calibrated, by this `stretch` and `shift`. The weights have not.
-    """
-
-    penalty: float
-    weights: list[Floats]
-    scores: Floats
-    stretch: float
-    shift: Floats
-
-
-def tune(design: Floats, head: Head, splits: Splits, grid: Floats, choose: bool) -> Tuned:
-    """Walks down `grid` to the penalty with the least held-out loss, or else to its last."""
-    training = [(design[rows], head.where(rows)) for rows in splits.train]
-    weights = [np.zeros((design.shape[1], head.width))] * len(training)
-    tested = head.where(splits.tested)
-    # Below this penalty no weak input is left to come into play.
-    least, weakest = np.inf, np.sum(design[:, -1] ** 2) / 10
-    for penalty in grid:
-        weights = [
-            fit_head(*rows, penalty, FOLD_TOLERANCE, start).weights
-            for rows, start in zip(training, weights, strict=True)
-        ]
-        scores, stretch, shift = splits.scores(design, weights), 1.0, np.zeros(head.width)
-        if choose and isinstance(head, Softmax):
-            stretch, shift = calibration(tested, scores[splits.tested], bool(design[0, 0]))
-            scores = stretch * scores + shift
-        loss = tested.evaluate(scores[splits.tested])[0].sum(dtype=np.float64)
-        if loss < least or not choose:
-            least, best = loss, Tuned(float(penalty), weights, scores, stretch, shift)
-        elif loss > _OVERFIT * least + 1 or (penalty < weakest and loss > least + 0.1):
-            break
-    return best
-
-
-def calibration(head: Head, scores: Floats, intercept: bool) -> tuple[float, Floats]:
-    """The stretch and shift of held-out scores that give them the least loss.
-
-    The penalty that classifies best leaves the probabilities too flat. Undoing that lets the loss
-    choose such a penalty.
-    """
-    centre = scores.mean(axis=0, dtype=np.float64) * intercept
-    centred = scores - centre
-    size = np.sqrt(np.mean(centred**2)) + 1e-12
-
-    def loss(point: Floats) -> tuple[float, Floats]:
-        losses, pulls = head.evaluate(point[0] / size * centred + point[1:])
-        return losses.sum(), np.append(np.vdot(pulls, centred) / size, pulls.sum(axis=0))
-
-    bounds = [(size, _MOST_STRETCH * size), *[(None, None) if intercept else (0, 0)] * head.width]
-    start = np.append(size, centre)
-    point = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds, tol=1e-5).x
-    return float(point[0] / size), point[1:] - point[0] / size * centre
 
 
 def span(design: Floats, weights: Floats) -> Floats:

@@ -8,12 +8,12 @@ from threadpoolctl import ThreadpoolController
 
 from learnbounds.concepts.fit.folds import FoldGatherer, Folds
 from learnbounds.concepts.fit.linear import RunningFactor
+from learnbounds.concepts.fit.rows import Sample, with_turns
 from learnbounds.concepts.fit.splits import Splitter
-from learnbounds.concepts.fit.table import EvenSample, FitTable
+from learnbounds.concepts.fit.table import FitTable
 from learnbounds.support.arrays import Bools, Floats
 
 MAX_LEVELS = 20
-HEAD_ROWS = 2000
 _SAMPLED_VALUES, _SAMPLED_ROWS = 1 << 20, 50_000
 # Made once, since finding the libraries takes longer than fitting a small table.
 THREADS = ThreadpoolController()
@@ -64,14 +64,15 @@ Summary = Statistics  # Its name in pickles of version 0.1.
 class Scan:
     """The statistics, and the rows in brief.
 
-    `folds` are less `origin`. An even `sample` and the `head`, the first rows, are as they were.
+    `folds` are less `origin`. A random `sample` is as it was, and so are the last rows of a
+    `series`, in order. There are none of those in a table that is no series.
     """
 
     statistics: Statistics
     folds: Folds
     origin: Floats
     sample: Floats
-    head: Floats
+    series: Floats
     intercept: bool
     splitter: Splitter
 
@@ -91,7 +92,7 @@ class Scan:
             levels={p - int(np.sum(~kept)): count for p, count in old.levels.items()},
             factor=_complete_factor(folds, self.origin[kept], self.intercept),
         )
-        rows = self.origin[kept], self.sample[:, kept], self.head[:, kept]
+        rows = self.origin[kept], self.sample[:, kept], self.series[:, kept]
         return Scan(statistics, folds, *rows, self.intercept, self.splitter)
 
 
@@ -100,18 +101,18 @@ def scan_table(table: FitTable, intercept: bool) -> Scan:
     columns = table.required + len(table.concepts)
     # Each fold costs a decomposition, which is slow for many columns.
     splitter = table.splitter(10 if columns <= 300 else 5)
-    most = int(np.clip(_SAMPLED_VALUES // columns, columns, _SAMPLED_ROWS))
-    gatherer, sample = FoldGatherer(columns, intercept), EvenSample(columns, most)
-    head, head_rows = [np.empty((0, columns))], min(most, HEAD_ROWS)
+    gatherer = FoldGatherer(columns, intercept)
+    sample, latest = Sample(sample_size(columns)), Sample(sample_size(columns))
     lowest, highest = np.full(columns, np.inf), np.full(columns, -np.inf)
     seen = {position: np.empty(0) for position in range(len(table.inputs), columns)}
     # The blocks are too small for threads to help, and waiting threads slow the parser.
     with THREADS.limit(limits=1, user_api="blas"), np.errstate(over="ignore"):
-        for block, keys in table.blocks():
-            if gatherer.rows < head_rows:
-                head.append(block[: head_rows - gatherer.rows].copy())
-            gatherer.add(block, splitter.deal(keys))
-            sample.add(block)
+        for rows, turns in with_turns(table.blocks(), len(table.inputs), len(table.responses)):
+            block = rows.values
+            gatherer.add(block, splitter.deal(rows, turns))
+            sample.add(rows, turns)
+            if table.is_series:
+                latest.add(rows, -table.places(rows))
             lowest = np.fmin(lowest, np.fmin.reduce(block))
             highest = np.fmax(highest, np.fmax.reduce(block))
             seen = {p: np.union1d(values, block[:, p]) for p, values in seen.items()}
@@ -131,8 +132,17 @@ def scan_table(table: FitTable, intercept: bool) -> Scan:
         levels={position: len(values) for position, values in seen.items()},
         factor=factor,
     )
-    rows = gatherer.origin, sample.rows(), np.vstack(head)
-    return Scan(statistics, folds, *rows, intercept, splitter)
+    sampled = series = np.empty((0, columns))
+    if gatherer.rows:
+        sampled = sample.rows().values
+        if table.is_series:
+            series = latest.rows().values[::-1]
+    return Scan(statistics, folds, gatherer.origin, sampled, series, intercept, splitter)
+
+
+def sample_size(columns: int) -> int:
+    """How many rows of so many columns are kept for the tests that need rows."""
+    return int(np.clip(_SAMPLED_VALUES // columns, columns, _SAMPLED_ROWS))
 
 
 def _complete_factor(folds: Folds, origin: Floats, intercept: bool) -> RunningFactor:

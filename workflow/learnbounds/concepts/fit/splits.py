@@ -4,17 +4,20 @@ scikit-learn's splitters need every row at once, and a regression sees one block
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import stdtrit
 
+from learnbounds.concepts.fit.rows import Block
 from learnbounds.support.arrays import Bools, Floats, Ints
 from learnbounds.support.errors import InputError
 
 _SHUFFLES = 1009
-_FEWEST_SPLITS = 3
+_FEWEST_SPLITS, _INNER_SPLITS = 3, 5
+# So many independent rows choose a penalty well enough, and each further split costs a fit.
+_TUNING_ROWS = 2000
 # Later groups are dealt by their hash, so that the memory does not grow with the rows.
 _REMEMBERED_GROUPS = 10_000
 
@@ -33,17 +36,25 @@ class Splits:
     """`train` and `test` mark the rows of each split. No row is tested twice.
 
     A row stands for `counts` of the table's. Rows of different `parts` are independent, and if
-    the table is `independent`, so are all its rows.
+    the table is `independent`, so are all its rows. The `splitter` dealt each row its `fold`.
     """
 
     train: Bools
     test: Bools
     counts: Floats
     parts: Ints
-    independent: bool
+    fold: Ints
+    splitter: "Splitter"
+
+    def __len__(self) -> int:
+        return len(self.test)
 
     def __iter__(self) -> Iterator[tuple[Bools, Bools]]:
         return zip(self.train, self.test, strict=True)
+
+    @property
+    def independent(self) -> bool:
+        return self.splitter.independent
 
     @cached_property
     def tested(self) -> Bools:
@@ -60,16 +71,24 @@ class Splits:
         """The share of the table that each split trains on."""
         return np.asarray(self.train @ self.counts / self.counts.sum())
 
-    @property
-    def is_series(self) -> bool:
-        """Whether the parts are periods, each trained on by all the later ones."""
-        return not self.independent and bool(np.all(self.train[0] <= self.train[-1]))
+    def inner(self, split: int) -> "Splits":
+        """Splits of one split's training rows, which tune its fit without seeing its test rows."""
+        rows = self.train[split]
+        found = self.splitter.inner_splits(self.fold[rows], self.counts[rows], self.parts[rows])
+        return found.for_tuning()
+
+    def for_tuning(self) -> "Splits":
+        """As many of the splits as it takes to choose a penalty."""
+        if not self.independent:
+            return self
+        needed = np.searchsorted(np.cumsum(self.test @ self.counts), _TUNING_ROWS) + 1
+        return replace(self, train=self.train[:needed], test=self.test[:needed])
 
     def where(self, rows: Bools) -> "Splits":
         """Of these rows alone, and without the splits that have none on one side."""
         kept = np.ix_((self.train & rows).any(axis=1) & (self.test & rows).any(axis=1), rows)
         sides = self.train[kept], self.test[kept]
-        return Splits(*sides, self.counts[rows], self.parts[rows], self.independent)
+        return Splits(*sides, self.counts[rows], self.parts[rows], self.fold[rows], self.splitter)
 
     def scores(self, design: Floats, weights: Sequence[Floats]) -> Floats:
         """Each row's scores under the weights that did not see it; if untested, the first's."""
@@ -125,46 +144,84 @@ class Splitter:
     With `times`, a sample of the table's, the first third only trains, and each fold is a later
     period that is tested on a fit to all before it. With groups as well, the last third is tested,
     each fold of groups on a fit to the other groups' earlier rows.
+
+    With `stretches`, a row's group is its fold, and no fit sees the folds next to its test rows.
     """
 
-    def __init__(self, folds: int, grouped: bool = False, times: Floats | None = None) -> None:
-        self.grouped, self.timed = grouped, times is not None
+    def __init__(
+        self,
+        folds: int,
+        grouped: bool = False,
+        times: Floats | None = None,
+        stretches: bool = False,
+    ) -> None:
+        self.grouped, self.timed, self._stretches = grouped, times is not None, stretches
         self.independent = not (self.grouped or self.timed)
         self._folds = 1 if self.timed and not grouped else folds
-        self._cycle, self._dealt = fold_cycle(self._folds), 0
+        self._cycle = fold_cycle(self._folds)
         self._groups: dict[float, int] = {}
-        self._cuts = np.empty(0)
+        self._cuts, self._first_tested = np.empty(0), 0
         if times is not None and len(earlier := times[times < times.max(initial=-np.inf)]):
-            shares = [2 / 3] if grouped else np.linspace(1 / 3, 1, folds, endpoint=False)
-            self._cuts = np.minimum(np.quantile(times, shares, method="lower"), earlier.max())
+            # The rows that only train are cut into periods too, for the first split's tuning.
+            early = [4 / 9] if grouped else np.arange(1, 5) / 15
+            late = [2 / 3] if grouped else np.linspace(1 / 3, 1, folds, endpoint=False)
+            cuts = np.quantile(times, [*early, *late], method="lower")
+            self._cuts, self._first_tested = np.minimum(cuts, earlier.max()), len(early) + 1
 
-    def deal(self, keys: Floats) -> Ints:
-        """The folds of the next rows, whose `keys` are a group's hash and a time."""
-        if self.grouped:
-            groups, first, rows = np.unique(keys[:, 0], return_index=True, return_inverse=True)
-            for group in groups[np.argsort(first)][:_REMEMBERED_GROUPS].tolist():
-                if len(self._groups) < _REMEMBERED_GROUPS:
-                    self._groups.setdefault(group, len(self._groups))
-            turns = np.array([self._groups.get(g, int(g)) for g in groups.tolist()])[rows]
+    def deal(self, block: Block, turns: Ints) -> Ints:
+        """The folds of the next rows. Unless they have groups, they are dealt by their `turns`."""
+        if self._stretches:
+            fold = block.groups.astype(np.int64)
         else:
-            turns = np.arange(self._dealt, self._dealt + len(keys))
-            self._dealt += len(keys)
-        fold = self._cycle[turns % len(self._cycle)]
-        return fold + self._folds * np.searchsorted(self._cuts, keys[:, -1]) if self.timed else fold
+            turns = self._turns_of(block.groups) if self.grouped else turns
+            fold = self._cycle[turns % len(self._cycle)]
+        return fold + self._folds * np.searchsorted(self._cuts, block.times)
 
     def splits(self, fold: Ints, counts: Floats, parts: Ints) -> Splits:
         """For rows that were dealt into these folds. See `Splits` for the rest."""
-        tested = np.unique(fold)[:, None]
-        train = np.ones((len(tested), len(fold)), dtype=bool)
-        if self._folds > 1:
-            train &= fold % self._folds != tested % self._folds
-        if self.timed:
-            train &= fold // self._folds < tested // self._folds
-        splits = Splits(train, fold == tested, counts, parts, self.independent).where(fold >= 0)
+        periods = np.unique(fold // self._folds)
+        tested = periods[periods >= self._first_tested]
+        splits = self._splits(fold, counts, parts, tested, self._folds)
         if not self.independent and len(splits.test) < _FEWEST_SPLITS:
-            roles = " and ".join(["groups"] * self.grouped + ["time"] * self.timed)
+            roles = [name for name, has in (("groups", self.grouped), ("time", self.timed)) if has]
             raise InputError(
-                f"{roles}: too few values differ to hold out {_FEWEST_SPLITS} folds in turn; give "
-                "a column with more, or leave it out"
+                f"{' and '.join(roles)}: too few values differ to hold out {_FEWEST_SPLITS} folds "
+                "in turn; give a column with more, or leave it out"
             )
         return splits
+
+    def inner_splits(self, fold: Ints, counts: Floats, parts: Ints) -> Splits:
+        """For one split's training rows. There are none if those cannot be split again."""
+        periods = np.unique(fold // self._folds)
+        later_half = periods[len(periods) // 2 :]
+        return self._splits(fold, counts, parts, later_half[-_INNER_SPLITS:], _INNER_SPLITS)
+
+    def _splits(self, fold: Ints, counts: Floats, parts: Ints, periods: Ints, most: int) -> Splits:
+        """Tests these `periods`, each in at `most` so many sets of folds."""
+        period, own = np.divmod(fold, self._folds)
+        present = np.unique(own)
+        trains, tests = [], []
+        for tested in periods:
+            for held in np.array_split(present, min(most, len(present))):
+                train = np.ones(len(fold), dtype=bool)
+                if self.timed:
+                    train &= period < tested
+                if self._stretches:
+                    train &= (own < held[0] - 1) | (own > held[-1] + 1)
+                elif self._folds > 1:
+                    train &= ~np.isin(own, held)
+                trains.append(train)
+                tests.append((period == tested) & np.isin(own, held))
+        train, test = (
+            np.array(side, dtype=bool).reshape(-1, len(fold)) for side in (trains, tests)
+        )
+        every = Splits(train, test, counts, parts, fold, self)
+        return every.where(np.ones(len(fold), dtype=bool))
+
+    def _turns_of(self, keys: Floats) -> Ints:
+        groups, first, rows = np.unique(keys, return_index=True, return_inverse=True)
+        for group in groups[np.argsort(first)][:_REMEMBERED_GROUPS].tolist():
+            if len(self._groups) < _REMEMBERED_GROUPS:
+                self._groups.setdefault(group, len(self._groups))
+        turns = [self._groups.get(group, group % len(self._cycle)) for group in groups.tolist()]
+        return np.array(turns, dtype=np.int64)[rows]

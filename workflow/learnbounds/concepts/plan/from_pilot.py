@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtr, chdtri
 
-from learnbounds.concepts.fit.table import FitTable
+from learnbounds.concepts.choose.grouping import fit_with_groups
+from learnbounds.concepts.options import given
 from learnbounds.concepts.plan.advice import ConceptWorth, PilotPlan, Purchase
 from learnbounds.concepts.plan.curves import (
     ConceptSet,
@@ -78,6 +79,7 @@ def plan_from_pilot(
         The table that holds the named columns.
     groups, time : array or name, optional
         For rows that belong together, as in `select_model`. They tell less, so more are needed.
+        Groups are found in the same way, unless `groups=False`.
     sample_cost, concept_cost : float
         The price of one row with its outputs, and of one concept label on one row.
     concept_prices : mapping, optional
@@ -115,11 +117,9 @@ def plan_from_pilot(
         "inputs": inputs,
         "outputs": outputs,
         "concepts": concepts,
-        "groups": groups,
-        "time": time,
-    }
+    } | given({"groups": groups, "time": time})
     with open_table(parts, data, ReadingOptions.parse(reading or {}, "reading")) as table:
-        plan = decide(table, goal)
+        plan = decide(table, goal, find_groups=groups is not False)
     for warning in plan.warnings:
         warnings.warn(warning, stacklevel=2)
     return plan
@@ -201,11 +201,12 @@ def finite_count(rows: float) -> int | None:
     return int(rows) if math.isfinite(rows) else None
 
 
-def decide(table: Table, goal: Goal) -> PilotPlan:
+def decide(table: Table, goal: Goal, find_groups: bool) -> PilotPlan:
     names = table.columns.get("concepts", [])
     least = whole("min_concepts", goal.min_concepts, 0, len(names))
     prices = goal.prices(names)
-    pilot = read_pilot(FitTable(table))
+    fitted = fit_with_groups(table, read_pilot, find_groups)
+    pilot = fitted.result
     costing = Costing(pilot, names, prices, goal)
     sets = cheapest_sets(costing.curves, len(names), costing.cost)
     costs = [costing.cost(s, costing.curves[s]) for s in sets]
@@ -232,7 +233,11 @@ def decide(table: Table, goal: Goal) -> PilotPlan:
         output_rank=costing.curves.output_rank,
         pilot_rows=pilot.n_samples,
         assumptions=list(_ASSUMPTIONS),
-        warnings=[*table.warnings, *_warnings(costing, best, costing.curves[sets[size]])],
+        warnings=[
+            *table.warnings,
+            *fitted.notices,
+            *_warnings(costing, best, costing.curves[sets[size]]),
+        ],
         curves=costing.error_curves(near),
     )
 

@@ -9,6 +9,7 @@ from scipy.linalg import solve_triangular
 
 from learnbounds.concepts.fit.folds import FoldGatherer, Folds
 from learnbounds.concepts.fit.linear import RunningFactor, first_dependence
+from learnbounds.concepts.fit.rows import Block
 from learnbounds.concepts.fit.splits import Splitter
 from learnbounds.concepts.fit.table import FitTable
 from learnbounds.support.arrays import Floats, Ints
@@ -92,15 +93,13 @@ def read_pilot(table: FitTable) -> Pilot:
         raise InputError(
             f"concepts: {concepts:,} are chosen, past the limit of {MAX_CONCEPTS}; choose fewer"
         )
-    factor, sizes, rows = RunningFactor(len(names), centred=True), np.zeros(len(names)), 0
+    factor, sizes = RunningFactor(len(names), centred=True), np.zeros(len(names))
     splitter, gatherer = table.splitter(10), FoldGatherer(table.required, intercept=True)
-    for block, keys, count in _whole_rows(table):
-        rows += count
-        if len(block):
-            sizes = np.maximum(sizes, np.abs(block).max(axis=0))
-            factor.add(block := np.clip(block, -_LARGEST, _LARGEST))
-            if not splitter.independent:
-                gatherer.add(block[:, : table.required], splitter.deal(keys))
+    for whole in _whole_rows(table):
+        sizes = np.maximum(sizes, np.abs(whole.values).max(axis=0))
+        factor.add(block := np.clip(whole.values, -_LARGEST, _LARGEST))
+        if not splitter.independent:
+            gatherer.add(block[:, : table.required], splitter.deal(whole, whole.numbers))
     _check(factor, sizes, names)
     triangle, freedom = factor.triangle, factor.rows - inputs - 1
     residual = triangle[inputs:, inputs:]
@@ -111,7 +110,7 @@ def read_pilot(table: FitTable) -> Pilot:
     variance = max(2 * np.sum((covariance / noise) ** 2), spread)
     pilot = Pilot(
         n_samples=factor.rows,
-        n_dropped=table.n_dropped + rows - factor.rows,
+        n_dropped=table.n_read - factor.rows,
         inputs=inputs,
         outputs=outputs,
         fitted=triangle_of(triangle[:inputs, inputs:]),
@@ -156,10 +155,10 @@ def _for_dependent_rows(pilot: Pilot, folds: Folds, splitter: Splitter) -> Pilot
     return replace(pilot, noise=noise, noise_freedom=freedom, design_effect=effective / noise)
 
 
-def _whole_rows(table: FitTable) -> Iterator[tuple[Floats, Floats, int]]:
-    for block, keys in table.blocks():
-        whole = ~np.isnan(block).any(axis=1)
-        yield block[whole], keys[whole], len(block)
+def _whole_rows(table: FitTable) -> Iterator[Block]:
+    for block in table.blocks():
+        if len(whole := np.flatnonzero(~np.isnan(block.values).any(axis=1))):
+            yield block.where(whole)
 
 
 def _check(factor: RunningFactor, sizes: Floats, names: list[str]) -> None:
@@ -184,8 +183,8 @@ def _row_errors(
     """The mean squared leave-one-out error, and the relative variance of a row's squared noise."""
     design, fit = factor.triangle[:inputs, :inputs], factor.triangle[:inputs, inputs:][:, :outputs]
     sums = np.zeros(4)
-    for block, *_ in _whole_rows(table):
-        centred = block - factor.centre
+    for block in _whole_rows(table):
+        centred = block.values - factor.centre
         basis = solve_triangular(design, centred[:, :inputs].T, trans="T").T
         squares = np.sum((centred[:, inputs : inputs + outputs] - basis @ fit) ** 2, axis=1)
         free = 1 - 1 / factor.rows - np.sum(basis**2, axis=1)

@@ -7,17 +7,14 @@ from typing import Self
 
 import numpy as np
 
-from learnbounds.concepts.fit.classifiers import (
-    Classifiers,
-    Interventions,
-    moments,
-    orthogonal_design,
-)
-from learnbounds.concepts.fit.linear import RidgePath
-from learnbounds.concepts.fit.logistic import FOLD_TOLERANCE, fit_head, penalty_grid, tune
+from learnbounds.concepts.fit.classifiers import Classifiers, moments, orthogonal_design
+from learnbounds.concepts.fit.interventions import Interventions
+from learnbounds.concepts.fit.linear import RidgePath, untuned_penalty
 from learnbounds.concepts.fit.model import ConceptLaws, FittedModel, concept_means
 from learnbounds.concepts.fit.regressions import Regressions
+from learnbounds.concepts.fit.splits import Splits
 from learnbounds.concepts.fit.table import fitted_positions
+from learnbounds.concepts.fit.tuning import calibrated, nested, penalty_grid
 from learnbounds.concepts.report.concept_report import Bottlenecks
 from learnbounds.support.arrays import Bools, Floats, Ints
 
@@ -54,7 +51,7 @@ class _Residuals:
 
 
 class HeldOutOutputs:
-    """`weights` gives each split's for a number of tacit units; `penalty` is that of full rank."""
+    """`weights` gives each split's for a number of tacit units. `penalties` are of full rank."""
 
     measure = "mean squared error"
 
@@ -63,12 +60,14 @@ class HeldOutOutputs:
         regressions: Regressions,
         model: FittedModel,
         weights: Callable[[int], list[Floats]],
-        penalty: float,
+        penalties: Floats,
     ) -> None:
         self._validation = validation = regressions.validation
         self._positions = positions = fitted_positions(model.concept_columns)
         self._has_levels = [len(own) > 1 for own in model.concept_columns.values()]
-        self._weights, self._penalty = weights, penalty
+        self._weights, self._penalties = weights, penalties
+        # Like a model's own, the covariance is shrunk unless the fit is exact.
+        self._is_shrunk = regressions.options.ridge != 0 or not validation.complete
         self._outputs, self._spreads = validation.outputs, regressions.spreads
         self._residuals = validation.residuals(weights(model.tacit_dim))
         self.splits = validation.splits
@@ -114,32 +113,42 @@ class HeldOutOutputs:
         )
         true = np.hstack([design[:, :1], concepts])
         table, width = np.hstack([true, outputs]), concepts.shape[1]
-        whole, paths = RidgePath(table, width), [RidgePath(table[t], width) for t in splits.train]
+        variances = self._spreads[:m] ** 2
+        whole = _tuned_ridge(table, width, splits, variances)
+        by_split = [
+            _tuned_ridge(table[train], width, splits.inner(split), variances)
+            for split, train in enumerate(splits.train)
+        ]
 
         def errors(predictions: Floats) -> Floats:
-            return (outputs - predictions[:, :m]) ** 2 @ self._spreads[:m] ** 2 / m
-
-        def held_out(penalty: float, seen: Floats = true) -> Floats:
-            return errors(splits.scores(seen, [path.weights(penalty) for path in paths]))
+            return (outputs - predictions[:, :m]) ** 2 @ variances / m
 
         def fitted(weights: list[Floats]) -> Floats:
             return self.splits.scores(validation.design, weights)[rows]
 
-        penalty = min(whole.penalties()[::2], key=lambda each: held_out(each)[splits.tested].sum())
-        sequential = fitted(validation.through_concepts(self._penalty))
+        sequential = fitted(validation.through_concepts(self._penalties))
+        predicted = np.hstack([design[:, :1], sequential[:, m:]])
         return Bottlenecks(
-            true_in_sample=errors(true @ whole.weights(penalty)),
-            true_concept=held_out(penalty),
-            independent=held_out(penalty, np.hstack([design[:, :1], sequential[:, m:]])),
+            true_in_sample=errors(true @ whole),
+            true_concept=errors(splits.scores(true, by_split)),
+            independent=errors(splits.scores(predicted, by_split)),
             sequential=errors(sequential),
             joint=errors(fitted(self._weights(0))),
         )
 
     def _training_covariance(self, split: int | None) -> Floats:
-        """As a model's own, it is shrunk unless the fit is the likelihood's on complete rows."""
         rows = self.splits.tested if split is None else self.splits.train[split]
-        shrunk = self._penalty > 0 or not self._validation.complete
-        return self._validation.covariance(self._residuals, rows, shrunk)[self._outputs :]
+        return self._validation.covariance(self._residuals, rows, self._is_shrunk)[self._outputs :]
+
+
+def _tuned_ridge(table: Floats, inputs: int, splits: Splits, variances: Floats) -> Floats:
+    """The weights for rows of [ones, inputs, outputs], at the penalty that the splits choose."""
+    whole = RidgePath(table, inputs)
+    grid = whole.penalties()[::2]
+    if not len(splits):
+        return whole.weights(untuned_penalty(grid, inputs))
+    errors = sum(RidgePath(table[a], inputs).errors(table[b], grid)[:, -1] for a, b in splits)
+    return whole.weights(grid[np.argmin(errors @ variances)])
 
 
 @dataclass(frozen=True)
@@ -210,13 +219,11 @@ class HeldOutClasses:
         models, splits, true = self._models, self.splits.where(rows), self._laws.values[rows]
         head, (centre, spreads) = models.softmax.where(rows), moments(true, models.intercept)
         design, strengths, axes = orthogonal_design((true - centre) / spreads, models.intercept)
-        tuned = tune(design, head, splits, penalty_grid(strengths), True)
-        start, penalty = np.mean(tuned.weights, axis=0), tuned.penalty / splits.shares.mean()
-        whole = design @ fit_head(design, head, penalty, FOLD_TOLERANCE, start).weights
+        fits = nested(design, head, splits, penalty_grid(strengths), True)
+        whole = design @ calibrated(design, head, fits.whole.weights, fits.whole.stretch)
         predicted = (self._means(self._laws.scores)[rows] - centre) / spreads @ axes.T
-        fed = splits.scores(np.hstack([design[:, :1], predicted]), tuned.weights)
-        whole, fed = (tuned.stretch * scores + tuned.shift for scores in (whole, fed))
-        every = whole, tuned.scores, fed, *(scores[rows] for scores in self._cbms)
+        fed = splits.scores(np.hstack([design[:, :1], predicted]), fits.weights)
+        every = whole, fits.scores, fed, *(scores[rows] for scores in self._cbms)
         return Bottlenecks(*(1.0 * (models.guesses(scores) != head.codes) for scores in every))
 
     def _means(self, scores: Floats) -> Floats:

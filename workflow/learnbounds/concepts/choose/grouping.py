@@ -1,0 +1,220 @@
+"""Finds the rows that belong together, from a table's unused columns and from its order."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from learnbounds.concepts.choose import row_order
+from learnbounds.concepts.choose.likeness import (
+    FEWEST_GROUPS,
+    DesignEffect,
+    Groups,
+    Side,
+    design_effect,
+    without,
+)
+from learnbounds.concepts.choose.noise_floor import noise_gains
+from learnbounds.concepts.choose.survey import Excerpt, Survey, holds_names
+from learnbounds.concepts.fit.groupings import STRETCHES, Grouping, Neighbours, Period, SameValue
+from learnbounds.concepts.fit.table import FitTable
+from learnbounds.support.arrays import Floats
+from learnbounds.support.errors import InputError
+from learnbounds.tables.spare import FIRST_TEXT_KEY
+from learnbounds.tables.table import Table
+
+Result = TypeVar("Result")
+
+_FEWEST_ROWS = 4 * FEWEST_GROUPS
+# A design effect below this leaves a false unit rare, and an interval at most 7% short.
+_HARMLESS = 1.15
+# Neighbours in real tables are often a little alike. Below this mean design effect, a clear
+# relation is fitted as for independent rows, so that the result does not depend on their order.
+_MILD = 1.3
+# The order is trusted over a column, which it often only repeats, if its effect is so much larger.
+_ORDER_OVER_COLUMN = 2
+# A column that holds the groups found, as sites hold people, is preferred if it has this many.
+_ENOUGH_GROUPS = 10
+_NO_GROUPS = "--no-groups (or `groups=False`)"
+
+
+@dataclass(frozen=True)
+class Fitted(Generic[Result]):
+    """A fit's result, the table as it read it, and a sentence on any groups that were found."""
+
+    result: Result
+    table: FitTable
+    notices: list[str]
+
+
+def fit_with_groups(
+    table: Table, fit: Callable[[FitTable], Result], search: bool
+) -> Fitted[Result]:
+    """Calls `fit` with any groups that a `search` finds, unless the table names its own.
+
+    A long table may show its groups only as it is read for the fit. It is then fitted again.
+    """
+    found = None
+    if search and "groups" not in table.names:
+        survey = Survey(table)
+        found = survey.head and _find(table, survey.head)
+        if not found and not survey.is_whole:
+            rows = FitTable(table, spare=survey.watched, watcher=survey.watch)
+            result = fit(rows)
+            found = next(filter(None, (_find(table, e) for e in survey.later_excerpts())), None)
+            if not found:
+                return Fitted(result, rows, [])
+    rows = FitTable(table, found.grouping if found else None)
+    return Fitted(fit(rows), rows, [found.notice] if found else [])
+
+
+@dataclass(frozen=True)
+class _Found:
+    grouping: Grouping
+    groups: Groups
+    effect: DesignEffect
+
+    @property
+    def notice(self) -> str:
+        return (
+            f"{self.grouping.rows} are alike in both their inputs and their errors, so they were "
+            f"held out together. If the rows are independent, give {_NO_GROUPS}."
+        )
+
+
+def _find(table: Table, excerpt: Excerpt) -> _Found | None:
+    if len(excerpt.rows) < _FEWEST_ROWS:
+        return None
+    search = _Search(table, excerpt)
+    if not (search.inputs.columns.size and search.outputs.columns.size):
+        return None
+    columns = list(search.columns())
+    best = max(columns, key=_mean_effect, default=None)
+    if best:
+        wider = [c for c in columns if best.groups.lie_within(c.groups)]
+        wider = [c for c in wider if len(c.groups.sizes) >= _ENOUGH_GROUPS]
+        widest = min(wider, key=lambda found: len(found.groups.sizes), default=best)
+    period = search.period()
+    order = max(filter(None, [period, search.neighbours()]), key=_mean_effect, default=None)
+    if best and (not order or order.effect.mean < _ORDER_OVER_COLUMN * best.effect.mean):
+        return widest
+    if order is period:
+        search.refuse_uneven_waves(period)
+    return order
+
+
+def _mean_effect(found: _Found) -> float:
+    return found.effect.mean
+
+
+class _Search:
+    """Tests the groupings that one excerpt allows."""
+
+    def __init__(self, table: Table, excerpt: Excerpt) -> None:
+        self._table, self._excerpt, self._numbers = table, excerpt, excerpt.rows.numbers
+        inputs, outputs = (len(names) for names in list(table.names.values())[:2])
+        x, y, _ = np.split(excerpt.rows.values, [inputs, inputs + outputs], axis=1)
+        if table.classes:
+            y = (y == np.unique(y)).astype(float)
+        self.inputs, self.outputs = Side.of(x), Side.of(y)
+        self._both = np.hstack([self.inputs.columns, self.outputs.columns])
+
+    def columns(self) -> Iterator[_Found]:
+        for position, keys in zip(self._excerpt.spare, self._excerpt.rows.spare.T, strict=True):
+            if not holds_names(keys):
+                continue
+            grouping = SameValue(self._table.spare[position], (position,))
+            groups = Groups(grouping.groups(self._numbers, keys[:, None]))
+            if found := self._tested(grouping, groups, _smooth_effects(keys)):
+                yield found
+
+    def period(self) -> _Found | None:
+        if not self._excerpt.contiguous:
+            return None
+        lengths = set[int]()
+        for columns in self._inputs_given_outputs(), self.outputs.columns:
+            lengths |= row_order.likely_periods(row_order.autocorrelations(columns, self._numbers))
+        found = []
+        for length in sorted(lengths):
+            # Rows that alternate, as between the sexes, are strata.
+            few = [(d, r) for d in range(2, FEWEST_GROUPS) if length % d == 0 for r in range(1, d)]
+            strata = np.array([self._numbers % d == r for d, r in few], dtype=float)
+            groups, strata = Groups(self._numbers % length), strata.reshape(-1, len(self._both)).T
+            found.append(self._tested(Period(length), groups, strata, tries=len(self._both) // 2))
+        return max(filter(None, found), key=_mean_effect, default=None)
+
+    def neighbours(self) -> _Found | None:
+        curves = row_order.sorting_curves(self._both)
+        runs = list(self._runs(curves))
+        if not runs:
+            return None
+        strongest = max(runs, key=_mean_effect)
+        if not self._is_related_despite(strongest.effect):
+            return strongest
+        beyond_strata = self._runs(np.hstack([curves, row_order.sorted_strata(self._both)]))
+        short = (run for run in beyond_strata if len(run.groups.sizes) >= STRETCHES)
+        return strongest if any(run.effect.mean > _MILD for run in short) else None
+
+    def refuse_uneven_waves(self, found: _Found | None) -> None:
+        if not self._excerpt.contiguous:
+            return
+        sides = [self._inputs_given_outputs(), self.outputs.columns]
+        period = None
+        if found:
+            sides, period = [found.groups.within(side) for side in sides], len(found.groups.sizes)
+        inputs, outputs = (row_order.autocorrelations(side, self._numbers) for side in sides)
+        if lag := row_order.uneven_lag(inputs, outputs, period):
+            raise InputError(
+                f"rows about {period or lag:,} apart are alike, as in a table that is sorted by "
+                "wave, but the step varies, so their order cannot tell which belong together; name "
+                f"a column that does with --groups, or if they are independent give {_NO_GROUPS}"
+            )
+
+    def _runs(self, strata: Floats) -> Iterator[_Found]:
+        """Tests runs of 2, 4, 8, … neighbours, of which some fall within the true groups."""
+        rows, length = len(self._both), 2
+        while length <= rows / FEWEST_GROUPS:
+            if found := self._tested(Neighbours(), Groups(np.arange(rows) // length), strata):
+                yield found
+            length *= 2
+
+    def _tested(
+        self, grouping: Grouping, groups: Groups, strata: Floats, tries: int = 1
+    ) -> _Found | None:
+        if not groups.can_be_held_out or self._are_apart_in_time(groups):
+            return None
+        effect = design_effect(self.inputs, self.outputs, groups, strata, tries)
+        if effect is None or 1 + (effect.largest - 1) * self._excerpt.thinning < _HARMLESS:
+            return None
+        return _Found(grouping, groups, effect)
+
+    def _are_apart_in_time(self, groups: Groups) -> bool:
+        """Whether testing forwards in time keeps the groups apart already, as it does with days."""
+        if "time" not in self._table.names:
+            return False
+        times = self._excerpt.rows.times
+        is_late = times > np.quantile(times, 2 / 3, method="lower")
+        on_both_sides = np.intersect1d(groups.codes[is_late], groups.codes[~is_late])
+        return len(on_both_sides) < FEWEST_GROUPS
+
+    def _inputs_given_outputs(self) -> Floats:
+        return without(self.inputs.columns, self.outputs.components)
+
+    def _is_related_despite(self, effect: DesignEffect) -> bool:
+        """Whether the strongest relation would pass the noise floor on so many times fewer rows."""
+        x, y = self.inputs.components, self.outputs.components
+        rows = int(len(x) / effect.mean)
+        if rows <= x.shape[1] + y.shape[1] + 1:
+            return False
+        unexplained = max(1 - np.linalg.norm(x.T @ y, 2) ** 2, 1e-300)
+        floor = noise_gains(x.shape[1], y.shape[1], rows, intercept=True, unit_noise=False)[0]
+        return bool(-rows / 2 * np.log(unexplained) > floor)
+
+
+def _smooth_effects(keys: Floats) -> Floats:
+    """A parabola in a column of numbers. What it explains is a measurement's effect, as of age."""
+    if np.any(keys >= FIRST_TEXT_KEY):
+        return np.empty((len(keys), 0))
+    values = np.nan_to_num(keys - np.nanmin(keys, initial=np.inf))
+    return np.column_stack([values, values**2])

@@ -1,0 +1,150 @@
+"""Blocks of a table's rows, samples of them, and an order that does not depend on the table's."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from learnbounds.support.arrays import Bools, Floats, Ints
+
+# A table of this many values is held whole. So is one no larger than its folds' factors would be.
+_HELD_VALUES, _HELD_ROWS_A_COLUMN = 1 << 21, 5
+# Copies are counted for this many different rows, so that the memory does not grow with the rows.
+_COUNTED_ROWS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows of a table, and their `numbers` there, from 0.
+
+    Rows with equal `groups` belong together. Groups and times are 0 in a table that has none.
+    `spare` has the keys of any unused columns that were asked for.
+    """
+
+    values: Floats
+    numbers: Ints
+    groups: Floats
+    times: Floats
+    spare: Floats
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def where(self, rows: Bools | Ints | slice) -> "Block":
+        return Block(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        parts = ([getattr(block, field.name) for block in blocks] for field in fields(cls))
+        return cls(*map(np.concatenate, parts))
+
+
+class Sample:
+    """Keeps the `most` rows of lowest priority among all that are added."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._threshold = most, np.inf
+        self._blocks: list[Block] = []
+        self._priorities: list[Any] = []
+
+    def add(self, block: Block, priorities: Floats | Ints) -> None:
+        wanted = priorities < self._threshold
+        self._blocks.append(block.where(wanted))
+        self._priorities.append(priorities[wanted])
+        if sum(map(len, self._blocks)) > 1.5 * self._most:
+            self.rows()
+
+    def rows(self) -> Block:
+        """By rising priority. There must be some."""
+        priorities = np.concatenate(self._priorities)
+        kept = np.argsort(priorities, kind="stable")[: self._most]
+        self._blocks = [Block.joined(self._blocks).where(kept)]
+        self._priorities = [priorities[kept]]
+        if len(kept) == self._most:
+            self._threshold = priorities[kept[-1]]
+        return self._blocks[0]
+
+
+def shuffled(block: Block, inputs: int, outputs: int) -> Block:
+    """The rows in a random order that depends on neither their own order nor the columns' units."""
+    columns = [*block.values.T, block.times, block.groups]
+    # Outputs come first, so that the order of the inputs seldom counts either.
+    columns = [*columns[inputs : inputs + outputs], *columns[:inputs], *columns[inputs + outputs :]]
+    order = _sorted_by(columns)
+    return block.where(order[np.random.default_rng(0).permutation(len(order))])
+
+
+def _sorted_by(columns: list[Floats]) -> Ints:
+    """`np.lexsort`, first column first, of only as many columns as it takes to break the ties."""
+    used = 2
+    while True:
+        order = np.lexsort(columns[:used][::-1])
+        earlier, later = order[:-1], order[1:]
+        for column in columns[:used]:
+            tied = _same(column[earlier], column[later])
+            earlier, later = earlier[tied], later[tied]
+        if all(_same(column[earlier], column[later]).all() for column in columns[used:]):
+            return order
+        used *= 4
+
+
+def _same(one: Floats, other: Floats) -> Bools:
+    return np.asarray((one == other) | (np.isnan(one) & np.isnan(other)))
+
+
+def with_turns(blocks: Iterable[Block], inputs: int, outputs: int) -> Iterator[tuple[Block, Ints]]:
+    """The rows with their turns: random whole numbers that do not depend on the rows' order.
+
+    A small table is shuffled, and takes the turns 0, 1, …. In a large one, a turn is a hash.
+    """
+    blocks, held, rows = iter(blocks), [], 0
+    for block in blocks:
+        held.append(block)
+        rows, columns = rows + len(block), block.values.shape[1]
+        if rows > max(_HELD_VALUES // columns, _HELD_ROWS_A_COLUMN * columns):
+            hashes = _RowHashes(columns)
+            for each in chain((held.pop(0) for _ in range(len(held))), blocks):
+                yield each, hashes.of(each.values)
+            return
+    if held:
+        yield shuffled(Block.joined(held), inputs, outputs), np.arange(rows)
+
+
+class _RowHashes:
+    """Each copy of a row has a hash of its own, so that few different rows still fill every fold."""
+
+    def __init__(self, columns: int) -> None:
+        self._factors = 2 * np.random.default_rng(0).integers(2**63, size=columns, dtype="u8") + 1
+        self._known, self._copies = np.empty(0, dtype="u8"), np.empty(0, dtype="u8")
+
+    def of(self, values: Floats) -> Ints:
+        bits = (values + 0.0).view("u8")  # Adding 0 turns −0 into 0.
+        bits ^= bits >> 32
+        hashes = scrambled(np.einsum("ij,j->i", bits, self._factors))
+        return (scrambled(hashes + self._earlier_copies(hashes)) >> 1).astype(np.int64)
+
+    def _earlier_copies(self, hashes: Any) -> Any:
+        distinct, row, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+        if len(self._known) < _COUNTED_ROWS:
+            new = np.setdiff1d(distinct, self._known, assume_unique=True)
+            places = np.searchsorted(self._known, new)
+            self._known = np.insert(self._known, places, new)
+            self._copies = np.insert(self._copies, places, 0)
+        places = np.minimum(np.searchsorted(self._known, distinct), len(self._known) - 1)
+        is_known = self._known[places] == distinct
+        before = np.where(is_known, self._copies[places], 0)
+        self._copies[places[is_known]] += counts[is_known].astype("u8")
+        in_block = np.empty(len(hashes), dtype="u8")
+        starts = np.repeat(np.cumsum(counts) - counts, counts)
+        in_block[np.argsort(row, kind="stable")] = np.arange(len(hashes)) - starts
+        return before[row] + in_block
+
+
+def scrambled(numbers: Any) -> Any:
+    """Unsigned numbers that look random, by the last step of SplitMix64 (Steele et al. 2014)."""
+    numbers = numbers.astype("u8")
+    numbers = (numbers ^ (numbers >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    numbers = (numbers ^ (numbers >> 27)) * np.uint64(0x94D049BB133111EB)
+    return numbers ^ (numbers >> 31)
