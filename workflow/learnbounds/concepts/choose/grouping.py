@@ -132,16 +132,17 @@ class _Search:
     def period(self) -> _Found | None:
         if not self._excerpt.contiguous:
             return None
-        lengths = set[int]()
-        for columns in self._inputs_given_outputs(), self.outputs.columns:
-            lengths |= row_order.likely_periods(row_order.autocorrelations(columns, self._numbers))
-        found = []
+        # Changes from row to row repeat with any period, while a series' slow waves drop out.
+        x, y = (Side.of(np.diff(side.columns, axis=0)) for side in (self.inputs, self.outputs))
+        numbers, lengths, found = self._numbers[1:], set[int](), []
+        for columns in x.columns, y.columns:
+            lengths |= row_order.likely_periods(row_order.autocorrelations(columns, numbers))
         for length in sorted(lengths):
-            # Rows that alternate, as between the sexes, are strata.
-            few = [(d, r) for d in range(2, FEWEST_GROUPS) if length % d == 0 for r in range(1, d)]
-            strata = np.array([self._numbers % d == r for d, r in few], dtype=float)
-            groups, strata = Groups(self._numbers % length), strata.reshape(-1, len(self._both)).T
-            found.append(self._tested(Period(length), groups, strata, tries=len(self._both) // 2))
+            groups = Groups(self._numbers % length)
+            if self._can_be_held_out(groups):
+                strata = row_order.alternations(numbers, length)
+                effect = design_effect(x, y, Groups(numbers % length), strata, len(numbers) // 2)
+                found.append(self._if_harmful(Period(length), groups, effect))
         return max(filter(None, found), key=_mean_effect, default=None)
 
     def neighbours(self) -> _Found | None:
@@ -159,14 +160,18 @@ class _Search:
     def refuse_uneven_waves(self, found: _Found | None) -> None:
         if not self._excerpt.contiguous:
             return
-        sides = [self._inputs_given_outputs(), self.outputs.columns]
-        period = None
+        sides = without(self.inputs.columns, self.outputs.components), self.outputs.columns
         if found:
-            sides, period = [found.groups.within(side) for side in sides], len(found.groups.sizes)
-        inputs, outputs = (row_order.autocorrelations(side, self._numbers) for side in sides)
-        if lag := row_order.uneven_lag(inputs, outputs, period):
+            lag: int | None = len(found.groups.sizes)
+            if not row_order.slips(self._both, self._numbers, len(found.groups.sizes)):
+                return
+        else:
+            lag = row_order.uneven_lag(
+                *(row_order.autocorrelations(s, self._numbers) for s in sides)
+            )
+        if lag:
             raise InputError(
-                f"rows about {period or lag:,} apart are alike, as in a table that is sorted by "
+                f"rows about {lag:,} apart are alike, as in a table that is sorted by "
                 "wave, but the step varies, so their order cannot tell which belong together; name "
                 f"a column that does with --groups, or if they are independent give {_NO_GROUPS}"
             )
@@ -179,15 +184,21 @@ class _Search:
                 yield found
             length *= 2
 
-    def _tested(
-        self, grouping: Grouping, groups: Groups, strata: Floats, tries: int = 1
-    ) -> _Found | None:
-        if not groups.can_be_held_out or self._are_apart_in_time(groups):
+    def _tested(self, grouping: Grouping, groups: Groups, strata: Floats) -> _Found | None:
+        if not self._can_be_held_out(groups):
             return None
-        effect = design_effect(self.inputs, self.outputs, groups, strata, tries)
+        effect = design_effect(self.inputs, self.outputs, groups, strata)
+        return self._if_harmful(grouping, groups, effect)
+
+    def _if_harmful(
+        self, grouping: Grouping, groups: Groups, effect: DesignEffect | None
+    ) -> _Found | None:
         if effect is None or 1 + (effect.largest - 1) * self._excerpt.thinning < _HARMLESS:
             return None
         return _Found(grouping, groups, effect)
+
+    def _can_be_held_out(self, groups: Groups) -> bool:
+        return groups.can_be_held_out and not self._are_apart_in_time(groups)
 
     def _are_apart_in_time(self, groups: Groups) -> bool:
         """Whether testing forwards in time keeps the groups apart already, as it does with days."""
@@ -197,9 +208,6 @@ class _Search:
         is_late = times > np.quantile(times, 2 / 3, method="lower")
         on_both_sides = np.intersect1d(groups.codes[is_late], groups.codes[~is_late])
         return len(on_both_sides) < FEWEST_GROUPS
-
-    def _inputs_given_outputs(self) -> Floats:
-        return without(self.inputs.columns, self.outputs.components)
 
     def _is_related_despite(self, effect: DesignEffect) -> bool:
         """Whether the strongest relation would pass the noise floor on so many times fewer rows."""

@@ -11,8 +11,9 @@ from learnbounds.support.arrays import Floats, Ints
 
 _KNOTS = 9
 _MOST_COLUMNS = 20
-# In standard errors. The inputs' lag is the best of very many, and the outputs only confirm it.
-_CLEAR_PEAK, _CONFIRMED_PEAK = 4.5, 3.0
+# In standard errors. One side's lag is the best of very many, and the other only confirms it.
+_CLEAR_PEAK, _CONFIRMED_PEAK, _CLEAR_SLIP = 4.0, 3.0, 1.0
+_LONGEST_SLIP = 3
 # Of the inputs' correlation, summed over the peak's lags. Less hardly moves a weight's variance.
 _LEAST_PEAK = 0.25
 _PEAK_WIDTHS = (1, 3, 7)
@@ -51,9 +52,15 @@ def sorted_strata(columns: Floats) -> Floats:
     return (np.arange(rows)[:, None] >= np.array(edges[1:-1])).astype(float)
 
 
+def alternations(numbers: Ints, period: int) -> Floats:
+    """Indicators of the few strata that alternate within a period, as the sexes do in couples."""
+    steps = [step for step in range(2, FEWEST_GROUPS) if period % step == 0]
+    found = [numbers[:, None] % step == np.arange(1, step) for step in steps]
+    return np.hstack([np.empty((len(numbers), 0)), *found])
+
+
 def autocorrelations(columns: Floats, numbers: Ints) -> Floats:
     """The columns' mean correlation at each lag from 0 up, for rows that have these numbers."""
-    spaced = np.unique(np.linspace(0, columns.shape[1] - 1, _MOST_COLUMNS).astype(int))
     span = numbers[-1] - numbers[0] + 1
     length = fft.next_fast_len(2 * span, real=True)
 
@@ -62,34 +69,65 @@ def autocorrelations(columns: Floats, numbers: Ints) -> Floats:
         placed[:, numbers - numbers[0]] = values.T
         return np.asarray(fft.irfft(np.sum(np.abs(fft.rfft(placed, length)) ** 2, axis=0), length))
 
-    # Two outliers would otherwise make a peak at their distance.
-    clipped = np.clip(columns[:, spaced], *np.quantile(columns[:, spaced], [0.05, 0.95], axis=0))
-    products = lagged_products(standardised(clipped))[:span]
+    products = lagged_products(_clipped(columns))[:span]
     pairs = np.maximum(lagged_products(np.ones((len(columns), 1)))[:span], 1)
     return products / pairs / max(products[0] / pairs[0], 1e-300)
 
 
 def likely_periods(correlations: Floats) -> set[int]:
     """The lag that stands out most, and its divisors, since a period's multiples stand out too."""
-    peak = int(_weighed_rises(correlations)[: len(correlations) // 2 + 1].argmax())
+    peak = int(_weighed_rises(correlations)[: 2 * len(correlations) // 3].argmax())
     return {length for length in range(FEWEST_GROUPS, peak + 1) if peak % length == 0}
 
 
-def uneven_lag(inputs: Floats, outputs: Floats, period: int | None) -> int | None:
-    """A lag at which rows are clearly alike on both sides, and that is no multiple of `period`.
+def slips(columns: Floats, numbers: Ints, period: int) -> bool:
+    """Whether some wave clearly matches the next one better at another step than the `period`.
 
-    The arguments are autocorrelations. People who miss a wave leave such a peak, and blur it.
+    One missing row does that, and puts every later row in the wrong group.
     """
-    lags = np.arange(FEWEST_GROUPS, 3 * len(inputs) // 4)
-    if period:
-        lags = lags[lags % period != 0]
-    for width in _PEAK_WIDTHS[: 1 if period else None]:
-        own, other = (_standing_out(side, width)[lags] for side in (inputs, outputs))
-        peak = int(own.argmax())
-        is_large = width * uniform_filter1d(inputs, width)[lags[peak]] > _LEAST_PEAK
-        if is_large and own[peak] > _CLEAR_PEAK and other[peak] > _CONFIRMED_PEAK:
-            return int(lags[peak])
+    placed = np.zeros((numbers[-1] - numbers[0] + 1, columns.shape[1]))
+    placed[numbers - numbers[0]] = _clipped(columns)
+    starts = len(placed) - period - _LONGEST_SLIP
+    if starts < 1:
+        return False
+
+    def likeness(lag: int) -> Floats:
+        return np.asarray(np.einsum("ij,ij->i", placed[:starts], placed[lag : lag + starts]))
+
+    usual = likeness(period)
+    for lag in range(period - _LONGEST_SLIP, period + _LONGEST_SLIP + 1):
+        surplus = likeness(lag) - usual
+        totals = np.append(0, np.cumsum(surplus))
+        # A row that is missed in the first or the last wave shifts only a part of a wave.
+        for window in min(period, starts), min(period // 3, starts):
+            most = np.max(totals[window:] - totals[:-window])
+            # The best of many windows stands out by about this much through chance alone.
+            chance = np.sqrt(2 * np.log(starts / window))
+            if most > (chance + _CLEAR_SLIP) * surplus.std() * np.sqrt(window):
+                return True
+    return False
+
+
+def uneven_lag(inputs: Floats, outputs: Floats) -> int | None:
+    """A lag at which rows are clearly alike on both sides, from their autocorrelations.
+
+    People who miss waves blur such a peak, so that no period explains it.
+    """
+    lags = np.arange(FEWEST_GROUPS, len(inputs) // 2 + 1)
+    for width in _PEAK_WIDTHS:
+        sides = [_standing_out(side, width)[lags] for side in (inputs, outputs)]
+        for own, other in sides, sides[::-1]:
+            peak = int(own.argmax())
+            is_large = width * uniform_filter1d(inputs, width)[lags[peak]] > _LEAST_PEAK
+            if is_large and own[peak] > _CLEAR_PEAK and other[peak] > _CONFIRMED_PEAK:
+                return int(lags[peak])
     return None
+
+
+def _clipped(columns: Floats) -> Floats:
+    """Some of the columns, without outliers, any two of which would seem alike."""
+    some = columns[:, np.unique(np.linspace(0, columns.shape[1] - 1, _MOST_COLUMNS).astype(int))]
+    return standardised(np.clip(some, *np.quantile(some, [0.05, 0.95], axis=0)))
 
 
 def _weighed_rises(correlations: Floats) -> Floats:

@@ -14,6 +14,8 @@ from learnbounds.support.arrays import Floats
 
 # With both, a spare unit seldom wins: benchmarks/selection_accuracy.py counts how often.
 _LEAST_NATS, _STANDARD_ERRORS = 1.0, 1.5
+# One-sided. Noise passes far less often than this allows, since a fit to noise predicts worse.
+_CONFIDENCE = 0.95
 
 
 class Criteria(NamedTuple):
@@ -166,6 +168,8 @@ def for_dependent_rows(losses: Floats, sizes: Floats, most: int | None) -> int:
     `losses` are held out, by independent part and then by number. The parts have these `sizes`.
     """
     best, lowest = 0, int(losses.sum(axis=0).argmin())
-    while best < lowest and clearly_positive(losses[:, best] - losses[:, lowest], sizes):
+    while best < lowest and clearly_positive(
+        losses[:, best] - losses[:, lowest], sizes, _CONFIDENCE
+    ):
         best += 1
     return best if most is None else min(best, most)

@@ -133,9 +133,9 @@ def total_error(parts: Floats, sizes: Floats | None = None) -> Floats:
     return np.asarray(np.sqrt(squares.sum(axis=0)))
 
 
-def clearly_positive(parts: Floats, sizes: Floats) -> bool:
-    """Whether the 95% interval of the sum of independent `parts` lies above 0."""
-    return bool(parts.sum() > stdtrit(len(parts) - 1, 0.975) * total_error(parts, sizes))
+def clearly_positive(parts: Floats, sizes: Floats, confidence: float = 0.975) -> bool:
+    """Whether the sum of independent `parts` lies above 0; by default, its whole 95% interval."""
+    return bool(parts.sum() > stdtrit(len(parts) - 1, confidence) * total_error(parts, sizes))
 
 
 class Splitter:
