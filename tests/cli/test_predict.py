@@ -82,3 +82,18 @@ def test_bad_input_is_one_message(table, arguments, message):
     result = run(f"predict {arguments}")
     assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert message in result.stderr
+
+
+def test_a_likely_missing_code_in_a_new_row_is_refused_until_it_is_named(table):
+    save("--outputs =cmd|y")
+    table[:1].assign(**{"@x": 999}).rename(columns=str.upper).to_csv("new.csv")
+    refused = run("predict model.json new.csv")
+    assert (refused.exit_code, refused.stdout) == (2, "")
+    assert "'@X' holds 999 in 1 row" in refused.stderr
+    missing = run("predict model.json new.csv --missing 999")
+    assert missing.stdout.splitlines()[1] == "1,,"
+    assert "Left 1 row empty" in missing.stderr
+    real = pd.read_csv(io.StringIO(run("predict model.json new.csv --not-missing 999").stdout))
+    np.testing.assert_allclose(real.c_predicted, 999, rtol=0.3)
+    save("--outputs =cmd|y --not-missing 999")
+    assert run("predict model.json new.csv").exit_code == 0

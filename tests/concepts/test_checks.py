@@ -93,7 +93,6 @@ def test_a_sum_saved_by_a_spreadsheet_is_still_exact(frame, tmp_path):
         (lambda f: f.assign(y2=f.index % 4), {}, "give --label y2"),
         (lambda f: f.head(12), {}, "The fit is shrunk"),
         (lambda f: f.head(15), {}, "A shrunk fit predicts clearly better"),
-        (lambda f: with_cell(f, -999.0), {}, "'y2' holds -999"),
     ],
 )
 def test_warnings(frame, change, options, message):

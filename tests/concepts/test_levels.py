@@ -1,6 +1,7 @@
 """Concepts and inputs as people hold them: text, sparse, and in any library's frames."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -97,9 +98,35 @@ def test_arrow_columns_are_matched_by_name(frame):
     assert_allclose(regressor.model_.predict(pa.table(x.iloc[:, ::-1]), swapped), expected)
 
 
-def test_the_estimators_warn_of_indexes_that_disagree(frame):
-    x, y, c = (frame.filter(like=letter) for letter in "xyc")
-    with pytest.warns(UserWarning, match="X and y have different indexes"):
-        regressor = PCBMRegressor().fit(x, y[::-1], c.to_numpy())
-    with pytest.warns(UserWarning, match="X and concepts have different indexes"):
-        regressor.predict(x, c[::-1])
+def test_levels_in_any_case_give_the_fit_and_predictions_of_one_spelling(leaves):
+    clean = leaves[:300].assign(kind=np.where(leaves.kind[:300], "oak", "elm"))
+    messy = clean.copy()
+    for name in "kind", "shape", "hairy":
+        messy.loc[::4, name] = clean[name][::4].str.upper()
+    keys = {"label": "kind", "categorical": "hairy", "ridge": 1}
+    one, other = (select_model("x*,hairy", None, "shape", data=d, **keys) for d in (messy, clean))
+    assert one.model.classes == ["elm", "oak"]
+    assert_allclose(one.model.predict_proba(messy, messy), other.model.predict_proba(clean, clean))
+
+
+def test_the_classifier_takes_classes_in_any_case_for_one(leaves):
+    x, clean = leaves.filter(like="x")[:200], np.where(leaves.kind[:200], "oak", "elm")
+    messy = np.where(np.arange(200) % 4, clean, np.char.upper(clean))
+    with pytest.warns(UserWarning, match="read 'ELM' as 'elm'.*keep_case: class"):
+        one = PCBMClassifier(ridge=1).fit(x, messy)
+    other = PCBMClassifier(ridge=1).fit(x, clean)
+    assert one.classes_.tolist() == ["elm", "oak"]
+    assert_allclose(one.predict_proba(x), other.predict_proba(x))
+    assert one.score(x, messy) == np.mean(other.predict(x) == clean)
+    cased = PCBMClassifier(ridge=1, keep_case="class").fit(x, messy)
+    assert cased.classes_.tolist() == ["ELM", "OAK", "elm", "oak"]
+    assert cased.score(x, messy) == np.mean(cased.predict(x) == messy)
+
+
+@pytest.mark.parametrize("release", ["68e223f", "8987e42"])
+def test_a_released_model_with_a_level_in_two_cases_predicts_as_it_did(release):
+    """Each release wrote its model, and its own predictions for rows.csv."""
+    folder = Path(__file__).with_name("both_cases")
+    model, expected = load_model(folder / f"{release}.json"), pd.read_csv(folder / f"{release}.csv")
+    assert model.levels == {"region": ["EAST", "east", "west"]}
+    assert_allclose(model.predict(pd.read_csv(folder / "rows.csv"))[:, 0], expected.y_predicted)

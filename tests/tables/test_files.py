@@ -96,7 +96,7 @@ REFUSED = [
     (CLEAN.replace("x2", "x1"), "'x1' is duplicated, in columns 2 and 3"),
     (CLEAN.replace("\nb", '\n"b').replace("\nc", '\nc"'), "line 3: .*quote.*left open"),
     ('x,y,note\n1,2,a\n3,4,"b\n5,6,c\n7,8,d\n', "line 3: .*quote.*left open"),
-    (CLEAN + "Total,1230,7.876,12\n", "data row 4, 'Total'.* is the total"),
+    (CLEAN + "Total,1230,7.876,12\n", "line 5 is labelled 'Total'; remove it"),
     (CLEAN.replace(",y", ",z"), r"outputs: 'y\*' matches no column.*'name', 'x1', 'x2', 'z'"),
     (SEMICOLONS.replace("x", "u").replace("y", "v"), "header has 'name', 'u1', 'u2', 'v'"),
     ("1,2\n3,4\n", "no header"),
@@ -130,18 +130,49 @@ def test_names_are_tried_literally_before_as_globs(read):
     assert read(content, inputs=["A [kg]", "b, c"], outputs=["t", "85?"]) == [[1, 2, 4, 5]]
 
 
-def test_skipped_and_suspect_rows_are_reported(read):
+def test_skipped_rows_and_spare_numbers_are_reported(read):
     assert read(CLEAN.replace("\nré", "\n,mm,,°C\nré")) == VALUES
     assert "Line 2 holds no numbers" in read.table.warnings[0]
-    read(CLEAN + "Mean,410,2.6,4\n")
-    assert "labelled 'Mean'" in read.table.warnings[0]
-    read(CLEAN + ",1230,7.876,12\n")
-    assert "equals the total" in read.table.warnings[0]
-    assert read(CLEAN.replace("\nb", "\n# b")) == VALUES
-    assert "1 row starting with #" in read.table.warnings[0]
-    read("x,y,,\n1,5,2,5\n3,5,4,5\n")
-    assert read.table.warnings[0].startswith("Line 2 has a number beyond")
-    assert len(read.table.warnings) == 1
+    assert read("x,y,,\n1,5,,4.5\n3.5,4.5,7,\n") == [[1, 5], [3.5, 4.5]]
+    (warning,) = read.table.warnings
+    assert warning.startswith("Line 2 has a number beyond")
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("Mean,410,2.6,4\n", "line 5 is labelled 'Mean'"),
+        ("Mean,410,2.6,4\nSD,700,4,1\nN,3,3,3\n", "line 5 is labelled 'Mean'"),
+        (",1230,7.876,12\n", r"data row 4\) is the total"),
+        ("all,1230,2.6,12\n", r"data row 4\) is the total"),
+    ],
+)
+def test_a_closing_summary_is_refused(read, rows, message):
+    with pytest.raises(InputError, match=message):
+        read(CLEAN + rows)
+
+
+def test_rows_that_only_resemble_a_summary_are_read(read):
+    assert len(read("x,y\n" + "".join(f"{2**k},{3 * 2**k}\n" for k in range(12)))) == 12
+    assert len(read("x,y\n0,0\n1,-2\n-1,2\n0,0\n")) == 4
+    assert len(read("rating,x,y\nAverage,1,2\nGood,4,3\nAverage,2,2\n")) == 3
+
+
+def test_full_rows_that_start_with_a_hash_are_asked_about(read):
+    for start in "# b", "#b":
+        content = CLEAN.replace("\nb", f"\n{start}")
+        with pytest.raises(InputError, match=r"1 full row of the 3.*--comments.*--no-comments"):
+            read(content)
+        assert read(content, comments=False) == VALUES
+        assert read(content, comments=True) == [VALUES[0], VALUES[2]]
+    assert read("id,x,y\n#1,1,2\n#2,3,5\n") == read("id,x,y\n#REF!,1,2\nb,3,5\n")
+
+
+def test_a_row_that_a_decimal_comma_may_have_shifted_is_refused(read):
+    content = "x,y,,\n1,5,2,5\n3,5,4,5\n"
+    with pytest.raises(InputError, match=r"line 2: .* may have split a cell.*--no-row-names"):
+        read(content)
+    assert read(content, row_names=False) == [[1, 5], [3, 5]]
 
 
 def test_missing_values_become_nan_on_request(read):

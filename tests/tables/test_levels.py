@@ -1,5 +1,6 @@
 """Labels, dummy-coded inputs and roles with gaps are read alike from every source."""
 
+import re
 import tracemalloc
 
 import numpy as np
@@ -116,9 +117,37 @@ def test_truths_are_numbers_or_classes(table):
     assert read.classes == ["False", "True"]
 
 
-def test_levels_that_differ_by_case_get_a_warning(table):
-    read = table(FRAME.assign(kind=["cat", "Cat", "dog", "dog"]), categorical="auto")
-    assert "both 'Cat' and 'cat'" in read.warnings[0]
+@pytest.mark.parametrize("step", [1, -1])
+def test_levels_that_differ_by_case_are_one_with_the_commonest_spelling(table, step):
+    frame = FRAME.assign(
+        site=["EAST", "west", "east", "EAST"],
+        kind=["cat", "Cat", "dog", "Dog."],
+        c=["Éa", "b", "éA", "éA"],
+    )
+    read = table(frame[::step], categorical="auto")
+    assert read.levels == {"site": ["EAST", "west"], "kind": ["cat", "dog"], "c": ["b", "éA"]}
+    expected = [[0, 0, 0, 1], [1, 0, 1, 0], [0, 1, 0, 1], [0, 1, 0, 1]]
+    assert values(read)[::step, [1, 3, 4, 5]].tolist() == expected
+    assert len(read.warnings) == 3
+    assert re.search("read 'east' as 'EAST'.*--keep-case site", read.warnings[0])
+
+
+def test_case_may_be_kept_and_is_asked_about_if_nothing_else_differs(table):
+    frame = FRAME.assign(site=["AA", "Aa", "aa", "Aa"])
+    with pytest.raises(InputError, match=r"'AA', 'Aa', 'aa'.*--keep-case site"):
+        table(frame, categorical="auto")
+    read = table(frame, categorical="auto", keep_case="site")
+    assert values(read)[:, 1:3].tolist() == [[0, 0], [1, 0], [0, 1], [1, 0]]
+    assert read.warnings == []
+    with pytest.raises(InputError, match="keep_case: 'sight' matches no"):
+        table(frame, categorical="auto", keep_case="sight")
+
+
+def test_new_rows_may_differ_in_case_unless_the_levels_do(table):
+    new, roles = FRAME.assign(site=["AA", "B", "aa", "b"]), {"inputs": ["site"]}
+    assert values(table(new, roles, {"site": ["Aa", "b"]}))[:, 0].tolist() == [0, 1, 0, 1]
+    with pytest.raises(InputError, match="'B' was not in the data"):
+        values(table(new, roles, {"site": ["AA", "aa", "b"]}))
 
 
 def test_arrays_and_lists_serve_as_labels():
@@ -150,11 +179,17 @@ def test_concepts_may_be_answers_or_have_levels(table):
 
 
 @pytest.mark.parametrize("cells", [["45%", "50%", "7%", "45%"], ["yes", "?", "no", "no"]])
-def test_a_concept_whose_levels_may_be_no_levels_gets_a_warning(cells):
+def test_a_concept_whose_levels_may_be_no_levels_is_asked_about(cells):
     parts = {"concepts": pd.DataFrame({"c": cells})}
-    (warning,) = MemoryTable(parts, ReadingOptions()).warnings
-    assert repr(cells[1]) in warning
-    assert MemoryTable(parts, ReadingOptions(categorical=("c",))).warnings == []
+    with pytest.raises(InputError, match=f"{re.escape(repr(cells[1]))}.*--categorical c"):
+        MemoryTable(parts, ReadingOptions())
+    assert MemoryTable(parts, ReadingOptions(categorical=("c",))).levels["c"] == sorted(set(cells))
+
+
+@pytest.mark.parametrize("cells", [["<5", "5-10", ">10"], ["1st", "2nd", "3rd"], ["+", "-", "++"]])
+def test_a_concepts_levels_may_hold_digits_and_signs(cells):
+    table = MemoryTable({"concepts": pd.DataFrame({"c": cells})}, ReadingOptions())
+    assert table.levels["c"] == sorted(cells)
 
 
 def test_a_concept_that_is_labelled_only_late_is_told_how_to_have_levels(path):

@@ -27,8 +27,10 @@ _OPTIONS = (
     click.option(
         "--drop-missing", is_flag=True, help="Leave out and count rows with a missing value."
     ),
-    list_option("--missing", "TEXT", "More markers of a missing value, such as -999."),
+    list_option("--missing", "TEXT", "Markers of rows to leave out, such as -999 or age=99."),
+    list_option("--not-missing", "NUMBERS", "Real values that look like such markers."),
     list_option("--categorical", "COLS", "Inputs to dummy-code, or auto for all that hold text."),
+    list_option("--keep-case", "COLS", "Columns whose levels differ by case, as Aa and aa do."),
     _text_option("--delimiter", "NAME", "comma, semicolon, tab, pipe or space."),
     _text_option("--decimal", "MARK", "Decimal mark: point or comma."),
     _text_option("--thousands", "MARK", "Separator: point or comma.", default="none"),
@@ -40,6 +42,11 @@ _OPTIONS = (
         "--row-names/--no-row-names",
         default=None,
         help="Whether rows that are longer than the header start with a row name.",
+    ),
+    click.option(
+        "--comments/--no-comments",
+        default=None,
+        help="Whether full rows that start with # are comments, or data.",
     ),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook, or the file in a zip."),
 )

@@ -1,7 +1,6 @@
 """Partial concept bottleneck models as scikit-learn estimators."""
 
 import warnings
-from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,15 +8,22 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from learnbounds.concepts.fit.coding import Coding
 from learnbounds.concepts.options import FitOptions
 from learnbounds.concepts.select import in_memory, select_from_table
 from learnbounds.support.arrays import Floats
-from learnbounds.tables.arrays import to_pandas
+from learnbounds.support.errors import InputError
+from learnbounds.tables.arrays import check_indexes, to_pandas
+from learnbounds.tables.cells import Notation, written
+from learnbounds.tables.levels import Levels, spelling_notice, usual_spellings
+from learnbounds.tables.names import Header
 
+_LABEL = "class"
 _NUMBERS = {"accept_sparse": "csr", "dtype": np.float64}
 
 
@@ -26,21 +32,40 @@ class _PCBM(BaseEstimator):
     __metadata_request__fit: ClassVar = {"concepts": True, "groups": True, "time": True}
     __metadata_request__predict: ClassVar = {"concepts": True}
 
+    # Estimators that were pickled before these parameters existed have no values of their own.
+    missing: Any = None
+    not_missing: Any = None
+    keep_case: Any = None
+
     def __init__(
-        self, tacit_dim: int | str = "auto", ridge: float | str = "auto", fit_intercept: bool = True
+        self,
+        tacit_dim: int | str = "auto",
+        ridge: float | str = "auto",
+        fit_intercept: bool = True,
+        *,
+        missing: Any = None,
+        not_missing: Any = None,
+        keep_case: Any = None,
     ) -> None:
         self.tacit_dim = tacit_dim
         self.ridge = ridge
         self.fit_intercept = fit_intercept
+        self.missing = missing
+        self.not_missing = not_missing
+        self.keep_case = keep_case
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def _select(self, x: Any, others: dict[str, Any], classes: list[str] | None = None) -> None:
+    def _options(self) -> FitOptions:
         keys = {"ridge": self.ridge, "intercept": self.fit_intercept, "drop_constant": True}
-        options, names = FitOptions.parse(keys), getattr(self, "feature_names_in_", None)
+        reading = {name: getattr(self, name) for name in ("missing", "not_missing", "keep_case")}
+        return FitOptions.parse(keys | reading)
+
+    def _select(self, x: Any, others: dict[str, Any], classes: list[str] | None = None) -> None:
+        options, names = self._options(), getattr(self, "feature_names_in_", None)
         parts = {"inputs": x if names is None else pd.DataFrame(_dense(x), columns=names)}
         parts |= {role: _by_position(part) for role, part in others.items() if part is not None}
         tacit: Any = None if self.tacit_dim == "auto" else self.tacit_dim
@@ -57,15 +82,25 @@ class _PCBM(BaseEstimator):
         return self.model_.expected_concepts(x)
 
     def _coded(self, X: Any, concepts: Any) -> tuple[Floats, Floats | None]:
-        _check_indexes(X=X, concepts=concepts)
         x = self._checked(X)
         if concepts is None:
             return x, None
-        return x, self.model_.coding.concept_matrix(concepts, len(x), None)
+        return x, self._coding().concept_matrix(concepts, len(x), X)
 
     def _checked(self, X: Any) -> Floats:
         check_is_fitted(self, "model_")
-        return _dense(validate_data(self, X, reset=False, **_NUMBERS))
+        x = self._coding().input_matrix(_dense(validate_data(self, X, reset=False, **_NUMBERS)))
+        if np.isnan(x).any():
+            row, column = np.argwhere(np.isnan(x))[0]
+            raise InputError(
+                f"X: row {row}, column {self.model_.inputs[column]!r} holds a marker of a missing "
+                "value; fill it in, or leave the row out"
+            )
+        return x
+
+    def _coding(self) -> Coding:
+        """The model's, but `not_missing` may have been set since the fit."""
+        return self.model_.coding._replace(not_missing=list(self._options().not_missing))
 
 
 def _dense(x: Any) -> Floats:
@@ -74,18 +109,6 @@ def _dense(x: Any) -> Floats:
 
 def _by_position(values: Any) -> Any:
     return values.reset_index(drop=True) if isinstance(values, pd.DataFrame | pd.Series) else values
-
-
-def _check_indexes(**parts: Any) -> None:
-    """scikit-learn pairs rows by position, whatever their index, so this only warns."""
-    indexes = {n: p.index for n, p in parts.items() if isinstance(p, pd.DataFrame | pd.Series)}
-    for (first, one), (second, other) in pairwise(indexes.items()):
-        if len(one) == len(other) and not one.equals(other):
-            warnings.warn(
-                f"{first} and {second} have different indexes, and their rows are paired by "
-                "position. If they are not the same samples, align them.",
-                stacklevel=3,
-            )
 
 
 class PCBMRegressor(MultiOutputMixin, RegressorMixin, _PCBM):
@@ -99,6 +122,13 @@ class PCBMRegressor(MultiOutputMixin, RegressorMixin, _PCBM):
         The penalty on the weights of standardised columns. "auto" cross-validates it.
     fit_intercept : bool
         Whether each output and concept has an intercept.
+    missing : markers, optional
+        Such as -999, or "age=99" for one column. `fit` leaves out the rows that have one in X or
+        y, and `predict` refuses them. In a concept it means that the value is not known.
+    not_missing : numbers, optional
+        Real values that would be refused as likely markers, given in the same way.
+    keep_case : names, optional
+        The text concepts whose levels differ by case, as Aa and aa do.
 
     Attributes
     ----------
@@ -129,7 +159,7 @@ class PCBMRegressor(MultiOutputMixin, RegressorMixin, _PCBM):
 
         The cross-validation inside keeps `groups` together, and never trains on a later `time`.
         """
-        _check_indexes(X=X, y=y, concepts=concepts, groups=groups, time=time)
+        check_indexes({"X": X, "y": y, "concepts": concepts, "groups": groups, "time": time})
         named = to_pandas(y)
         names = pd.DataFrame(named).columns if isinstance(named, pd.DataFrame | pd.Series) else None
         x, y = validate_data(
@@ -148,6 +178,11 @@ class PCBMRegressor(MultiOutputMixin, RegressorMixin, _PCBM):
         outputs = self.model_.respond(*rows).reshape(shape)
         return (outputs, self.model_.deviations(*rows).reshape(shape)) if return_std else outputs
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R² of the predictions from `X` alone."""
+        check_indexes({"X": X, "y": y, "sample_weight": sample_weight})
+        return float(r2_score(y, self.predict(X), sample_weight=sample_weight))
+
 
 class PCBMClassifier(ClassifierMixin, _PCBM):
     """A linear PCBM of a class, p(y | x) = softmax(A₁B₁x + A₂B₂x), shrunk by a ridge penalty.
@@ -164,6 +199,9 @@ class PCBMClassifier(ClassifierMixin, _PCBM):
         concept.
     fit_intercept : bool
         Whether each class and concept has an intercept.
+    missing, not_missing, keep_case
+        As for `PCBMRegressor`. Classes that differ only in case are one class, with the commonest
+        spelling, unless `keep_case` names "class".
 
     Attributes
     ----------
@@ -189,15 +227,40 @@ class PCBMClassifier(ClassifierMixin, _PCBM):
         self, X: Any, y: Any, concepts: Any = None, groups: Any = None, time: Any = None
     ) -> Self:
         """Fit to inputs and classes. The rest is as for `PCBMRegressor.fit`."""
-        _check_indexes(X=X, y=y, concepts=concepts, groups=groups, time=time)
+        check_indexes({"X": X, "y": y, "concepts": concepts, "groups": groups, "time": time})
         x, y = validate_data(self, X, y, ensure_min_samples=2, **_NUMBERS)
         check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        label, names = pd.Series(codes, name="class"), [*map(str, self.classes_)]
-        self._select(
-            x, {"label": label, "concepts": concepts, "groups": groups, "time": time}, names
-        )
+        self.classes_, label = self._classes_and_label(y)
+        others = {"label": label, "concepts": concepts, "groups": groups, "time": time}
+        self._select(x, others, [*map(str, self.classes_)])
+        # A class is gone if each of its rows had a missing input.
+        self.classes_ = self.classes_[np.isin([*map(str, self.classes_)], self.model_.outputs)]
         return self
+
+    def _classes_and_label(self, y: NDArray[Any]) -> tuple[NDArray[Any], pd.Series]:
+        """The classes, and a column that the table will read as their positions.
+
+        The table could not be given `y` itself: it would take a class "NA" for a gap.
+        """
+        options = self._options()
+        values, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
+        notation = Notation(options)
+        is_marker = np.array([notation.is_marker(written(value)) for value in values])
+        usual = values
+        if isinstance(values[0], str) and not self._keeps_case():
+            texts = dict(zip(values[~is_marker].tolist(), counts[~is_marker].tolist(), strict=True))
+            spellings = usual_spellings(texts, _LABEL)
+            usual = np.array([spellings.get(value, value) for value in values], values.dtype)
+            for notice in spelling_notice(spellings, _LABEL):
+                warnings.warn(notice, stacklevel=3)
+        classes = np.unique(usual[~is_marker])
+        # As text, no position can be taken for a marker, and they sort as the classes do.
+        positions = [f"class {position:04}" for position in np.searchsorted(classes, usual)]
+        cells = np.where(is_marker, [written(value) for value in values], positions)
+        return classes, pd.Series(cells.astype(object)[codes], name=_LABEL)
+
+    def _keeps_case(self) -> bool:
+        return any(map(Header([_LABEL]).matches, self._options().keep_case))
 
     def predict_proba(self, X: Any, concepts: Any = None) -> Floats:
         """Each class's probability, given any `concepts` that are known. See `FittedClassifier`."""
@@ -208,3 +271,12 @@ class PCBMClassifier(ClassifierMixin, _PCBM):
         """The likeliest class, given any `concepts` that are known."""
         likeliest = self.predict_proba(X, concepts).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows whose class is predicted from `X` alone, however `y` spells it."""
+        check_indexes({"X": X, "y": y, "sample_weight": sample_weight})
+        predicted = self.predict(X)
+        if isinstance(self.classes_[0], str) and not self._keeps_case():
+            levels = Levels(self.classes_.tolist())
+            y = [levels.spelling(name) if isinstance(name, str) else name for name in np.ravel(y)]
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))

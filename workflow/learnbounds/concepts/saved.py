@@ -23,7 +23,7 @@ from learnbounds.concepts.fit.model import (
 )
 from learnbounds.support.errors import InputError
 from learnbounds.support.paths import user_path
-from learnbounds.support.wording import spreadsheet_text
+from learnbounds.support.wording import counted, spreadsheet_text
 from learnbounds.tables.names import Header, listed
 from learnbounds.tables.options import ReadingOptions
 from learnbounds.tables.table import FileTable, Table, faults_in
@@ -177,18 +177,31 @@ def predict_file(
         "inputs": model.coding.input_columns,
         "concepts": [columns[position] for position in sorted(chosen)],
     }
-    options = options.model_copy(update={"missing": (*options.missing, *(model.missing or ()))})
+    coding = model.coding
+    markers = {
+        "missing": (*options.missing, *coding.missing),
+        "not_missing": (*options.not_missing, *coding.not_missing),
+    }
     with faults_in(path):
         table = FileTable(
-            path, roles, options, may_be_missing=["concepts"], levels=model.coding.levels
+            path,
+            roles,
+            options.model_copy(update=markers),
+            may_be_missing=["concepts"],
+            levels=coding.levels,
+            ranges=coding.ranges,
         )
-        _write_predictions(model, table, roles["concepts"], std, target)
-    return [f"{path}: {warning}" for warning in table.warnings]
+        n_empty = _write_predictions(model, table, roles["concepts"], std, target)
+    warnings = table.warnings
+    if n_empty:
+        warnings.append(f"Left {counted(n_empty, 'row')} empty, for a missing input.")
+    return [f"{path}: {warning}" for warning in warnings]
 
 
 def _write_predictions(
     model: FittedModel, table: Table, concepts: list[str], std: bool, file: TextIO
-) -> None:
+) -> int:
+    """Returns the number of rows that have no prediction."""
     names = [f"{name}_predicted" for name in (*model.outputs, *model.concepts)]
     names += [f"{name}_std" for name in model.outputs if std]
     if isinstance(model, FittedClassifier):
@@ -197,7 +210,7 @@ def _write_predictions(
         classes = np.array([spreadsheet_text(name) for name in model.classes], dtype=object)
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(["row", *map(spreadsheet_text, names)])
-    row = 1
+    row, n_empty = 1, 0
     for block in table.blocks():
         x, values = np.split(block, [len(model.inputs)], axis=1)
         known = model.coding.known_concepts(concepts, values) if concepts else None
@@ -206,6 +219,9 @@ def _write_predictions(
         cells = np.hstack([responses, model.expected_concepts(x), *deviations]).astype(object)
         if isinstance(model, FittedClassifier):
             cells = np.column_stack([classes[responses.argmax(axis=1)], cells])
-        cells[np.isnan(x).any(axis=1)] = ""
+        is_empty = np.isnan(x).any(axis=1)
+        cells[is_empty] = ""
+        n_empty += int(is_empty.sum())
         writer.writerows([number, *line] for number, line in enumerate(cells.tolist(), row))
         row += len(block)
+    return n_empty

@@ -154,6 +154,8 @@ def select_from_table(
         "input_columns": table.columns["inputs"],
         "levels": {name: table.levels[name] for name in columns if name in table.levels},
         "missing": list(options.missing),
+        "not_missing": list(options.not_missing),
+        "ranges": table.ranges,  # Reading the rows fills it.
     }
     # Threads slow the many small products of a search, and only large ones gain from them.
     with THREADS.limit(limits=1 if len(rows.inputs) < 300 else None, user_api="blas"):

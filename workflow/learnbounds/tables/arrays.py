@@ -51,6 +51,18 @@ def to_pandas(data: Any) -> Any:
     return found.to_pandas() if isinstance(found, nw.DataFrame) else data
 
 
+def check_indexes(parts: Mapping[str, Any]) -> None:
+    """Refuse pandas's frames and series whose rows are equally many, but are labelled otherwise."""
+    indexes = {n: p.index for n, p in parts.items() if isinstance(p, pd.DataFrame | pd.Series)}
+    for first, second in combinations(indexes, 2):
+        one, other = indexes[first], indexes[second]
+        if len(one) == len(other) and not one.equals(other):
+            raise InputError(
+                f"{first} and {second} have different indexes, so their rows may not be the same "
+                "samples; align them, or pass arrays to pair the rows by position"
+            )
+
+
 def _cells(column: Any) -> Cells:
     """From a series or a vector. Floats keep their precision, in which markers are compared."""
     if isinstance(column, np.ndarray):
@@ -99,9 +111,9 @@ class InMemory(_Typed):
         self._parts = {role: _as_matrix(role, to_pandas(part)) for role, part in parts.items()}
         self.names = {role: _column_names(role, part) for role, part in self._parts.items()}
         check_width(sum(map(len, self.names.values())))
+        check_indexes(parts)
         for first, second in combinations(parts, 2):
-            indexed = all(isinstance(parts[r], pd.DataFrame | pd.Series) for r in (first, second))
-            self._check_pair(first, second, indexed)
+            self._check_pair(first, second)
         whole = (_columns(p[:1] if sparse.issparse(p) else p) for p in self._parts.values())
         filled = (c if c.dtype.kind in "biuf" else c.dropna() for c in chain.from_iterable(whole))
         super().__init__(options, [getattr(c, "iloc", c)[:_SAMPLE_ROWS] for c in filled])
@@ -116,17 +128,12 @@ class InMemory(_Typed):
             named = range(start, start + step) if names is None else names[rows]
             yield named, [block[index] for index in indices]
 
-    def _check_pair(self, first: str, second: str, indexed: bool) -> None:
+    def _check_pair(self, first: str, second: str) -> None:
         one, other = self._parts[first], self._parts[second]
         if one.shape[0] != other.shape[0]:
             raise InputError(
                 f"{first} has {one.shape[0]:,} rows and {second} has {other.shape[0]:,}; give one "
                 "row for each sample in both"
-            )
-        if indexed and not one.index.equals(other.index):
-            raise InputError(
-                f"{first} and {second} have different indexes, so their rows may not be the same "
-                "samples; align them, or pass arrays to pair the rows by position"
             )
         for position, name in enumerate(self.names[first]):
             if name in self.names[second] and not any(map(sparse.issparse, (one, other))):

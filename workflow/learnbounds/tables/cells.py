@@ -3,7 +3,6 @@
 import hashlib
 import math
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ import pyarrow as pa
 
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
-from learnbounds.support.wording import counted
+from learnbounds.tables.levels import LevelError, Levels, folded
 from learnbounds.tables.names import listed, tidy
 from learnbounds.tables.options import MARKS, ReadingOptions, option
 
@@ -25,7 +24,6 @@ from learnbounds.tables.options import MARKS, ReadingOptions, option
 Cells = Any
 Content = Literal["numbers", "truths", "dates", "text"]
 
-MAX_LEVELS = 1000
 BLOCK_VALUES = 1 << 19
 UNCALCULATED = "#UNCALCULATED!"
 
@@ -98,6 +96,15 @@ def _possible_marks(text: str) -> list[str]:
     return [m for m in _OTHER if _PLAIN[m].fullmatch(text) or _GROUPED[m].fullmatch(text)]
 
 
+def numbers_in(markers: Iterable[str]) -> list[float]:
+    """The markers that are numbers. A code such as -999 also stands for -999.0 and -999,00."""
+    texts = (marker.replace(",", ".") for marker in markers)
+    codes = [float(text) for text in texts if _PLAIN["."].fullmatch(text)]
+    # -999.9 is -999.9000244140625 in data that were once float32, and no measurement is.
+    widened = [float(np.float32(code)) for code in codes if abs(code) < 3.41e38]
+    return codes + [code for code in widened if len(repr(code)) > 14]
+
+
 class Notation:
     """How one table writes numbers and gaps. `decimal` is None until a cell has shown the mark."""
 
@@ -106,13 +113,12 @@ class Notation:
         self.decimal = MARKS.get(options.decimal) or _OTHER.get(self._thousands or "")
         self._evidence = ""
         self._gaps = {marker.casefold() for marker in (*_GAPS, *options.missing)}
-        self._level_gaps = {level_name(marker).casefold() for marker in options.missing}
-        # A code such as -999 also stands for -999.0 and -999,00.
-        texts = (marker.replace(",", ".") for marker in options.missing)
-        codes = [float(text) for text in texts if _PLAIN["."].fullmatch(text)]
-        # -999.9 is -999.9000244140625 in data that were once float32, and no measurement is.
-        widened = [float(np.float32(code)) for code in codes if abs(code) < 3.41e38]
-        self.codes = codes + [code for code in widened if len(repr(code)) > 14]
+        self._markers = {level_name(marker).casefold() for marker in options.missing}
+        self.codes = numbers_in(options.missing)
+
+    def is_marker(self, cell: str) -> bool:
+        """Whether the user has named this text as missing."""
+        return bool(self._markers) and level_name(cell).casefold() in self._markers
 
     def is_missing(self, cell: str) -> bool:
         return cell.strip().casefold() in self._gaps
@@ -163,12 +169,12 @@ class Notation:
             text = text.replace(grouped[1], "")
         if math.isinf(value := float(text.replace(",", "."))):
             raise CellError(f"{shown(cell)} is too large to hold; rescale the column")
-        return math.nan if value in self.codes else value
+        return value
 
     def level(self, cell: str) -> str | None:
         """The name of the cell's level, or None if it is missing."""
         name = level_name(cell)
-        return None if name in _LEVEL_GAPS or name.casefold() in self._level_gaps else name
+        return None if name in _LEVEL_GAPS or name.casefold() in self._markers else name
 
     def _fault(self, text: str, mark: str) -> str:
         own, other = f"a decimal {_NAME_OF[mark]}{self._evidence}", _NAME_OF[_OTHER[mark]]
@@ -206,62 +212,6 @@ def level_name(cell: str) -> str:
     return whole[1] if whole else text
 
 
-def _folded(name: str) -> str:
-    """Without the differences that are usually slips of the hand."""
-    return unicodedata.normalize("NFKC", name).casefold().rstrip(".,;\0")
-
-
-class Levels:
-    """Numbers a column's levels: those in `names`, or without it each new one as it is met."""
-
-    def __init__(self, names: Sequence[str] | None = None, may_be_new: bool = False) -> None:
-        self._is_fixed, self._may_be_new = names is not None, may_be_new
-        self.names = [level_name(str(name)) for name in (() if names is None else names)]
-        self._codes = {name: code for code, name in enumerate(self.names)}
-        self._new: set[str] = set()
-
-    def code(self, name: str) -> float:
-        if name not in self._codes and self._is_fixed:
-            if not self._may_be_new:
-                raise CellError(
-                    f"{shown(name)} was not in the data that the model was fitted to, which had "
-                    f"{listed(self.names, 12)}; correct it, or fit again with rows that have it"
-                )
-            if len(self._new) < MAX_LEVELS:
-                self._new.add(name)
-            return math.nan
-        if name not in self._codes:
-            if len(self.names) == MAX_LEVELS:
-                raise CellError(
-                    f"the column has more than {MAX_LEVELS:,} different values, the limit for "
-                    "classes and categories; leave it out if it names the rows, or merge its rare "
-                    "values"
-                )
-            self._codes[name] = len(self.names)
-            self.names.append(name)
-        return self._codes[name]
-
-    def in_order(self) -> list[str]:
-        """Numbers by value, then words. So the order of the rows changes no result."""
-        number = re.compile(r"[+-]?\d{1,15}(\.\d*)?", re.ASCII)
-        return sorted(self.names, key=lambda n: (float(n) if number.fullmatch(n) else math.inf, n))
-
-    def warning(self, column: str) -> str | None:
-        if self._new:
-            return (
-                f"Column {column!r} has {counted(len(self._new), 'level')} that the model was not "
-                f"fitted to, read as missing: {listed(sorted(self._new))}."
-            )
-        first: dict[str, str] = {}
-        for name in self.names:
-            if (twin := first.setdefault(_folded(name), name)) != name:
-                return (
-                    f"Column {column!r} has both {twin!r} and {name!r}, which were read as two "
-                    "levels. Spell them alike if they are one."
-                )
-        return None
-
-
 def content_of(sample: Cells, role: str, notation: Notation) -> Content:
     """One number makes it a column of numbers, so that a misprint is not taken for a level."""
     if isinstance(sample, np.ndarray):
@@ -278,7 +228,10 @@ def content_of(sample: Cells, role: str, notation: Notation) -> Content:
 
 @dataclass(frozen=True)
 class Column:
-    """`index` is its place among the chosen columns. With `levels`, a cell's value is its code."""
+    """`index` is its place among the chosen columns. With `levels`, a cell's value is its code.
+
+    `markers` stand for a missing value in this column alone.
+    """
 
     index: int
     role: str
@@ -286,6 +239,7 @@ class Column:
     content: Content
     may_be_missing: bool
     levels: Levels | None = None
+    markers: tuple[str, ...] = ()
 
     @property
     def holds_names(self) -> bool:
@@ -296,17 +250,16 @@ class Column:
         return not self.holds_names and self.content != "dates"
 
     def parse(self, cell: Any, notation: Notation) -> float:
-        """The cell's value, or NaN if it is missing and may be. Else raises a `CellError`."""
+        """The cell's value, or NaN if it is missing and may be. Else raises a `CellError`.
+
+        A cell that the user has named as missing always may be.
+        """
         text = written(cell)
-        if (
-            "#" in text
-            and _SPREADSHEET_ERROR.fullmatch(text.strip())
-            and not notation.is_missing(text)
-        ):
+        if self._is_marked(cell, text, notation):
+            return math.nan
+        if "#" in text and _SPREADSHEET_ERROR.fullmatch(text.strip()):
             raise CellError(_error_cell(text.strip()))
-        if _is_number(cell) and float(cell) in notation.codes:
-            value = math.nan
-        elif self.holds_names:
+        if self.holds_names:
             value = math.nan if (name := notation.level(text)) is None else self._code(name)
         elif notation.is_missing(text):
             value = math.nan
@@ -316,6 +269,8 @@ class Column:
             value = float(cell)
         else:
             value = self._number(text.strip(), notation)
+            if value in notation.codes:
+                return math.nan
         if math.isnan(value) and not self.may_be_missing:
             marker = f" ({shown(text)})" if text.strip() else ""
             raise CellError(
@@ -324,12 +279,22 @@ class Column:
             )
         return value
 
+    def _is_marked(self, cell: Any, text: str, notation: Notation) -> bool:
+        if _is_number(cell) and float(cell) in notation.codes:
+            return True
+        if self.markers and level_name(text).casefold() in self.markers:
+            return True
+        return notation.is_marker(text)
+
     def _code(self, name: str) -> float:
         if self.levels:
-            return self.levels.code(name)
+            try:
+                return self.levels.code(name)
+            except LevelError as error:
+                raise CellError(error) from None
         # Groups may be as many as rows, so none is remembered. A float holds 53 bits of a hash.
         # To take two groups for one costs little, but to split P7 from p7 would leak.
-        return int.from_bytes(hashlib.blake2b(_folded(name).encode(), digest_size=8).digest()) >> 11
+        return int.from_bytes(hashlib.blake2b(folded(name).encode(), digest_size=8).digest()) >> 11
 
     def _number(self, text: str, notation: Notation) -> float:
         if self.content == "numbers" or _DIGITS_FIRST.match(text):
@@ -402,6 +367,9 @@ def parse_block(block: Sequence[Cells], columns: Sequence[Column], notation: Not
             faults.append(error)
     if faults:
         raise min(faults, key=lambda error: error.row)
+    for position, column in enumerate(columns):
+        if column.markers and column.holds_numbers:
+            values[:, position] = _without_codes(values[:, position], numbers_in(column.markers))
     return values
 
 
@@ -418,15 +386,20 @@ def _without_codes(numbers: Any, codes: Sequence[float]) -> Any:
 def _distinct(cells: Cells, rows: Any, codes: Sequence[float]) -> tuple[Iterable[Any], Any]:
     """The different cells in these rows, and each row's place among them."""
     if isinstance(cells, np.ndarray):
-        distinct, places = np.unique(_without_codes(cells[rows], codes), return_inverse=True)
+        picked = cells[rows]
+        if codes:  # Any of the codes stands for all, in a precision that can hold it.
+            is_code = np.isnan(_without_codes(picked, codes)) & ~np.isnan(picked)
+            if is_code.any():
+                picked = np.where(is_code, np.float64(codes[0]), picked)
+        distinct, places = np.unique(picked, return_inverse=True)
         return distinct.tolist(), places
     if isinstance(cells, pa.Array):
         encoded = _take(cells, rows).dictionary_encode()
         return encoded.dictionary.to_pylist(), np.from_dlpack(encoded.indices)
     # Text and numbers have a hash, and all else is read by its text. True must not pass for 1.
     seen: dict[Any, int] = {}
-    picked = (cells[row] for row in rows.tolist())
-    keys = (cell if type(cell) is str or _is_number(cell) else written(cell) for cell in picked)
+    chosen = (cells[row] for row in rows.tolist())
+    keys = (cell if type(cell) is str or _is_number(cell) else written(cell) for cell in chosen)
     return seen, np.array([seen.setdefault(key, len(seen)) for key in keys])
 
 

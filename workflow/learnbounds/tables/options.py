@@ -44,7 +44,9 @@ class ReadingOptions(StrictModel):
 
     drop_missing: Switch = False
     missing: _Texts = ()
+    not_missing: _Texts = ()
     categorical: _Texts = ()
+    keep_case: _Texts = ()
     delimiter: Annotated[str, _one_of(DELIMITERS, "auto")] = "auto"
     decimal: Annotated[str, _one_of(MARKS, "auto")] = "auto"
     thousands: Annotated[str, _one_of(MARKS, "none")] = "none"
@@ -53,6 +55,7 @@ class ReadingOptions(StrictModel):
     data_line: _Line | None = None
     column_names: _Texts = ()
     row_names: Switch | None = None
+    comments: Switch | None = None
     sheet: Annotated[str | None, Field(coerce_numbers_to_str=True)] = None
 
     @field_validator("encoding")
@@ -67,10 +70,22 @@ class ReadingOptions(StrictModel):
             ) from None
         return name
 
+    @field_validator("not_missing")
+    @classmethod
+    def _check_numbers(cls, items: tuple[str, ...]) -> tuple[str, ...]:
+        for item in items:
+            try:
+                float(item.rpartition("=")[2].replace(",", "."))
+            except ValueError:
+                raise ValueError(f"{item!r} is no number; give one such as 999 or age=99") from None
+        return items
+
     @model_validator(mode="after")
     def _check_agreement(self) -> "ReadingOptions":
         if self.decimal == self.thousands:
             raise ValueError(f"decimal and thousands are both {self.decimal}; change one")
+        if both := sorted(set(self.missing) & set(self.not_missing)):
+            raise ValueError(f"{both[0]} is in both missing and not_missing; keep it in one")
         if self.header_line and self.data_line and self.data_line <= self.header_line:
             raise ValueError("data_line is not below header_line; give a larger number")
         return self

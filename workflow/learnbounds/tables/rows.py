@@ -8,7 +8,6 @@ from itertools import chain, count, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
@@ -46,7 +45,11 @@ from learnbounds.tables.options import DELIMITERS, ReadingOptions, option
 BLOCK_CHARACTERS = 1 << 20
 MAX_LINE_CHARACTERS = 4_000_000
 _SUMMARY_LABEL = re.compile(r"(grand )?(total|sum|summe|mean|average)s?:?", re.IGNORECASE)
-_HASHED = re.compile(r"^#(?!N/A)", re.MULTILINE)
+_HASHED = re.compile(r"^#(?!N/A|DIV/0!|NAME\?|[A-Z]+!)", re.MULTILINE)  # Not a spreadsheet's error.
+# A summary may be followed by a few more, such as the standard deviation and the count.
+_CLOSING_ROWS = 5
+# The two cells that 1,5 or 1,234.5 falls into.
+_SPLIT_NUMBER = re.compile(r"(^|,) *[+-]?\d+,\d+(\.\d+)?(,|$)")
 
 
 class Block(NamedTuple):
@@ -59,28 +62,31 @@ class Block(NamedTuple):
 class Rows:
     """What text and sheets share as a `Source`."""
 
+    _commas_split = False
+
     def __init__(self, layout: Layout, options: ReadingOptions) -> None:
         self.layout, self.notation, self.warnings = layout, Notation(options), layout.warnings
         self.names = {r: [layout.names[p] for p in found] for r, found in layout.positions.items()}
         self._used = list(chain.from_iterable(layout.positions.values()))
+        self._comments, self._row_names = options.comments, options.row_names
         self._named_width, self.categorical = named_width(layout.names), set[int]()
         self.sample: list[Cells] = [[row.cells[p] for row in layout.sample] for p in self._used]
 
     def _values(self, blocks: Iterable[Block], columns: Sequence[Column]) -> Iterator[Floats]:
         self._rows = self._hashed_rows = self._overflowing_line = 0
-        sums, is_number = np.zeros(len(columns)), [column.holds_numbers for column in columns]
+        closing: list[tuple[Block, int]] = []
         for block in blocks:
             if len(block.cells[0]):
-                last, values = block, self._parse(block, columns)
+                values = self._parse(block, columns)
                 self._rows += len(values)
-                with np.errstate(over="ignore", invalid="ignore"):
-                    sums += np.nansum(values, axis=0)
-                final = values[-1].copy()
+                last_rows = range(len(values))[-_CLOSING_ROWS:]
+                closing = [*closing, *((block, row) for row in last_rows)][-_CLOSING_ROWS:]
                 yield values
         if not self._rows:
             raise InputError("there are no rows below the header; add the data")
-        known = is_number & np.isfinite(final) & np.isfinite(sums)
-        self.warnings = [*self.layout.warnings, *self._warnings(last, final[known], sums[known])]
+        self._check_hashed_rows()
+        summaries = self._summaries([block.record(row) for block, row in closing])
+        self.warnings = [*self.layout.warnings, *summaries, *self._spare_numbers()]
 
     def _parse(self, block: Block, columns: Sequence[Column]) -> Floats:
         if self.notation.decimal is None:
@@ -106,8 +112,9 @@ class Rows:
                 place = f"line {record.line} (data row {self._rows + len(rows) + 1})"
                 raise InputError(f"{place}: {self._ragged(record.cells)}")
             self._hashed_rows += bool(_HASHED.match(str(record.cells[0])))
-            if not self._overflowing_line and any(map(looks_numeric, beyond)):
-                self._overflowing_line = record.line
+            if any(map(looks_numeric, beyond)):
+                self._check_split_number(record)
+                self._overflowing_line = self._overflowing_line or record.line
             rows.append(record)
         positions = [self._used[column.index] for column in columns]
         return Block([[row.cells[p] for row in rows] for p in positions], rows.__getitem__)
@@ -120,6 +127,8 @@ class Rows:
             lines = [line.split(delimiter) for line in delimiter.join(record.cells).split("\n")]
             if sum(len(cells) >= width and any(map(looks_numeric, cells)) for cells in lines) > 1:
                 raise InputError(f"line {record.line}: {OPEN_QUOTE}")
+        if self._comments and _HASHED.match(str(record.cells[0]).lstrip()):
+            return False
         if not record.is_comment:
             return True
         # A full row of numbers may have a label that starts with #.
@@ -162,31 +171,50 @@ class Rows:
         found = f"it has {counted(len(cells), 'cell')}, starting {cells[0][:30]!r}"
         return f"{found}, but {others} {width}; {fix}"
 
-    def _warnings(self, last: Block, final: Floats, sums: Floats) -> Iterator[str]:
-        """Once a pass is over. A closing row of totals would outweigh all the data."""
-        adds_up = self._rows > 3 and len(final) > 1 and np.allclose(final, sums - final, 0.01, 0)
-        closing = map(last.record, range(len(last.cells[0]))[-5:])
-        starts = (next(filter(None, (str(c).strip() for c in row.cells)), "") for row in closing)
-        label = next(filter(_SUMMARY_LABEL.fullmatch, starts), None)
-        if adds_up and label:
+    def _check_split_number(self, record: Record) -> None:
+        """A number in the first spare cell may have been pushed there, with all the row before."""
+        cells = [written(cell) for cell in record.cells[: self._named_width + 1]]
+        may_split = self._commas_split and self._row_names is None
+        if may_split and looks_numeric(cells[-1]) and _SPLIT_NUMBER.search(",".join(cells)):
             raise InputError(
-                f"the last row (data row {self._rows}, {label!r}) is the total of the rows above; "
-                "remove it"
+                f"line {record.line}: it has a number beyond the last named column, so a decimal "
+                "comma or a thousands separator may have split a cell; put quotes round such "
+                f"numbers. Or, {ROW_NAMES_FIX}"
             )
-        if adds_up or label:
-            sign = f"is labelled {label!r}" if label else "equals the total of those above"
-            yield f"A closing row {sign}, and was read as data. Remove it if it is a summary."
-        if 0 < self._hashed_rows < self._rows:
-            yield (
-                f"Read {counted(self._hashed_rows, 'row')} starting with # as data. Delete rows "
-                "that are meant to be left out."
+
+    def _check_hashed_rows(self) -> None:
+        if self._comments is None and 0 < self._hashed_rows < self._rows:
+            raise InputError(
+                f"# starts {counted(self._hashed_rows, 'full row')} of the {self._rows:,}; give "
+                f"{option('comments')} to leave such rows out, or --no-comments (or `comments: "
+                "false`) if they are data"
             )
+
+    def _summaries(self, closing: list[Record]) -> Iterator[str]:
+        """Refuse a closing row that is labelled as a summary, unless other rows are too."""
+        for record in closing:
+            if not _SUMMARY_LABEL.fullmatch(label := _label(record)):
+                continue
+            others = (row for row in (*self.layout.sample, *closing) if row.line != record.line)
+            if label not in map(_label, others):
+                raise InputError(
+                    f"line {record.line} is labelled {label!r}; remove it if it is a summary, or "
+                    "move it up if it is a sample"
+                )
+            yield f"Several rows are labelled {label!r}, and were read as data."
+            return
+
+    def _spare_numbers(self) -> Iterator[str]:
         if self._overflowing_line:
             yield (
-                f"Line {self._overflowing_line} has a number beyond the last named column. Check "
-                "that no decimal comma or thousands separator has split a cell and shifted the "
-                f"row. If the rows start with row names, give {option('row_names')}."
+                f"Line {self._overflowing_line} has a number beyond the last named column, which "
+                f"was ignored. If the rows start with row names, give {option('row_names')}."
             )
+
+
+def _label(record: Record) -> str:
+    """The row's first cell that is not empty."""
+    return next(filter(None, (str(cell).strip() for cell in record.cells)), "")
 
 
 class DelimitedText(Rows):
@@ -209,6 +237,7 @@ class DelimitedText(Rows):
             }
             quoted = {number for number, line in lines.items() if line.startswith('"')}
             super().__init__(find_layout(head, roles, options, quoted), options)
+        self._commas_split = self.layout.delimiter == ","
 
     @property
     def description(self) -> str:
@@ -263,6 +292,9 @@ class DelimitedText(Rows):
         filler = f'[{re.escape(delimiter)}{BLANK}"]'
         if re.search(rf"\n({filler}+\n|{filler}*#(?![A-Za-z0-9]))", f"\n{text}\n"):
             return None
+        hashed_rows = len(_HASHED.findall(text)) if "#" in text else 0
+        if hashed_rows and self._comments:
+            return None
         # Arrow takes a quote after a space for text, and misses one left open on the last line.
         if '"' in text:
             end = [text.rstrip("\n").rpartition("\n")[2] + "\n", "\n"]
@@ -294,7 +326,7 @@ class DelimitedText(Rows):
 
         if len(table) != last - line + 1 and len(table) != len(filled()):
             return None
-        self._hashed_rows += len(_HASHED.findall(text)) if "#" in text else 0
+        self._hashed_rows += hashed_rows
         return Block(table.select(chosen).combine_chunks().to_batches()[0].columns, record)
 
 

@@ -1,10 +1,11 @@
 """What every table offers, whether it is a file or is in memory."""
 
 import os
-import re
+from collections import defaultdict
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
@@ -13,17 +14,34 @@ import numpy as np
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 from learnbounds.support.paths import user_path
-from learnbounds.tables.cells import BLOCK_VALUES, Cells, Column, Levels, Notation, content_of
+from learnbounds.tables.cells import (
+    BLOCK_VALUES,
+    Cells,
+    Column,
+    Notation,
+    content_of,
+    level_name,
+    numbers_in,
+)
+from learnbounds.tables.codes import CodeScreen, Ranges
 from learnbounds.tables.files import find_format
+from learnbounds.tables.levels import (
+    MAX_LEVELS,
+    Levels,
+    check_unasked_levels,
+    in_order,
+    usual_spellings,
+)
 from learnbounds.tables.names import Header, Roles, check_width, listed, split_list
-from learnbounds.tables.options import ReadingOptions, option
+from learnbounds.tables.options import ReadingOptions
+from learnbounds.tables.totals import ColumnSums
 
 if TYPE_CHECKING:
     import pandas as pd
 
 KnownLevels = Mapping[str, Sequence[str]]
 
-_NO_WORD = re.compile(r"\W*(\d|$)")  # Such as 45%, <5 or ?.
+_CHECKED_ROLES = ("inputs", "outputs", "concepts", "time")
 
 
 class Source(Protocol):
@@ -55,17 +73,26 @@ class Table:
     - "time" is one column of numbers or dates, and a date gets its seconds since 1970.
 
     Levels are text. They are sorted, numbers by value; 1, "1" and "1.0" are all the level "1".
-    Unless they are given, making the table reads those columns once to find them.
+    Spellings that differ only in case are one level, named by the commonest. Unless the levels are
+    given, making the table reads those columns once to find them.
+
+    The first whole pass over the blocks ends in an `InputError` if the inputs, outputs, concepts or
+    time hold a likely code for a missing value, or end in a row of totals. Columns in any other
+    role are not checked.
 
     Parameters
     ----------
     may_be_missing : collection of roles
         A missing value in these roles is NaN. In the others it is an error, or with the option
-        `drop_missing` also NaN. The table drops no row itself.
+        `drop_missing` also NaN. What the option `missing` names is always NaN. The table drops no
+        row itself.
     levels : mapping, optional
         An earlier table's `levels`, to code new rows in the same way. The option `categorical` is
         then ignored. A level that is not among them is an error, or with `drop_missing` NaN and a
         warning. Unused keys do no harm.
+    ranges : mapping, optional
+        An earlier table's `ranges`. Codes in new rows are judged against them, and not at all in
+        a column that has none.
 
     Attributes
     ----------
@@ -75,6 +102,8 @@ class Table:
         The columns of a block, in order. They differ from `columns` only by dummy-coding.
     levels : {column: levels}
         For the label and each dummy-coded column. It can be stored as JSON.
+    ranges : {column: [lowest, highest]}
+        For the columns of numbers. The first whole pass over the blocks fills it.
     """
 
     def __init__(
@@ -83,8 +112,9 @@ class Table:
         options: ReadingOptions,
         may_be_missing: Collection[str],
         levels: KnownLevels | None,
+        ranges: Ranges | None,
     ) -> None:
-        self._source, self.columns, self._warnings = source, source.names, list[str]()
+        self._source, self.columns = source, source.names
         for role in ("label", "groups", "time"):
             if len(names := self.columns.get(role, [])) > 1:
                 raise InputError(f"{role}: {listed(names)} are chosen; give one column")
@@ -93,8 +123,12 @@ class Table:
             content = content_of(source.sample[index], role, source.notation)
             is_optional = options.drop_missing or role in may_be_missing
             self._columns.append(Column(index, role, name, content, is_optional))
-        for index, found in self._find_levels(options.categorical, levels).items():
-            coded = Levels(found, may_be_new=options.drop_missing)
+        for index, markers in self._by_column(options.missing).items():
+            spelled = tuple(level_name(marker).casefold() for marker in markers)
+            self._columns[index] = replace(self._columns[index], markers=spelled)
+        cased = self._keeping_case(options.keep_case, is_fit=levels is None)
+        for index, found in self._find_levels(options.categorical, levels, cased).items():
+            coded = Levels(found, may_be_new=options.drop_missing, keep_case=index in cased)
             self._columns[index] = replace(self._columns[index], levels=coded)
         self.levels = {c.name: c.levels.names for c in self._columns if c.levels}
         self.names = {role: list[str]() for role in self.columns}
@@ -108,6 +142,9 @@ class Table:
             else:
                 self.names[column.role].append(column.name)
         check_width(sum(map(len, self.names.values())))
+        self.ranges: dict[str, list[float]] = {}
+        self._not_missing, self._fitted_ranges = options.not_missing, ranges
+        self._is_checked = False
 
     @property
     def classes(self) -> list[str]:
@@ -122,16 +159,16 @@ class Table:
     @property
     def warnings(self) -> list[str]:
         """About how the data were read. It is complete once the blocks have been read."""
-        found = (c.levels.warning(c.name) for c in self._columns if c.levels)
-        return [*self._source.warnings, *self._warnings, *filter(None, found)]
+        found = (w for c in self._columns if c.levels for w in c.levels.warnings(c.name))
+        return [*self._source.warnings, *found]
 
     def blocks(self) -> Generator[Floats, None, None]:
         """The rows in order, a few megabytes at a time. Each call reads them again."""
         if not self._dummies:
-            yield from self._source.read(self._columns)
+            yield from self._checked_blocks()
             return
         step = max(1, BLOCK_VALUES // sum(map(len, self.names.values())))
-        for block in self._source.read(self._columns):
+        for block in self._checked_blocks():
             for start in range(0, len(block), step):
                 parts = list(block[start : start + step].T[..., None])
                 for index, codes in self._dummies.items():
@@ -145,34 +182,90 @@ class Table:
                 raise InputError(f"{role}: it has no columns; give at least one")
         return self
 
+    def _checked_blocks(self) -> Generator[Floats, None, None]:
+        if self._is_checked:
+            yield from self._source.read(self._columns)
+            return
+        numbers = [c.role in _CHECKED_ROLES and c.holds_numbers for c in self._columns]
+        screen, sums = self._code_screen(compress(self._columns, numbers)), ColumnSums(numbers)
+        for block in self._source.read(self._columns):
+            screen.add(block)
+            sums.add(block)
+            yield block
+        # Each new row gets its own prediction, so a total among them does no harm.
+        if self._fitted_ranges is None and sums.ends_in_total():
+            raise InputError(
+                f"the last row (data row {sums.rows:,}) is the total of the rows above; remove it, "
+                "or move it up if it is a sample"
+            )
+        self.ranges.update(screen.finish())
+        self._is_checked = True
+
+    def _code_screen(self, columns: Iterable[Column]) -> CodeScreen:
+        names, fitted = {column.index: column.name for column in columns}, {}
+        if self._fitted_ranges is not None:
+            header = Header(column.name for column in self._columns)
+            fitted = {i: ends for n, ends in self._fitted_ranges.items() for i in header.named(n)}
+            names = {index: name for index, name in names.items() if index in fitted}
+        own, everywhere = self._by_column(self._not_missing), numbers_in(self._not_missing)
+        real = {index: everywhere + numbers_in(own.get(index, ())) for index in names}
+        return CodeScreen(names, real, fitted)
+
+    def _by_column(self, markers: Iterable[str]) -> dict[int, list[str]]:
+        """The markers that are given for some columns alone, as in age=99 or q*=9."""
+        header, found = Header(column.name for column in self._columns), defaultdict(list)
+        for item in markers:
+            pattern, _, marker = item.rpartition("=")
+            for index in header.matches(pattern) if pattern else ():
+                found[index].append(marker.strip())
+        return found
+
+    def _keeping_case(self, patterns: Sequence[str], is_fit: bool) -> set[int]:
+        header, found = Header(column.name for column in self._columns), set[int]()
+        for pattern in patterns:
+            # New rows need not have the label or the concepts.
+            if not (positions := header.matches(pattern)) and is_fit:
+                raise InputError(
+                    f"keep_case: {pattern!r} matches no chosen column; choose among "
+                    f"{listed(header.names, 12)}"
+                )
+            found.update(positions)
+        return found
+
     def _find_levels(
-        self, categorical: Sequence[str], known: KnownLevels | None
-    ) -> dict[int, Sequence[str]]:
+        self, categorical: Sequence[str], known: KnownLevels | None, cased: Collection[int]
+    ) -> dict[int, list[str]]:
         columns = self._columns
         header = Header(c.name * (c.role in ("inputs", "label", "concepts")) for c in columns)
-        found = {i: names for name, names in (known or {}).items() for i in header.named(name)}
+        found = {
+            index: [level_name(str(level)) for level in levels]
+            for name, levels in (known or {}).items()
+            for index in header.named(name)
+        }
         wanted = {c.index for c in columns if c.role == "label"}
         unasked = set[int]()
         if known is None:
             wanted |= {index for pattern in categorical for index in self._categorical(pattern)}
             unasked = {c.index for c in columns if c.role == "concepts" and c.content == "text"}
-        new = {index: Levels() for index in sorted((wanted | unasked) - set(found))}
-        surveyed = [replace(columns[i], levels=new[i], may_be_missing=True) for i in new]
-        for _ in self._source.read(surveyed) if surveyed else ():
-            pass
-        for index, levels in new.items():
-            if not levels.names:
-                raise InputError(f"column {columns[index].name!r} is empty; leave it out")
-            found[index], name = levels.in_order(), columns[index].name
-            odd = [level for level in found[index] if _NO_WORD.match(level)]
-            if odd and index not in wanted:
-                self._warnings.append(
-                    f"The concept {name!r} was read as levels, among them {listed(odd)}. Write a "
-                    f"measurement in plain digits, and name a gap's marker in "
-                    f"{option('missing', 'TEXT')}. If they are levels, give "
-                    f"{option('categorical', name)}."
-                )
+        for index, counts in self._count_spellings((wanted | unasked) - set(found)).items():
+            name = columns[index].name
+            if not counts:
+                raise InputError(f"column {name!r} is empty; leave it out")
+            levels = counts if index in cased else set(usual_spellings(counts, name).values())
+            found[index] = in_order(levels)
+            if index not in wanted:
+                check_unasked_levels(found[index], name)
         return found
+
+    def _count_spellings(self, indices: Collection[int]) -> dict[int, dict[str, int]]:
+        """How often each spelling occurs in these columns. It takes one pass."""
+        met = {index: Levels() for index in sorted(indices)}
+        surveyed = [replace(self._columns[i], levels=met[i], may_be_missing=True) for i in met]
+        counts = {index: np.zeros(MAX_LEVELS, dtype=int) for index in met}
+        for block in self._source.read(surveyed) if surveyed else ():
+            for index, codes in zip(met, block.T, strict=True):
+                counts[index] += np.bincount(codes[codes >= 0].astype(int), minlength=MAX_LEVELS)
+        return {i: dict(zip(met[i].names, counts[i].tolist(), strict=False)) for i in met}
 
     def _categorical(self, pattern: str) -> list[int]:
         header = Header(c.name * (c.role in ("inputs", "concepts")) for c in self._columns)
@@ -200,6 +293,7 @@ class FileTable(Table):
         *,
         may_be_missing: Collection[str] = (),
         levels: KnownLevels | None = None,
+        ranges: Ranges | None = None,
     ) -> None:
         source: Any
         match find_format(path):  # Each format's library is imported only when it is needed.
@@ -211,7 +305,7 @@ class FileTable(Table):
                 from learnbounds.tables.workbook import find_sheet as source
             case _:
                 from learnbounds.tables.rows import DelimitedText as source
-        super().__init__(source(path, roles, options), options, may_be_missing, levels)
+        super().__init__(source(path, roles, options), options, may_be_missing, levels, ranges)
 
 
 class MemoryTable(Table):
@@ -227,10 +321,11 @@ class MemoryTable(Table):
         *,
         may_be_missing: Collection[str] = (),
         levels: KnownLevels | None = None,
+        ranges: Ranges | None = None,
     ) -> None:
         from learnbounds.tables.arrays import InMemory
 
-        super().__init__(InMemory(parts, options), options, may_be_missing, levels)
+        super().__init__(InMemory(parts, options), options, may_be_missing, levels, ranges)
 
 
 def choose_columns(data: Any, roles: Roles) -> "dict[str, pd.DataFrame]":

@@ -20,7 +20,6 @@ from learnbounds.tables.options import option
 # Of a column's spread: what rounding to six or seven digits leaves of an exact sum.
 _NEARLY_COLLINEAR = 1e-6
 _ROWS_PER_LEVEL = 3
-_MISSING_CODES = (-999, -9999, -99999)
 _FEW_PARTS = 5
 
 
@@ -34,11 +33,6 @@ def column_warnings(tally: Tally, used: Bools) -> Iterator[str]:
         lowest, highest = tally.lowest[position], tally.highest[position]
         if lowest == highest and position >= len(used):
             yield f"Column {name!r} is constant, so it tells nothing."
-        if lowest in _MISSING_CODES and abs(highest) < -lowest / 2:
-            yield (
-                f"Column {name!r} holds {lowest:g}, which was read as a number. If it marks a "
-                f"missing value, give {option('missing', f'{lowest:g}')}."
-            )
 
 
 def row_warnings(splits: Splits, values: Floats, predictions: Floats) -> Iterator[str]:

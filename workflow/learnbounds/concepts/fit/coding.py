@@ -9,6 +9,7 @@ import numpy as np
 from learnbounds.support.arrays import Bools, Floats, Ints
 from learnbounds.support.errors import InputError
 from learnbounds.support.wording import counted
+from learnbounds.tables.codes import Ranges
 from learnbounds.tables.names import Header, listed
 from learnbounds.tables.options import ReadingOptions
 from learnbounds.tables.table import MemoryTable, choose_columns
@@ -42,7 +43,9 @@ class Coding(NamedTuple):
     input_columns: list[str]
     concept_columns: dict[str, Ints]
     levels: dict[str, list[str]]
-    missing: list[str] | None
+    missing: list[str]
+    not_missing: list[str]
+    ranges: Ranges
 
     def input_matrix(self, inputs: Any) -> Floats:
         """The model's inputs, dummy-coded as they were, with NaN for a missing value."""
@@ -56,13 +59,14 @@ class Coding(NamedTuple):
         """The known concepts of the `rows` rows of `inputs`, with NaN for the others."""
         import pandas as pd
 
-        from learnbounds.tables.arrays import to_pandas
+        from learnbounds.tables.arrays import check_indexes, to_pandas
 
         if not (columns := list(self.concept_columns)):
             raise InputError("concepts: the model has none; predict from the inputs alone")
-        both_indexed = isinstance(inputs, pd.DataFrame) and isinstance(
-            concepts, pd.DataFrame | pd.Series
-        )
+        indexed = {
+            "inputs": None if _is_one_row(inputs, self.input_columns) else inputs,
+            "concepts": None if _is_one_row(concepts, columns) else concepts,
+        }
         if isinstance(concepts := to_pandas(concepts), pd.Series) and concepts.name in columns:
             concepts = concepts.to_frame()
         frame = _frame("concepts", concepts, columns)
@@ -70,15 +74,7 @@ class Coding(NamedTuple):
             raise InputError(
                 f"concepts: it has {counted(len(frame), 'row')}; give the inputs' {rows:,}"
             )
-        if (
-            both_indexed
-            and isinstance(concepts, pd.DataFrame)
-            and not inputs.index.equals(frame.index)
-        ):
-            raise InputError(
-                "inputs and concepts have different indexes, so their rows may not be the same "
-                "samples; align them, or pass arrays to pair the rows by position"
-            )
+        check_indexes(indexed)
         header = Header(map(str, frame.columns))
         if not (present := [name for name in columns if header.named(name)]):
             raise InputError(
@@ -94,12 +90,23 @@ class Coding(NamedTuple):
         return known
 
     def _values(self, role: str, frame: "pd.DataFrame") -> Floats:
-        options = ReadingOptions.parse({"drop_missing": True, "missing": self.missing})
-        table = MemoryTable({role: frame}, options, levels=self.levels)
+        options = ReadingOptions(
+            drop_missing=True, missing=tuple(self.missing), not_missing=tuple(self.not_missing)
+        )
+        table = MemoryTable({role: frame}, options, levels=self.levels, ranges=self.ranges)
         values = np.vstack([np.empty((0, len(table.names[role]))), *table.blocks()])
         for warning in table.warnings:
             warnings.warn(warning, stacklevel=5)
         return values
+
+
+def _is_one_row(data: Any, columns: list[str]) -> bool:
+    """Whether it is a series whose index names columns, and so says nothing about the rows."""
+    import pandas as pd
+
+    if not isinstance(data, pd.Series) or data.name in columns:
+        return False
+    return len(columns) > 1 or list(data.index[:2]) == columns
 
 
 def _frame(role: str, data: Any, columns: list[str]) -> "pd.DataFrame":

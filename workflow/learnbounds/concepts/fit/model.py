@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, FiniteFloat
 from scipy.special import expit, logit, logsumexp, softmax
 
 from learnbounds.concepts.fit.coding import Coding, concept_positions, first_levels
@@ -19,6 +19,7 @@ from learnbounds.support.arrays import Bools, Floats, Ints
 from learnbounds.support.errors import InputError
 from learnbounds.support.paths import user_path
 from learnbounds.support.wording import counted
+from learnbounds.tables.codes import Ranges
 
 # Version 2 added text concepts. A model that has none is still written as version 1.
 FORMAT, VERSIONS = "learnbounds model", (1, 2)
@@ -59,6 +60,8 @@ class SavedNames(BaseModel):
     levels: dict[str, list[str]] | None
     missing: list[str] | None
     label: str | None
+    not_missing: list[str] | None = None
+    ranges: dict[str, tuple[FiniteFloat, FiniteFloat]] | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,8 +92,11 @@ class FittedModel:
         against its first level.
     input_columns, levels : list and dict
         The inputs as the table named them, and the levels of the inputs and concepts that are text.
-    missing : list
-        The table's own markers of a missing value, which hold for new rows too.
+    missing, not_missing : lists
+        The table's own markers of a missing value, and its real values that look like markers.
+        Both hold for new rows too.
+    ranges : dict
+        Each column's lowest and highest value. A likely marker far outside them is refused.
     error_covariance, concept_rows : arrays or None
         Like `noise_covariance`, for held-out rows; and how many of those had each concept.
     margins : dict or None
@@ -116,6 +122,8 @@ class FittedModel:
     error_covariance: Floats | None = None
     concept_rows: Floats | None = None
     margins: dict[str, Floats] | None = None
+    not_missing: list[str] | None = None
+    ranges: Ranges | None = None
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{r}={len(getattr(self, r))}" for r in ("inputs", "outputs", "concepts"))
@@ -135,7 +143,8 @@ class FittedModel:
     def coding(self) -> Coding:
         """How new rows become the model's inputs and concepts."""
         columns = self.input_columns or self.inputs
-        return Coding(columns, self.concept_columns, self.levels or {}, self.missing)
+        markers = self.missing or [], self.not_missing or []
+        return Coding(columns, self.concept_columns, self.levels or {}, *markers, self.ranges or {})
 
     @property
     def input_to_output(self) -> Floats:
