@@ -70,9 +70,9 @@ def check_unasked_levels(names: Sequence[str], column: str) -> None:
             f"{option('missing', repr(marks[0]))}, and {fix}"
         )
     matches = [_WITH_UNIT.fullmatch(name) for name in names]
-    units = {match.groups() if match else None for match in matches}
+    units = {"".join(match.groups()) if match else "" for match in matches}
     # Two values fit alike as levels and as numbers.
-    if len(names) > 2 and len(units) == 1 and None not in units:
+    if len(names) > 2 and len(units) == 1 and "" not in units:
         raise InputError(
             f"the concept {column!r} holds {listed(names)}; write a measurement in plain digits, "
             f"without its unit, or {fix}"

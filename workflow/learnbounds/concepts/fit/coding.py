@@ -63,7 +63,7 @@ class Coding(NamedTuple):
 
         if not (columns := list(self.concept_columns)):
             raise InputError("concepts: the model has none; predict from the inputs alone")
-        indexed = {
+        indexed = {  # Taken first, since other libraries' frames gain an index in pandas.
             "inputs": None if _is_one_row(inputs, self.input_columns) else inputs,
             "concepts": None if _is_one_row(concepts, columns) else concepts,
         }
