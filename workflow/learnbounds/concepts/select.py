@@ -163,6 +163,8 @@ def select_from_table(
         "input_columns": table.columns["inputs"],
         "levels": {name: table.levels[name] for name in columns if name in table.levels},
         "missing": list(options.missing),
+        "not_missing": list(options.not_missing),
+        "ranges": table.ranges,  # Reading the rows fills it.
     }
 
     def fit(rows: FitTable) -> Selection:
