@@ -13,6 +13,8 @@ from learnbounds.concepts.choose.likeness import (
     Groups,
     Side,
     design_effect,
+    leading_basis,
+    standardised,
     without,
 )
 from learnbounds.concepts.choose.noise_floor import noise_gains
@@ -34,7 +36,7 @@ _HARMLESS = 1.15
 _MILD = 1.3
 # The order is trusted over a column, which it often only repeats, if its effect is so much larger.
 _ORDER_OVER_COLUMN = 2
-# A column that holds the groups found, as sites hold people, is preferred if it has this many.
+# Holding out fewer groups costs much power, so such a column is used only if no other shows any.
 _ENOUGH_GROUPS = 10
 _NO_GROUPS = "--no-groups (or `groups=False`)"
 
@@ -89,19 +91,28 @@ def _find(table: Table, excerpt: Excerpt) -> _Found | None:
     search = _Search(table, excerpt)
     if not (search.inputs.columns.size and search.outputs.columns.size):
         return None
-    columns = list(search.columns())
-    best = max(columns, key=_mean_effect, default=None)
-    if best:
-        wider = [c for c in columns if best.groups.lie_within(c.groups)]
-        wider = [c for c in wider if len(c.groups.sizes) >= _ENOUGH_GROUPS]
-        widest = min(wider, key=lambda found: len(found.groups.sizes), default=best)
+    best = _best_column(list(search.columns()))
     period = search.period()
     order = max(filter(None, [period, search.neighbours()]), key=_mean_effect, default=None)
     if best and (not order or order.effect.mean < _ORDER_OVER_COLUMN * best.effect.mean):
-        return widest
-    if order is period:
-        search.refuse_uneven_waves(period)
+        return best
+    if order is period and (lag := search.uneven_step(period)):
+        raise InputError(
+            f"rows about {lag:,} apart are alike, as in a table that is sorted by wave, but the "
+            "step varies, so their order cannot tell which belong together; name a column that "
+            f"does with --groups, or if they are independent give {_NO_GROUPS}"
+        )
     return order
+
+
+def _best_column(columns: list[_Found]) -> _Found | None:
+    """The column of largest effect, or one that holds its groups as sites hold people."""
+    columns = [c for c in columns if len(c.groups.sizes) >= _ENOUGH_GROUPS] or columns
+    if not columns:
+        return None
+    strongest = max(columns, key=_mean_effect)
+    holding = [found for found in columns if strongest.groups.lie_within(found.groups)]
+    return min(holding, key=lambda found: len(found.groups.sizes))
 
 
 def _mean_effect(found: _Found) -> float:
@@ -133,7 +144,10 @@ class _Search:
         if not self._excerpt.contiguous:
             return None
         # Changes from row to row repeat with any period, while a series' slow waves drop out.
-        x, y = (Side.of(np.diff(side.columns, axis=0)) for side in (self.inputs, self.outputs))
+        x, y = (
+            Side.of(np.diff(row_order.ranked(side.columns), axis=0))
+            for side in (self.inputs, self.outputs)
+        )
         numbers, lengths, found = self._numbers[1:], set[int](), []
         for columns in x.columns, y.columns:
             lengths |= row_order.likely_periods(row_order.autocorrelations(columns, numbers))
@@ -151,30 +165,39 @@ class _Search:
         if not runs:
             return None
         strongest = max(runs, key=_mean_effect)
-        if not self._is_related_despite(strongest.effect):
+        if not self._is_related_despite(strongest.effect.mean):
             return strongest
         beyond_strata = self._runs(np.hstack([curves, row_order.sorted_strata(self._both)]))
         short = (run for run in beyond_strata if len(run.groups.sizes) >= STRETCHES)
         return strongest if any(run.effect.mean > _MILD for run in short) else None
 
-    def refuse_uneven_waves(self, found: _Found | None) -> None:
+    def uneven_step(self, found: _Found | None) -> int | None:
+        """A distance at which rows are alike, though the period that was `found` does not fit."""
         if not self._excerpt.contiguous:
-            return
-        sides = without(self.inputs.columns, self.outputs.components), self.outputs.columns
+            return None
+        strata = leading_basis(standardised(row_order.alternations(self._numbers)))
+        x, y = (without(side.columns, strata) for side in (self.inputs, self.outputs))
+        inputs, errors, outputs = (
+            row_order.autocorrelations(row_order.ranked(columns), self._numbers)
+            for columns in (
+                without(x, self.outputs.components),
+                without(y, self.inputs.components),
+                y,
+            )
+        )
+        lag = row_order.uneven_lag(inputs, outputs, blurred=found is None)
         if found:
-            lag: int | None = len(found.groups.sizes)
-            if not row_order.slips(self._both, self._numbers, len(found.groups.sizes)):
-                return
-        else:
-            lag = row_order.uneven_lag(
-                *(row_order.autocorrelations(s, self._numbers) for s in sides)
-            )
-        if lag:
-            raise InputError(
-                f"rows about {lag:,} apart are alike, as in a table that is sorted by "
-                "wave, but the step varies, so their order cannot tell which belong together; name "
-                f"a column that does with --groups, or if they are independent give {_NO_GROUPS}"
-            )
+            period, changes = len(found.groups.sizes), np.diff(np.hstack([x, y]), axis=0)
+            if row_order.slips(row_order.ranked(changes), self._numbers[1:], period):
+                return period
+            is_explained = lag is None or lag % period == 0 or period % lag == 0
+            return None if is_explained else lag
+        if lag is None:
+            return None
+        waves = len(self._both) / lag
+        shared = row_order.likeness_near(inputs, lag) * row_order.likeness_near(errors, lag)
+        is_harmless = shared < _MILD - 1 and self._is_related_despite(waves)
+        return None if is_harmless else lag
 
     def _runs(self, strata: Floats) -> Iterator[_Found]:
         """Tests runs of 2, 4, 8, … neighbours, of which some fall within the true groups."""
@@ -209,10 +232,10 @@ class _Search:
         on_both_sides = np.intersect1d(groups.codes[is_late], groups.codes[~is_late])
         return len(on_both_sides) < FEWEST_GROUPS
 
-    def _is_related_despite(self, effect: DesignEffect) -> bool:
+    def _is_related_despite(self, effect: float) -> bool:
         """Whether the strongest relation would pass the noise floor on so many times fewer rows."""
         x, y = self.inputs.components, self.outputs.components
-        rows = int(len(x) / effect.mean)
+        rows = int(len(x) / effect)
         if rows <= x.shape[1] + y.shape[1] + 1:
             return False
         unexplained = max(1 - np.linalg.norm(x.T @ y, 2) ** 2, 1e-300)

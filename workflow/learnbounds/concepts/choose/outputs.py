@@ -85,7 +85,10 @@ def select_for_outputs(
             evidence, losses(validated.errors), regressions.relation, has_concepts
         )
     else:
-        best, rule = for_dependent_rows(losses(validated.errors), sizes, most), "cross_validation"
+        best, rule = (
+            for_dependent_rows(losses(validated.errors), sizes, most),
+            "cross_validation",
+        )
     rival = validated.errors[:, best]
     cv_ridge = float(regressions.output_errors(rival).sum())
     if options.ridge == 0:

@@ -11,8 +11,8 @@ from learnbounds.support.arrays import Floats, Ints
 
 _KNOTS = 9
 _MOST_COLUMNS = 20
-# In standard errors. One side's lag is the best of very many, and the other only confirms it.
-_CLEAR_PEAK, _CONFIRMED_PEAK, _CLEAR_SLIP = 4.0, 3.0, 1.0
+# Standard errors beyond chance. One side's lag is the best of many, and the other confirms it.
+_CLEAR_PEAK, _CONFIRMED_PEAK, _CLEAR_SLIP = 1.0, 2.0, 1.0
 _LONGEST_SLIP = 3
 # Of the inputs' correlation, summed over the peak's lags. Less hardly moves a weight's variance.
 _LEAST_PEAK = 0.25
@@ -52,8 +52,11 @@ def sorted_strata(columns: Floats) -> Floats:
     return (np.arange(rows)[:, None] >= np.array(edges[1:-1])).astype(float)
 
 
-def alternations(numbers: Ints, period: int) -> Floats:
-    """Indicators of the few strata that alternate within a period, as the sexes do in couples."""
+def alternations(numbers: Ints, period: int = 12) -> Floats:
+    """Indicators of the few strata that alternate within a period, as sexes or seasons do.
+
+    Every such alternation fits into the default period.
+    """
     steps = [step for step in range(2, FEWEST_GROUPS) if period % step == 0]
     found = [numbers[:, None] % step == np.arange(1, step) for step in steps]
     return np.hstack([np.empty((len(numbers), 0)), *found])
@@ -69,7 +72,7 @@ def autocorrelations(columns: Floats, numbers: Ints) -> Floats:
         placed[:, numbers - numbers[0]] = values.T
         return np.asarray(fft.irfft(np.sum(np.abs(fft.rfft(placed, length)) ** 2, axis=0), length))
 
-    products = lagged_products(_clipped(columns))[:span]
+    products = lagged_products(standardised(columns))[:span]
     pairs = np.maximum(lagged_products(np.ones((len(columns), 1)))[:span], 1)
     return products / pairs / max(products[0] / pairs[0], 1e-300)
 
@@ -86,7 +89,7 @@ def slips(columns: Floats, numbers: Ints, period: int) -> bool:
     One missing row does that, and puts every later row in the wrong group.
     """
     placed = np.zeros((numbers[-1] - numbers[0] + 1, columns.shape[1]))
-    placed[numbers - numbers[0]] = _clipped(columns)
+    placed[numbers - numbers[0]] = columns
     starts = len(placed) - period - _LONGEST_SLIP
     if starts < 1:
         return False
@@ -101,33 +104,53 @@ def slips(columns: Floats, numbers: Ints, period: int) -> bool:
         # A row that is missed in the first or the last wave shifts only a part of a wave.
         for window in min(period, starts), min(period // 3, starts):
             most = np.max(totals[window:] - totals[:-window])
-            # The best of many windows stands out by about this much through chance alone.
-            chance = np.sqrt(2 * np.log(starts / window))
-            if most > (chance + _CLEAR_SLIP) * surplus.std() * np.sqrt(window):
+            error = surplus.std() * np.sqrt(window)
+            if most > (_by_chance(starts / window) + _CLEAR_SLIP) * error:
                 return True
     return False
 
 
-def uneven_lag(inputs: Floats, outputs: Floats) -> int | None:
+def likeness_near(correlations: Floats, lag: int) -> float:
+    """The correlation of two rows of a group, if the groups' steps scatter round this lag."""
+    reach = max(_PEAK_WIDTHS) // 2
+    # Neighbours that are alike widen the peak by their own correlations.
+    widening = 2 * max(correlations[1 : reach + 1].sum(), 0)
+    return float(np.clip(correlations[lag - reach : lag + reach + 1].sum() - widening, 0, 1))
+
+
+def uneven_lag(inputs: Floats, outputs: Floats, blurred: bool) -> int | None:
     """A lag at which rows are clearly alike on both sides, from their autocorrelations.
 
-    People who miss waves blur such a peak, so that no period explains it.
+    People who miss waves leave a peak that is `blurred` over several lags.
     """
     lags = np.arange(FEWEST_GROUPS, len(inputs) // 2 + 1)
-    for width in _PEAK_WIDTHS:
+    for width in _PEAK_WIDTHS if blurred else (1,):
         sides = [_standing_out(side, width)[lags] for side in (inputs, outputs)]
         for own, other in sides, sides[::-1]:
             peak = int(own.argmax())
             is_large = width * uniform_filter1d(inputs, width)[lags[peak]] > _LEAST_PEAK
-            if is_large and own[peak] > _CLEAR_PEAK and other[peak] > _CONFIRMED_PEAK:
+            if (
+                is_large
+                and own[peak] > _by_chance(len(lags)) + _CLEAR_PEAK
+                and other[peak] > _CONFIRMED_PEAK
+            ):
                 return int(lags[peak])
     return None
 
 
-def _clipped(columns: Floats) -> Floats:
-    """Some of the columns, without outliers, any two of which would seem alike."""
-    some = columns[:, np.unique(np.linspace(0, columns.shape[1] - 1, _MOST_COLUMNS).astype(int))]
-    return standardised(np.clip(some, *np.quantile(some, [0.05, 0.95], axis=0)))
+def ranked(columns: Floats) -> Floats:
+    """Some of the columns, as standardised ranks: any two outliers would seem alike."""
+    spaced = np.unique(np.linspace(0, columns.shape[1] - 1, _MOST_COLUMNS).astype(int))
+    ranks = []
+    for column in columns[:, spaced].T:
+        _, places, counts = np.unique(column, return_inverse=True, return_counts=True)
+        ranks.append((np.cumsum(counts) - counts / 2)[places])
+    return standardised(np.column_stack(ranks))
+
+
+def _by_chance(tries: float) -> float:
+    """About how many standard errors the best of so many tries stands out by."""
+    return float(np.sqrt(2 * np.log(tries)))
 
 
 def _weighed_rises(correlations: Floats) -> Floats:

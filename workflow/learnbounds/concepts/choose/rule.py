@@ -16,6 +16,8 @@ from learnbounds.support.arrays import Floats
 _LEAST_NATS, _STANDARD_ERRORS = 1.0, 1.5
 # One-sided. Noise passes far less often than this allows, since a fit to noise predicts worse.
 _CONFIDENCE = 0.95
+# Over more parts than this, which are then small, the log of a loss would favour a bold fit.
+_FEW_PARTS = 10
 
 
 class Criteria(NamedTuple):
@@ -167,6 +169,9 @@ def for_dependent_rows(losses: Floats, sizes: Floats, most: int | None) -> int:
 
     `losses` are held out, by independent part and then by number. The parts have these `sizes`.
     """
+    if len(sizes) <= _FEW_PARTS:
+        # In ratios, one wild part cannot hide a gain that all the parts show.
+        losses = sizes[:, None] * np.log(losses + 1e-12 * losses.max() + 1e-300)
     best, lowest = 0, int(losses.sum(axis=0).argmin())
     while best < lowest and clearly_positive(
         losses[:, best] - losses[:, lowest], sizes, _CONFIDENCE

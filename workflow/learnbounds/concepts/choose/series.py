@@ -10,10 +10,11 @@ from scipy import fft
 from scipy.special import fdtrc
 
 from learnbounds.concepts.choose.likeness import leading_basis, standardised, without
-from learnbounds.concepts.choose.noise_floor import ONE_IN
 from learnbounds.support.arrays import Floats
 
-_FLIPS = 199
+# Noise passes each of the two bands of frequencies 1 time in 100.
+_FLIPS, _MOST_FLIPS_AS_HIGH = 199, 1
+_FEWEST_SLOW = 32
 _FEWEST_ROWS, _FEWEST_LABELLED_ROWS = 16, 50
 # More components could fit the slow part of any errors, and hide that they wander.
 _ROWS_A_COMPONENT, _MOST_COMPONENTS = 8, 100
@@ -58,21 +59,34 @@ def _errors_wander(inputs: Floats, outputs: Floats) -> bool:
 
 
 def _rank(inputs: Floats, targets: Floats) -> int:
-    """How many canonical correlations beat those of flipped signs, but one time in `ONE_IN`."""
+    """The rank of the relation at all frequencies, or at the slow ones alone if that is higher.
+
+    An effect that comes with a delay holds only for waves that are longer than the delay.
+    """
     x, z = _by_frequency(inputs), _by_frequency(targets)
     if not (x.size and z.size):
         return 0
+    trends = _by_frequency(np.arange(len(inputs))[:, None] ** np.array([1.0, 2.0]))
     # Every octave is brought to one size, or the few slowest waves would decide alone.
     for band in np.split(np.arange(len(z)), _octaves(len(z))):
         size = np.exp(np.log(np.mean(z[band] ** 2, axis=0) + 1e-30).mean() / 2)
         x[band] /= size
         z[band] /= size
-    x, z = (_components(side / np.linalg.norm(side, axis=0)) for side in (x, z))
+        trends[band] /= size
+    # Any two series that drift agree at many frequencies, but that is one coincidence.
+    x, z = (without(side, leading_basis(trends)) for side in (x, z))
+    slow = max(_FEWEST_SLOW, round(len(z) ** (2 / 3)))
+    return max(_rank_above_flips(x, z), _rank_above_flips(x[:slow], z[:slow]))
+
+
+def _rank_above_flips(x: Floats, z: Floats) -> int:
+    """How many canonical correlations beat what rows with random signs give."""
+    x, z = (_components(side / (np.linalg.norm(side, axis=0) + 1e-300)) for side in (x, z))
     left, correlations, right = np.linalg.svd(x.T @ z)
     x, z, rng = x @ left, z @ right.T, np.random.default_rng(0)
-    flipped = [x.T @ (z * rng.choice([-1, 1], size=(len(z), 1))) for _ in range(_FLIPS)]
+    flipped = np.array([x.T @ (z * rng.choice([-1, 1], size=(len(z), 1))) for _ in range(_FLIPS)])
     for rank, correlation in enumerate(correlations):
-        by_chance = np.linalg.norm(np.array(flipped)[:, rank:, rank:], 2, axis=(1, 2))
-        if correlation <= np.sort(by_chance)[-(_FLIPS + 1) // ONE_IN]:
+        by_chance = np.linalg.norm(flipped[:, rank:, rank:], 2, axis=(1, 2))
+        if np.count_nonzero(by_chance >= correlation) > _MOST_FLIPS_AS_HIGH:
             return rank
     return len(correlations)

@@ -113,7 +113,7 @@ def with_turns(blocks: Iterable[Block], inputs: int, outputs: int) -> Iterator[t
 
 
 class _RowHashes:
-    """Each copy of a row has a hash of its own, so that few different rows still fill every fold."""
+    """Each copy of a row has a hash of its own, so that a few different rows fill every fold."""
 
     def __init__(self, columns: int) -> None:
         self._factors = 2 * np.random.default_rng(0).integers(2**63, size=columns, dtype="u8") + 1

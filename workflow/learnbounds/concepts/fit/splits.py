@@ -212,10 +212,8 @@ class Splitter:
                     train &= ~np.isin(own, held)
                 trains.append(train)
                 tests.append((period == tested) & np.isin(own, held))
-        train, test = (
-            np.array(side, dtype=bool).reshape(-1, len(fold)) for side in (trains, tests)
-        )
-        every = Splits(train, test, counts, parts, fold, self)
+        sides = np.array([trains, tests], dtype=bool).reshape(2, -1, len(fold))
+        every = Splits(sides[0], sides[1], counts, parts, fold, self)
         return every.where(np.ones(len(fold), dtype=bool))
 
     def _turns_of(self, keys: Floats) -> Ints:
