@@ -12,14 +12,15 @@ CURVES = {
     "information_fano_error": ("Fano's, with the true information", "#D55E00", "--"),
     "le_cam_error": ("Le Cam's bound", "#009E73", "-"),
     "revealed_error": ("bound from revealing the layers", "#CC79A7", "-"),
+    "any_answer_error": ("bound for answers outside the class", "#E69F00", "-"),
     "bayes_error": ("minimax error, from below", "#000000", "-"),
     "worst_error": ("minimax error, from above", "#0072B2", ":"),
 }
 
 
-def results(members, n_samples: int, trials: int, rng, **near) -> dict[str, float]:
+def results(members, n_samples: int, trials: int, rng, **options) -> dict[str, float]:
     seed = int(rng.integers(2**63))
-    bounds = lb.class_bounds(members, n_samples, None, trials, seed, progress=False, **near)
+    bounds = lb.class_bounds(members, n_samples, None, trials, seed, progress=False, **options)
     return {name: values.item() for name, values in bounds.items() if "_error" in str(name)}
 
 

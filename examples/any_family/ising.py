@@ -6,6 +6,8 @@ import curves
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.special import log_softmax
 
 import learnbounds as lb
@@ -33,6 +35,7 @@ class IsingGraphs(list[Finite]):
     def __init__(self, nodes: int, edges: int, coupling: float) -> None:
         spins, pairs = np.array([*product([-1, 1], repeat=nodes)]), np.triu_indices(nodes, 1)
         slots = np.eye(len(pairs[0]))
+        self.nodes = nodes
         self.graphs = np.array([sum(chosen) for chosen in combinations(slots, edges)])
         agreements = spins[:, pairs[0]] * spins[:, pairs[1]]
         self.logs = log_softmax(coupling * agreements @ self.graphs.T, axis=0)
@@ -40,6 +43,22 @@ class IsingGraphs(list[Finite]):
 
     def log_prob(self, rows: np.ndarray) -> np.ndarray:
         return self.logs[rows]
+
+    def shapes(self) -> np.ndarray:
+        """One graph of each shape. Renumbering the nodes changes no chance of failure."""
+        pairs, count = np.triu_indices(self.nodes, 1), len(self)
+        slot = np.zeros((self.nodes, self.nodes), dtype=int)
+        slot[pairs] = slot.T[pairs] = np.arange(len(pairs[0]))
+        index = {graph.tobytes(): number for number, graph in enumerate(self.graphs)}
+        links = []
+        # A swap and a rotation generate every renumbering.
+        for order in (np.r_[1, 0, 2 : self.nodes], np.roll(np.arange(self.nodes), 1)):
+            renumbered = self.graphs[:, slot[order[pairs[0]], order[pairs[1]]]]
+            links += [(number, index[graph.tobytes()]) for number, graph in enumerate(renumbered)]
+        _, shape = connected_components(
+            coo_array(([1] * len(links), np.array(links).T), (count, count))
+        )
+        return np.unique(shape, return_index=True)[1]
 
 
 @lb.study(seconds=1)
@@ -56,7 +75,7 @@ def ising(
     """Bounds on the chance of selecting the wrong Ising graph."""
     family = IsingGraphs(nodes, edges, coupling)
     near = {"distance": edges - family.graphs @ family.graphs.T, "radius": misplaced}
-    return curves.results(family, n_samples, trials, rng, **near)
+    return curves.results(family, n_samples, trials, rng, representatives=family.shapes(), **near)
 
 
 def lines(cube: xr.Dataset) -> dict[str, xr.Dataset]:
@@ -72,14 +91,15 @@ def lines(cube: xr.Dataset) -> dict[str, xr.Dataset]:
 def errors(cube: xr.Dataset) -> Figure:
     """Lower bounds and the true error of selecting an Ising graph
 
-    An answer fails if it misplaces more edges than the title allows. Bars are ±2 standard errors.
+    An answer fails if it misplaces more edges than the title allows. Answers are graphs of the
+    class, except in the one bound that says otherwise. Bars are ±2 standard errors.
     """
-    figure = Figure((7, 2.4 * cube.coupling.size + 0.6), layout="constrained")
+    figure = Figure((7, 2.4 * cube.coupling.size + 0.9), layout="constrained")
     panels = figure.subplots(cube.coupling.size, cube.misplaced.size, squeeze=False)
     for axes, (title, line) in zip(panels.flat, lines(cube).items(), strict=True):
         curves.draw(axes, line)
         axes.set_title(title)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
 
 

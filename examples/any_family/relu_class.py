@@ -96,7 +96,7 @@ class Networks(list[ReluNetwork]):
         return np.array([self[0].term(rows, *term) for term in self.terms]).T @ self.has
 
 
-@lb.study(seconds=lambda n_samples, trials: 1 + 4e-6 * n_samples * trials)
+@lb.study(seconds=lambda n_samples, trials: 1 + 1e-5 * n_samples * trials)
 def relu_class(
     rng: np.random.Generator,
     *,
@@ -110,9 +110,12 @@ def relu_class(
     hard = lb.HardClass(input_dim, depth, rank)
     # Members within 1 of each other have the same product of layers, and so the same outputs.
     near = {"distance": hard.distance, "radius": 1}
-    seen, revealed = (
-        curves.results(Networks(kind, hard), n_samples, trials, rng, **near)
-        for kind in (ReluNetwork, RevealedNetwork)
+    seen = curves.results(Networks(ReluNetwork, hard), n_samples, trials, rng, **near)
+    # The class's distance says nothing of other answers.
+    del seen["any_answer_error"], seen["any_answer_error_se"]
+    # Only a lower bound carries over from the revealed layers, so no worst truth is sought.
+    revealed = curves.results(
+        Networks(RevealedNetwork, hard), n_samples, trials, rng, representatives=[], **near
     )
     return seen | {f"revealed_error{end}": revealed[f"bayes_error{end}"] for end in ("", "_se")}
 

@@ -84,11 +84,10 @@ def test_a_crossing_is_never_extrapolated():
     assert np.isnan([bounds.n_bayes, bounds.n_le_cam]).all()
 
 
-def test_a_formula_is_sampled_in_a_large_class_and_few_trials_are_warned_of(caplog):
+def test_a_formula_is_sampled_in_a_large_class():
     means = np.linspace(0, 1, 600)
     bounds = class_bounds(Normals(map(WithFormula, means)), 1, trials=500)
     assert_near(bounds, "mean_kl", means.var())
-    assert "give trials of 600" in caplog.text
 
 
 def test_unequal_supports():
@@ -111,7 +110,8 @@ def test_hamming_distance_on_a_cube_of_means():
     )
     assert bounds.identical(by_function)
     assert bounds.largest_neighborhood == 6
-    assert_near(bounds, "fano_error", 1 - (bounds.n_samples * 0.05 + np.log(2)) / np.log(32 / 6))
+    fano = 1 - (bounds.n_samples.values * 0.05 + np.log(2)) / np.log(32 / 6)
+    assert bounds.fano_error.values == pytest.approx(fano)
     last = bounds.sel(n_samples=n)
     assert_near(last, "bayes_error", stats.binom.sf(1, 5, ndtr(-0.3)))
     # Truths two apart share an answer, so the closest that count are three apart.
@@ -179,6 +179,7 @@ def test_a_subclass_is_honoured_or_refused():
         lambda a: stats.cauchy(0, a),
         lambda a: stats.Normal(mu=a),
         lambda a: stats.Binomial(n=4, p=a / 4),
+        lambda a: stats.norm([a]),
     ],
 )
 def test_for_two_scipy_members_the_bayes_error_is_le_cams(make):
@@ -222,6 +223,17 @@ PAIR = [Normal(0), Normal(1)]
         (type("F", (list,), {"log_prob": Normals(PAIR[::-1]).log_prob})(PAIR), {}, "column 0"),
         ([stats.norm(), stats.poisson(1)], {}, "discrete"),
         ([stats.norm(), stats.multivariate_normal([0, 0])], {}, "shaped alike"),
+        (stats.poisson_binom([0.1, 0.5]), {}, "it is one distribution; give a list"),
+        (stats.Normal(), {}, "it is one distribution; give a list"),
+        (stats.Normal(mu=np.eye(2)), {}, "matrices"),
+        (stats.Normal(mu=[0, 1]) + 1, {}, "cannot be taken apart; give a list"),
+        ([stats.Normal(mu=[0, 1])] * 2, {}, r"networks\[0\]: .* several distributions"),
+        ([stats.norm(), stats.norm([0, 1])], {}, r"networks\[1\]: .* several distributions"),
+        ([stats.multinomial(3, [[0.2, 0.8], [0.5, 0.5]])], {}, "several distributions"),
+        ([stats.dirichlet_multinomial([1, 2], 3)], {}, "no rvs or sample"),
+        (PAIR, {"representatives": [2]}, "indices from 0 to 1"),
+        (PAIR, {"representatives": [0.5]}, "indices from 0 to 1"),
+        ([*PAIR, Normal(50)], {"representatives": [2]}, "do not stand for the class"),
         (PAIR, {"n_samples": 1e9}, "past the limits"),
         (PAIR, {"excess": 0}, "distance and radius in its place"),
         (PAIR, {"radius": 1}, "give both"),

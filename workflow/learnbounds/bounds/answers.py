@@ -1,6 +1,6 @@
-"""Which answers serve which truths. An answer is a member, and so is a truth."""
+"""Which answers serve which truths. A truth is a member, and so is an answer, or its stand-in."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -21,14 +21,16 @@ _BLOCK_TRUTHS = 512
 _WEIGHTLESS = 1e-13
 # A sparse product wins below this share of served pairs.
 _SPARSE = 0.01
-# A distance that is a function is called on every pair.
-MAX_MEASURED = 3000
 
 
 class Answers(Protocol):
     @property
     def most_served(self) -> int:
         """N_max, the most truths that one answer serves."""
+
+    @property
+    def serves_all_pairs(self) -> bool:
+        """Whether it is known that any two truths share an answer."""
 
     def serves(self, answers: Ints, truths: Ints) -> Bools:
         """Whether each answer serves the truth beside it."""
@@ -47,6 +49,7 @@ class ExactAnswers:
     """Only the truth itself will do."""
 
     most_served = 1
+    serves_all_pairs = False
 
     def serves(self, answers: Ints, truths: Ints) -> Bools:
         return np.equal(answers, truths)
@@ -78,10 +81,15 @@ class NearAnswers:
             self._truths_of[:, block.start // 8 : block.stop // 8] = np.packbits(served, axis=0).T
         counts = np.bitwise_count(self._truths_of).sum(axis=1)
         self.most_served = int(counts.max())
+        self._least_served = int(counts.min())
         self._sparse = None
         if counts.sum() <= _SPARSE * size**2:
             parts = [sparse.csr_array(self._unpacked(self._answers_of[b])) for b in blocks]
             self._sparse = sparse.vstack(parts).astype(np.float32)
+
+    @property
+    def serves_all_pairs(self) -> bool:
+        return self.most_served == self._size
 
     def serves(self, answers: Ints, truths: Ints) -> Bools:
         return (self._answers_of[truths, answers // 8] & (128 >> answers % 8)) > 0
@@ -107,35 +115,39 @@ class NearAnswers:
         return np.unpackbits(bits, axis=-1, count=self._size).view(np.bool_)
 
 
-def within_radius(members: Sequence[Any], distance: Any, radius: float) -> NearAnswers:
-    """`distance` is a function of a truth and an answer, or a matrix with a row for each truth."""
-    size = len(members)
-    if not callable(distance):
-        distance = np.asarray(distance)
-        if distance.shape != (size, size):
-            raise InputError(
-                f"distance: its shape is {distance.shape}; give a {size} × {size} matrix, or a "
-                "function of two members"
-            )
-    elif size > MAX_MEASURED:
-        raise InputError(f"distance: past {MAX_MEASURED:,} members, give a matrix, not a function")
+class AnyAnswers(NearAnswers):
+    """Stands in for answers that need not be members. `near` is within twice their radius.
 
-    def near(truths: slice) -> Bools:
-        if callable(distance):
-            rows = np.array([[distance(t, answer) for answer in members] for t in members[truths]])
-        else:
-            rows = distance[truths]
-        if rows.ndim != 2 or rows.dtype.kind not in "biuf" or not (rows >= 0).all():
-            raise InputError("distance: give one number, at least 0 and not NaN, for each pair")
-        # On a grid of 0.1, a radius of 0.3 is meant to hold three steps.
-        rounding = np.finfo(rows.dtype).eps ** 0.75 if rows.dtype.kind == "f" else 0
-        served = rows <= radius * (1 + float(rounding))
-        if not (own := np.diagonal(served, truths.start)).all():
-            index = truths.start + own.argmin()
-            raise InputError(f"distance: networks[{index}] is not within radius of itself; give 0")
-        return served
+    Under a metric, all the truths that one answer serves are within twice the radius of each other.
+    So any of them, as a stand-in, serves them all, and two that are further apart share no answer.
+    """
 
-    return NearAnswers(size, near)
+    @property
+    def serves_all_pairs(self) -> bool:
+        return self._least_served == self._size
+
+    def served_with(self, truth: int) -> Ints:
+        return np.flatnonzero(self._unpacked(self._answers_of[truth]))
+
+
+def within_radius(distances: NDArray[Any], radius: float) -> NearAnswers:
+    """`distances` has a row for each truth, and a column for each answer."""
+    if not (own := _within(np.diagonal(distances), radius)).all():
+        raise InputError(
+            f"distance: networks[{own.argmin()}] is not within radius of itself; give 0"
+        )
+    return NearAnswers(len(distances), lambda truths: _within(distances[truths], radius))
+
+
+def anywhere_within_radius(distances: NDArray[Any], radius: float) -> AnyAnswers:
+    """For lower bounds alone, and only if the `distances` are those of a metric."""
+    return AnyAnswers(len(distances), lambda truths: _within(distances[truths], 2 * radius))
+
+
+def _within(distances: NDArray[Any], radius: float) -> Bools:
+    # On a grid of 0.1, a radius of 0.3 is meant to hold three steps.
+    rounding = np.finfo(distances.dtype).eps ** 0.75 if distances.dtype.kind == "f" else 0
+    return distances <= radius * (1 + float(rounding))
 
 
 def within_excess(means: Floats, covariances: Floats, excess: float) -> NearAnswers:

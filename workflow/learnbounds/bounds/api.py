@@ -1,40 +1,35 @@
 """`class_bounds`: Fano's and Le Cam's bounds for a user's class, beside the true error."""
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
 import xarray as xr
 
-from learnbounds.bounds.answers import Answers, ExactAnswers, within_excess, within_radius
-from learnbounds.bounds.experiment import DATA_SETS_A_TRIAL, Experiment, float_type
-from learnbounds.bounds.likelihood import Likelihoods
+from learnbounds.bounds.answers import (
+    Answers,
+    ExactAnswers,
+    anywhere_within_radius,
+    within_excess,
+    within_radius,
+)
+from learnbounds.bounds.distances import distance_table, metric_violation
+from learnbounds.bounds.experiment import NetworkClass
 from learnbounds.bounds.members import Family, is_linear, listed, network_moments
-from learnbounds.bounds.pairs import survey_pairs
-from learnbounds.bounds.sampled import SampledExperiment, rows_needed
-from learnbounds.bounds.two_point import le_cam_errors
+from learnbounds.bounds.result import bounds_dataset
+from learnbounds.bounds.sampled import SampledClass
+from learnbounds.bounds.worst import WorstSearch
 from learnbounds.engine.axes import Number
 from learnbounds.engine.section import SampleSizes, Seed, StrictModel
-from learnbounds.engine.streams import random_stream
-from learnbounds.families.backwards.theory.inequalities import fano_inequality
+from learnbounds.families.backwards.theory.hard_class import HardClass
 from learnbounds.samplers.progress import progress_bar
-from learnbounds.support.arrays import Floats
+from learnbounds.support.arrays import Floats, Ints
 from learnbounds.support.errors import InputError
 
-_CURVES = ("fano", "information_fano", "le_cam", "bayes", "worst")
-_LONG_NAMES = {
-    "fano_error": "Fano bound, from the mean pairwise KL divergence",
-    "information_fano_error": "Fano bound, from the simulated mutual information",
-    "le_cam_error": "Le Cam's two-point bound",
-    "bayes_error": "failure rate of the Bayes rule, a lower bound on the minimax error",
-    "worst_error": "failure rate of the Bayes rule at its worst truth, an upper bound",
-    "mutual_information": "mutual information of the truth and the data, in nats",
-    "worst_member": "index of the truth at which worst_error was measured",
-    "mean_kl": "mean KL divergence over all ordered pairs of members, one sample",
-    "class_size": "number of members",
-    "largest_neighborhood": "most truths that one answer serves, N_max",
-    **{f"n_{curve}": f"sample size at which {curve}_error falls to level" for curve in _CURVES},
-}
+# Standard errors that sampling never gives, at however many sample sizes.
+_CLEAR = 6
+_LOG = logging.getLogger("learnbounds")
 
 
 class _Arguments(StrictModel):
@@ -55,33 +50,42 @@ def class_bounds(
     *,
     distance: Any = None,
     radius: float | None = None,
+    representatives: Any = None,
     level: float = 0.5,
     progress: bool = True,
 ) -> xr.Dataset:
     """Lower bounds on the minimax error of a finite class, and simulated values that bracket it.
 
     Fano's bound is 1 − (I + log 2)/log(|G|/N_max), where N_max is the most truths that one answer
-    serves. Le Cam's is (1 − TV)/2 for two truths that no answer serves both of.
+    serves. Le Cam's is (1 − TV)/2 for two truths that no answer serves both of. With
+    `radius` or `excess`, these and `bayes_error` hold only for answers that are members.
 
     Parameters
     ----------
     networks : iterable
-        The class G, of up to 20,000 members. Each is a `BackwardsNetwork`, a frozen SciPy
-        distribution, or has `sample(n, rng)` and `log_prob(rows)`, and perhaps
+        The class G, of up to 20,000 members. Each is a `BackwardsNetwork`, one of SciPy's
+        distributions, or has `sample(n, rng)` and `log_prob(rows)`, and perhaps
         `kl_divergence(other)`. If the iterable has a `log_prob(rows)` too, with a column for each
         member, it scores them all. A SciPy distribution with vectors for parameters is a class.
     n_samples : number, list or range
         n, written as an axis of the config file.
     excess : float, optional
-        By default an answer must be the truth itself. Given ε, any linear network will do whose
-        mean classifies the truth's data with a risk at most ε above that of the truth's own mean.
+        By default an answer must be the truth itself. Given ε, any member will do whose mean
+        classifies the truth's data with a risk at most ε above that of the truth's own mean.
     trials : int
-        The data sets drawn for each simulated value.
+        The data sets drawn for each simulated value. The search for the worst truth draws up to
+        ten times as many.
     seed : int
         With the other arguments, this decides every simulated value.
     distance : matrix or function of two members, optional
     radius : float, optional
-        Given both, any member will do that is at most `radius` from the truth.
+        Given both, any member will do that is at most `radius` from the truth. The result then
+        has `any_answer_error`, a lower bound for estimators that may answer anything. It takes the
+        distance to be a metric on all answers, and is NaN if the members show that it is none.
+    representatives : list of int, optional
+        For a symmetric class, the index of one member of each kind. Only these are searched for
+        the worst truth, which makes `worst_error` more precise. A `HardClass` needs none. An empty
+        list spares the search, and leaves `worst_error` NaN.
     level : float
         The error whose crossing is reported. Le Cam's bound is never above one half.
     progress : bool
@@ -92,7 +96,9 @@ def class_bounds(
     xarray.Dataset
         Along `n_samples`, the bounds `fano_error`, `information_fano_error` and `le_cam_error`,
         and the bracket `bayes_error` ≤ minimax error ≤ `worst_error`. `n_fano`, `n_bayes` and so
-        on are where each falls to `level`. A value is exact unless it has a `<name>_se`.
+        on are where each falls to `level`. A value is exact unless it has a `<name>_se`. That
+        of `worst_error` covers every member that may be worse than `worst_member`, and both are
+        NaN if `trials` are too few to try each member.
 
     Examples
     --------
@@ -107,12 +113,16 @@ def class_bounds(
     members, score_all = listed(networks)
     sizes = np.array(given.n_samples, dtype=np.float64)
     moments = network_moments(members) if all(map(is_linear, members)) else None
+    simulation: NetworkClass | SampledClass
     if moments:
-        work = len(sizes) * given.trials * DATA_SETS_A_TRIAL
+        simulation = NetworkClass(*moments, sizes, given.trials, given.seed)
     else:
-        work, family = rows_needed(len(members), sizes, given.trials), Family(members, score_all)
+        simulation = SampledClass(Family(members, score_all), sizes, given.trials, given.seed)
+    suspects = _suspects(networks, len(members), distance, representatives)
+    search = WorstSearch(suspects, given.trials, simulation.always_searched)
 
     answers: Answers = ExactAnswers()
+    any_answers = None
     if given.excess is not None:
         if not moments or distance is not None:
             raise InputError(
@@ -121,96 +131,82 @@ def class_bounds(
             )
         answers = within_excess(*moments, given.excess)
     elif given.radius is not None:
-        answers = within_radius(members, distance, given.radius)
+        distances = distance_table(members, distance)
+        answers = within_radius(distances, given.radius)
+        any_answers = _any_answers(distances, given.radius)
+    if not search.is_affordable:
+        _LOG.warning(
+            "class_bounds: worst_error is NaN, since every member must be tried as the truth; give "
+            "trials of %d or more, or the representatives of a symmetric class",
+            search.least_trials,
+        )
 
+    work = simulation.work(search) + (simulation.work(None) if any_answers else 0)
     with progress_bar(
         progress,
         total=work,
-        bar_format="class_bounds: {percentage:3.0f}%|{bar}| {elapsed}, about {remaining} more",
+        bar_format="class_bounds: {percentage:3.0f}%|{bar}| {elapsed}, at most {remaining} more",
     ) as bar:
 
         def advance(done: float) -> None:
             bar.update(min(done, work - bar.n))
 
-        if moments:
-            rows, mean_kl = _of_networks(Likelihoods(*moments), answers, given, advance)
-        else:
-            rng = random_stream(given.seed, "class_bounds")
-            experiment = SampledExperiment(family, answers, sizes.astype(np.int64), rng, advance)
-            rows, mean_kl = experiment.run(given.trials)
+        curves = simulation.curves(answers, search, advance)
+        if any_answers:
+            curves |= _best_lower_bound(simulation.curves(any_answers, None, advance))
+        elif given.radius is not None:
+            unknown = np.full(len(sizes), np.nan)
+            curves |= {"any_answer_error": unknown, "any_answer_error_se": unknown}
+        advance(work)
 
-    curves = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    if representatives is not None:
+        _check_representatives(curves)
     counts = {"class_size": len(members), "largest_neighborhood": answers.most_served}
-    return _dataset(curves, mean_kl | counts, given)
+    arguments = given.model_dump(exclude={"n_samples"}, exclude_none=True)
+    return bounds_dataset(sizes, curves, simulation.mean_kl | counts, arguments)
 
 
-def _of_networks(
-    likelihoods: Likelihoods, answers: Answers, given: _Arguments, advance: Callable[[float], None]
-) -> tuple[list[dict[str, float]], dict[str, float]]:
-    survey, sizes = survey_pairs(likelihoods, answers), np.array(given.n_samples, dtype=np.float64)
-    dtypes = [float_type(likelihoods, survey, n) for n in sizes]
-    two_point, rows = le_cam_errors(likelihoods, survey.close_pairs, sizes), []
-    for n, dtype, le_cam in zip(sizes, dtypes, two_point, strict=True):
-        rng = random_stream(given.seed, "class_bounds", n)
-        experiment = Experiment(likelihoods, answers, n, dtype, rng, advance)
-        simulated = experiment.run(given.trials, survey.close_pairs[:2].ravel())
-        rows.append({"le_cam_error": le_cam, **simulated})
-    return rows, {"mean_kl": survey.mean_kl}
+def _suspects(networks: Any, size: int, distance: Any, representatives: Any) -> Ints:
+    """The members among which the worst truth is."""
+    if representatives is not None:
+        indices = np.asarray(representatives)
+        is_whole = indices.dtype.kind in "iu" or not indices.size
+        if not (is_whole and ((indices >= 0) & (indices < size)).all()):
+            raise InputError(f"representatives: give a list of indices from 0 to {size - 1}")
+        return np.unique(indices).astype(np.int64)
+    # Reordering the head's outputs and flipping signs takes any member of the hard class to any
+    # other. It keeps the noise, the risks and the class's own distance.
+    is_symmetric = type(networks) is HardClass and (
+        distance is None or (callable(distance) and distance == networks.distance)
+    )
+    return np.arange(1 if is_symmetric else size)
 
 
-def _dataset(
-    curves: Mapping[str, Floats], scalars: Mapping[str, float], given: _Arguments
-) -> xr.Dataset:
-    sizes = np.array(given.n_samples, dtype=np.float64)
-    log_ratio = np.log(scalars["class_size"] / scalars["largest_neighborhood"])
+def _any_answers(distances: Any, radius: float) -> Answers | None:
+    if violation := metric_violation(distances, radius):
+        _LOG.warning(
+            "class_bounds: any_answer_error is NaN, since distance is no metric: %s. If it is a "
+            "square, give the roots of distance and radius",
+            violation,
+        )
+        return None
+    return anywhere_within_radius(distances, radius)
 
-    def fano(information: Floats) -> Floats:
-        return fano_inequality(np.maximum(information, 0), log_ratio) if log_ratio else 0 * sizes
 
-    mean_kl, kl_error = np.float64(scalars["mean_kl"]), scalars.get("mean_kl_se")
-    spare_nats = (1 - given.level) * log_ratio - np.log(2)
-    # Infinite information gives the right bound, 0, and none gives the right size, ∞.
-    with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
-        along_n = {"fano_error": fano(sizes * mean_kl)}
-        needs = {"n_fano": spare_nats / mean_kl if spare_nats > 0 else 0.0}
-        if kl_error is not None:
-            # A bound that is 0 by many errors is not in doubt.
-            doubt = fano(sizes * (mean_kl - 4 * kl_error)) / 4
-            along_n["fano_error_se"] = np.minimum(sizes * kl_error / (log_ratio or np.inf), doubt)
-            needs["n_fano_se"] = needs["n_fano"] and needs["n_fano"] * kl_error / mean_kl
-    along_n |= {
-        "information_fano_error": fano(curves["mutual_information"]),
-        "information_fano_error_se": curves["mutual_information_se"] / (log_ratio or np.inf),
-        **curves,
+def _best_lower_bound(curves: Mapping[str, Floats]) -> dict[str, Floats]:
+    """Fano's bounds are never the best, since they bound the Bayes error itself."""
+    is_le_cams = curves["le_cam_error"] > curves["bayes_error"]
+    le_cam_se = curves.get("le_cam_error_se", 0)
+    return {
+        "any_answer_error": np.maximum(curves["le_cam_error"], curves["bayes_error"]),
+        "any_answer_error_se": np.where(is_le_cams, le_cam_se, curves["bayes_error_se"]),
     }
-    never_above = {"information_fano": spare_nats <= 0, "le_cam": given.level >= 0.5}
-    for curve in _CURVES[1:]:
-        values, errors = along_n[f"{curve}_error"], along_n.get(f"{curve}_error_se", 0 * sizes)
-        found = (0, 0) if never_above.get(curve) else _crossing(sizes, values, errors, given.level)
-        needs[f"n_{curve}"], needs[f"n_{curve}_se"] = map(float, found)
-
-    bounds = xr.Dataset(
-        {name: ("n_samples", values) for name, values in along_n.items()},
-        {"n_samples": ("n_samples", sizes, {"long_name": "sample size"})},
-        given.model_dump(exclude={"n_samples"}, exclude_none=True),
-    ).assign({**scalars, **needs})
-    for name, variable in bounds.items():
-        described = _LONG_NAMES.get(str(name))
-        variable.attrs["long_name"] = described or f"standard error of {str(name)[:-3]}"
-    return bounds
 
 
-def _crossing(sizes: Floats, values: Floats, errors: Floats, level: float) -> tuple[float, float]:
-    """Where a curve last falls to `level`, and the error of that; NaN unless it is bracketed.
-
-    It is interpolated in √n. The error includes half the gap between doing so in n and in log n.
-    """
-    (above,) = np.nonzero(values > level)
-    if not above.size or above[-1] == len(sizes) - 1:
-        return np.nan, np.nan
-    (low, high), (before, after), ends = (a[above[-1] :][:2] for a in (sizes, values, errors))
-    share, span = (before - level) / (before - after), np.sqrt(high) - np.sqrt(low)
-    root = np.sqrt(low) + share * span
-    sampling = 2 * root * span * (ends @ [1 - share, share]) / (before - after)
-    gap = low + share * (high - low) - low ** (1 - share) * high**share
-    return root**2, np.hypot(sampling, gap / 2)
+def _check_representatives(curves: Mapping[str, Floats]) -> None:
+    noise = np.hypot(curves["bayes_error_se"], curves["worst_error_se"])
+    if (curves["bayes_error"] - curves["worst_error"] > _CLEAR * noise).any():
+        raise InputError(
+            "representatives: the average member fails more often than any of them, so they do "
+            "not stand for the class; give one of each kind, or leave the argument out"
+        )

@@ -1,6 +1,6 @@
 """The experiment for linear networks, on sufficient statistics in place of rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,11 @@ from numpy.typing import NDArray
 
 from learnbounds.bounds.answers import Answers
 from learnbounds.bounds.likelihood import Likelihoods
-from learnbounds.bounds.pairs import PairSurvey
-from learnbounds.bounds.rule import NEGLIGIBLE, Record, bayes_answers
+from learnbounds.bounds.pairs import PairSurvey, survey_pairs
+from learnbounds.bounds.rule import NEGLIGIBLE, Record, bayes_fails
+from learnbounds.bounds.two_point import le_cam_errors
+from learnbounds.bounds.worst import WorstSearch, places_in_blocks
+from learnbounds.engine.streams import random_stream
 from learnbounds.support.arrays import Floats, Ints
 from learnbounds.support.errors import InputError
 
@@ -17,9 +20,42 @@ from learnbounds.support.errors import InputError
 _PRECISION = 1e-3
 _BLOCK_VALUES = 1 << 17
 _MIN_ROWS = 256
-# The truths left in each round of the search for the worst. A round takes 1/8 of the trials.
-_ROUNDS = (16, 4)
-DATA_SETS_A_TRIAL = 2 + len(_ROUNDS) / 8
+
+
+class NetworkClass:
+    """Simulates a class of linear networks, at each sample size by itself."""
+
+    # A trial is so cheap that a search of this many members takes about a second.
+    always_searched = 2500
+
+    def __init__(
+        self, means: Floats, covariances: Floats, n_samples: Floats, trials: int, seed: int
+    ) -> None:
+        self._likelihoods = Likelihoods(means, covariances)
+        self._sizes, self._trials, self._seed = n_samples, trials, seed
+        self.mean_kl: dict[str, float] = {}
+
+    def work(self, search: WorstSearch | None) -> float:
+        """The most data sets that `curves` draws."""
+        for_worst = search.budget + self._trials if search and search.is_made else 0
+        return len(self._sizes) * (self._trials + for_worst)
+
+    def curves(
+        self, answers: Answers, search: WorstSearch | None, advance: Callable[[float], object]
+    ) -> dict[str, Floats]:
+        """The lower bounds along n, and with a `search` the upper one. It sets `mean_kl`."""
+        survey = survey_pairs(self._likelihoods, answers)
+        self.mean_kl = {"mean_kl": survey.mean_kl}
+        dtypes = [float_type(self._likelihoods, survey, n) for n in self._sizes]
+        rows = []
+        for n, dtype in zip(self._sizes, dtypes, strict=True):
+            rng = random_stream(self._seed, "class_bounds", n)
+            experiment = Experiment(self._likelihoods, answers, n, dtype, rng, advance)
+            lower = experiment.uniform_trials(self._trials)
+            rows.append(lower | (search.run(experiment.count_failures, 1) if search else {}))
+        two_point = le_cam_errors(self._likelihoods, survey.close_pairs, self._sizes)
+        simulated = {name: np.hstack([row[name] for row in rows]) for name in rows[0]}
+        return {"le_cam_error": two_point, **simulated}
 
 
 def float_type(likelihoods: Likelihoods, survey: PairSurvey, n_samples: float) -> type:
@@ -59,50 +95,27 @@ class Experiment:
         self._likelihoods, self._answers, self._n, self._rng = likelihoods, answers, n_samples, rng
         self._natural: NDArray[Any] = np.ascontiguousarray(likelihoods.natural.T, dtype)
         self._ceiling = float(np.finfo(dtype).max) ** 0.5 / 2
+        rows = max(_MIN_ROWS, _BLOCK_VALUES // likelihoods.size)
+        self._block = min(rows, max(1, _BLOCK_VALUES // likelihoods.roots[0].size))
 
-    def run(self, trials: int, suspects: Ints) -> dict[str, float]:
-        """With more members than trials, uniform truths can miss the `suspects`, close pairs."""
+    def uniform_trials(self, trials: int) -> dict[str, float]:
+        """The Bayes error and the mutual information."""
         size = self._likelihoods.size
         # Sorted, a block has few truths, and so few rows of divergences to work out.
         truths = np.sort(self._rng.integers(size, size=trials))
         record = Record(self._answers, size, self._rng)
-        for block, noise in self._noise(trials):
-            distinct, row_of = np.unique(truths[block], return_inverse=True)
-            drifts = self._drifts(distinct)[row_of]
-            record.add(*self._likelihood_ratios(truths[block], drifts, noise))
-        worst = self._worst_truth(record.by_failure(), suspects, trials)
-        return record.values(worst, self._failures(np.array([worst]), trials)[0])
+        for start in range(0, trials, self._block):
+            record.add(*self._likelihood_ratios(truths[start : start + self._block]))
+        return record.values()
 
-    def _worst_truth(self, by_failure: Ints, suspects: Ints, trials: int) -> int:
-        """The winner of a race between the members that failed most and the `suspects`."""
-        ranked = by_failure[: _ROUNDS[0] - len(suspects)]
-        field = np.array(list(dict.fromkeys([*suspects, *ranked])))
-        failures = np.zeros(len(field))
-        for count in _ROUNDS:
-            leaders = np.argsort(-failures, kind="stable")[:count]
-            field = field[leaders]
-            draws = -(-trials // (8 * len(field)))
-            failures = failures[leaders] + self._failures(field, draws)
-        return int(field[failures.argmax()])
-
-    def _failures(self, truths: Ints, trials: int) -> Ints:
-        """How often the rule fails for each of `truths`, on the same fresh noise."""
-        counts = np.zeros(len(truths), dtype=np.int64)
-        drifts = self._drifts(truths)
-        for _, noise in self._noise(trials):
-            for index, truth in enumerate(truths[:, None]):
-                weights, _ = self._likelihood_ratios(truth, drifts[index, None], noise)
-                chosen, _ = bayes_answers(self._answers, weights, self._rng)
-                counts[index] += np.count_nonzero(~self._answers.serves(chosen, truth))
+    def count_failures(self, truths: Ints, draws: int, points: Ints) -> Ints:
+        """As `worst.CountFailures`. There is one sample size, so all `points` are that one."""
+        counts = np.zeros((len(points), len(truths)), dtype=np.int64)
+        for places in places_in_blocks(len(truths), draws, self._block):
+            weights, _ = self._likelihood_ratios(truths[places])
+            fails = bayes_fails(self._answers, weights, truths[places], self._rng)
+            counts += np.bincount(places[fails], minlength=len(truths))
         return counts
-
-    def _noise(self, trials: int) -> Iterator[tuple[slice, Floats]]:
-        matrix = self._likelihoods.roots[0].size
-        rows = max(_MIN_ROWS, _BLOCK_VALUES // self._likelihoods.size)
-        rows = min(rows, max(1, _BLOCK_VALUES // matrix))
-        for start in range(0, trials, rows):
-            noise = self._likelihoods.draw_noise(min(rows, trials - start), self._n, self._rng)
-            yield slice(start, start + rows), noise
 
     def _drifts(self, truths: Ints) -> NDArray[Any]:
         """√n·KL(t ‖ g), clipped so that float32 holds it at any n."""
@@ -110,13 +123,14 @@ class Experiment:
         divergences = np.minimum(self._likelihoods.divergences(truths), self._ceiling / gain)
         return (gain * divergences).astype(self._natural.dtype)
 
-    def _likelihood_ratios(
-        self, truths: Ints, drifts: NDArray[Any], noise: Floats
-    ) -> tuple[NDArray[Any], Floats]:
+    def _likelihood_ratios(self, truths: Ints) -> tuple[NDArray[Any], Floats]:
         """Each member's likelihood over the largest, and the log of the largest over the truth's.
 
-        `truths` and their `drifts` are one for each data set, or one for all.
+        They are of a fresh data set for each of `truths`.
         """
+        noise = self._likelihoods.draw_noise(len(truths), self._n, self._rng)
+        distinct, row_of = np.unique(truths, return_inverse=True)
+        drifts = self._drifts(distinct)[row_of]
         dtype, gain = self._natural.dtype, np.sqrt(self._n)
         self._advance(len(noise))
         # In units of √n until the peak is taken off.

@@ -1,12 +1,20 @@
 """A user's class, checked: as moments if all are linear networks, or else as a `Family`."""
 
-from collections.abc import Callable, Iterator, Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from learnbounds.bounds.scipy_members import (
+    SciPyMember,
+    batch_shape,
+    density,
+    has_density,
+    unbatched,
+)
 from learnbounds.families.backwards.theory.network import BackwardsNetwork
 from learnbounds.support.arrays import Floats, Ints
 from learnbounds.support.errors import InputError
@@ -17,8 +25,6 @@ MAX_WIDTH = 500
 MAX_VALUES = 10**7
 # Of the rows drawn at once, and of the table that a family scores at once.
 _DRAWN_VALUES, _SCORED_VALUES, _FEWEST_SCORED = 1 << 18, 1 << 18, 50
-# SciPy scores these with the rows along the last axis, though it draws them along the first.
-_ROWS_LAST = ("dirichlet_frozen", "wishart_frozen", "invwishart_frozen")
 
 Rows: TypeAlias = NDArray[Any] | tuple[NDArray[Any], ...]
 Score: TypeAlias = Callable[[Rows], Any]
@@ -27,11 +33,13 @@ Score: TypeAlias = Callable[[Rows], Any]
 def listed(networks: Any) -> tuple[list[Any], Score | None]:
     """The members, and the function that scores them all at once, if the class has one."""
     score_all: Any
-    if hasattr(networks, "dist") and any(map(np.ndim, (*networks.args, *networks.kwds.values()))):
-        members, score_all = _columns(networks), lambda rows: _density(networks)(rows[:, None])
+    if batch_shape(networks):
+        members, score_all = unbatched(networks), lambda rows: density(networks)(rows[:, None])
     elif isinstance(networks, str | dict) or not np.iterable(networks):
-        kind = type(networks).__name__
-        raise InputError(f"networks: it is of type {kind}; give a list of the class's members")
+        if _takes_sample_shape(networks):
+            raise _foreign("networks", networks)
+        kind = "one distribution" if has_density(networks) else f"of type {type(networks).__name__}"
+        raise InputError(f"networks: it is {kind}; give a list of the class's members")
     else:
         members, score_all = iter(networks), getattr(networks, "log_prob", None)
     found = list(islice(members, MAX_MEMBERS + 1))
@@ -86,9 +94,10 @@ class Family:
     """Draws rows from any members and scores them, and checks what comes back."""
 
     def __init__(self, members: Sequence[Any], score_all: Score | None) -> None:
+        self.given = members
         self.members = [_adapted(member, index) for index, member in enumerate(members)]
         self.size, self._score_all = len(members), score_all
-        if len({m.discrete for m in self.members if isinstance(m, _SciPyMember)}) > 1:
+        if len({m.discrete for m in self.members if isinstance(m, SciPyMember)}) > 1:
             raise InputError(
                 "networks: some members are discrete and some continuous, so their likelihoods "
                 "cannot be compared; give one kind"
@@ -207,58 +216,28 @@ def _adapted(member: Any, index: int) -> Any:
             "give it its own. If that has no closed form, sample and score the hidden layers too"
         )
     if hasattr(member, "sample") and hasattr(member, "log_prob"):
+        if _takes_sample_shape(member):
+            raise _foreign(f"networks[{index}]", member)
         return member
-    if hasattr(member, "logpdf") or hasattr(member, "logpmf"):
-        return _SciPyMember(member)
+    if has_density(member):
+        return SciPyMember(member, index)
     raise InputError(
         f"networks[{index}]: it is of type {kind}; give a BackwardsNetwork, a frozen SciPy "
         "distribution, or an object with sample(n, rng) and log_prob(rows)"
     )
 
 
-def _is_discrete(distribution: Any) -> bool:
-    """SciPy's newer classes, and its frozen ones of either kind, have both methods."""
-    if not hasattr(inner := getattr(distribution, "dist", distribution), "logpdf"):
-        return True
-    return any(kind.__name__ == "DiscreteDistribution" for kind in type(inner).__mro__)
+def _takes_sample_shape(distribution: Any) -> bool:
+    """As those of PyTorch, NumPyro and TensorFlow Probability do, with generators of their own."""
+    if not (hasattr(distribution, "batch_shape") and hasattr(distribution, "sample")):
+        return False
+    return "sample_shape" in inspect.signature(distribution.sample).parameters
 
 
-def _density(distribution: Any) -> Any:
-    return distribution.logpmf if _is_discrete(distribution) else distribution.logpdf
-
-
-class _SciPyMember:
-    def __init__(self, distribution: Any) -> None:
-        self._distribution, self.discrete = distribution, _is_discrete(distribution)
-
-    def sample(self, count: int, rng: np.random.Generator) -> Any:
-        # A multivariate distribution drops the axis of a single row.
-        if hasattr(self._distribution, "rvs"):
-            return self._distribution.rvs(size=max(count, 2), random_state=rng)[:count]
-        return self._distribution.sample(count, rng=rng)
-
-    def log_prob(self, rows: Any) -> Any:
-        if type(self._distribution).__name__ in _ROWS_LAST:
-            rows = np.moveaxis(rows, 0, -1)
-        return np.atleast_1d(_density(self._distribution)(rows))
-
-
-class _Column:
-    """One member of a frozen distribution with vectors for parameters. Freezing it is slow."""
-
-    def __init__(self, dist: Any, args: Sequence[Any], kwds: dict[str, Any]) -> None:
-        self.dist, self.args, self.kwds = dist, args, kwds
-
-    def __getattr__(self, method: str) -> Any:
-        function = getattr(self.dist, method)
-        return lambda *args, **kwds: function(*args, *self.args, **self.kwds, **kwds)
-
-
-def _columns(frozen: Any) -> Iterator[_Column]:
-    parameters, count = np.broadcast_arrays(*frozen.args, *frozen.kwds.values()), len(frozen.args)
-    if parameters[0].ndim != 1:
-        raise InputError("networks: its parameters are matrices; give vectors, a value a member")
-    for values in zip(*parameters, strict=True):
-        yield _Column(
-            frozen.dist, values[:count], dict(zip(frozen.kwds, values[count:], strict=True))
-        )
+def _foreign(name: str, distribution: Any) -> InputError:
+    kind = type(distribution)
+    return InputError(
+        f"{name}: {kind.__module__}.{kind.__name__} does not draw from a NumPy generator or score "
+        "NumPy rows; give a list of the same distributions from scipy.stats, or of objects with "
+        "sample(n, rng) and log_prob(rows) that return NumPy arrays"
+    )

@@ -33,7 +33,7 @@ def survey_pairs(likelihoods: Likelihoods, answers: Answers) -> PairSurvey:
         table[truths - start, truths] = np.inf
         lowest = table.min()
         least = min(least, lowest if lowest > 0 else table[table > 0].min())
-        if answers.most_served == size:
+        if answers.serves_all_pairs:
             continue
         if answers.most_served > 1:
             for row in np.flatnonzero(table.min(axis=1) < bar).tolist():

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learnbounds.bounds.answers import Answers
-from learnbounds.support.arrays import Floats, Ints
+from learnbounds.support.arrays import Bools, Floats, Ints
 
 # Lower log-likelihood ratios change no sum, and their exponentials would be slow subnormals.
 NEGLIGIBLE = -60.0
@@ -51,6 +51,14 @@ def bayes_answers(
     return tied[rng.integers(edges[:-1], edges[1:])] % mass.shape[1], most
 
 
+def bayes_fails(
+    answers: Answers, weights: NDArray[Any], truths: Ints, rng: np.random.Generator
+) -> Bools:
+    """For each row of weights, whether the rule's answer fails for that row's truth."""
+    chosen, _ = bayes_answers(answers, weights, rng)
+    return ~answers.serves(chosen, truths)
+
+
 class Record:
     """Of trials at one n with a uniform truth.
 
@@ -79,16 +87,10 @@ class Record:
         """Worst first. Half a success more keeps a barely touched member from coming first."""
         return np.argsort(-self.failed / (self.seen + 0.5), kind="stable")
 
-    def values(self, worst: int, failures: int) -> dict[str, float]:
-        """With the worst truth, and its failures in as many fresh trials."""
-        trials = self._failure.count
-        rate = failures / trials
+    def values(self) -> dict[str, float]:
         return {
             "bayes_error": self._failure.value,
             "bayes_error_se": self._failure.rate_error,
-            "worst_error": rate,
-            "worst_error_se": np.sqrt(rate * (1 - rate) / trials + 1 / trials**2),
-            "worst_member": worst,
             "mutual_information": max(self._information.value, 0),
             "mutual_information_se": self._information.error,
         }

@@ -1,11 +1,10 @@
 """The experiment for any family: draw rows from a truth, and sum each member's `log_prob`.
 
-Trials with a uniform truth come first. The members that failed most then race, which picks the
-worst truth and Le Cam's pair for each n. Those are scored on fresh draws, so that being picked does
-not inflate them. Every trial grows one data set through all the sample sizes.
+Trials with a uniform truth come first. The members that failed most then race, which picks Le Cam's
+pair for each n. It is scored on fresh draws, so that being picked does not inflate it. Every trial
+grows one data set through all the sample sizes.
 """
 
-import logging
 from collections.abc import Callable, Iterator
 from itertools import combinations, product
 
@@ -14,7 +13,10 @@ from scipy.special import expit
 
 from learnbounds.bounds.answers import Answers
 from learnbounds.bounds.members import Family
-from learnbounds.bounds.rule import NEGLIGIBLE, Mean, Record, bayes_answers
+from learnbounds.bounds.normals import normal_mean_kl
+from learnbounds.bounds.rule import NEGLIGIBLE, Mean, Record, bayes_fails
+from learnbounds.bounds.worst import WorstSearch, places_in_blocks
+from learnbounds.engine.streams import random_stream
 from learnbounds.support.arrays import Floats, Ints
 from learnbounds.support.errors import InputError
 
@@ -34,8 +36,38 @@ _CLEAR = 7
 _IMPOSSIBLE_NATS = 45
 
 
-def rows_needed(size: int, n_samples: Floats, trials: int) -> float:
-    """The most rows that are scored by all `size` members. Past the limits, an error."""
+class SampledClass:
+    """Simulates any family, at all sample sizes at once."""
+
+    # The cost of a user's log_prob is unknown, so only a small class is searched beyond the budget.
+    always_searched = 100
+
+    def __init__(self, family: Family, n_samples: Floats, trials: int, seed: int) -> None:
+        _check_limits(family.size, n_samples, trials)
+        self._family, self._sizes, self._trials = family, n_samples.astype(np.int64), trials
+        self._rng = random_stream(seed, "class_bounds")
+        self.mean_kl: dict[str, float] = {}
+
+    def work(self, search: WorstSearch | None) -> float:
+        """The most rows that `curves` has all members score."""
+        rows = self._trials * (1 + _RACE) * self._sizes[-1]
+        if search and search.is_made:
+            leaders_rows = self._sizes[-len(search.suspects) :].sum()
+            rows += search.budget * self._sizes[-1] + self._trials * leaders_rows
+        return float(rows)
+
+    def curves(
+        self, answers: Answers, search: WorstSearch | None, advance: Callable[[float], object]
+    ) -> dict[str, Floats]:
+        """The lower bounds along n, and with a `search` the upper one. It sets `mean_kl`."""
+        experiment = SampledExperiment(self._family, answers, self._sizes, self._rng, advance)
+        lower, simulated_kl = experiment.lower_bounds(self._trials)
+        self.mean_kl = self.mean_kl or experiment.mean_kl(simulated_kl, self._trials)
+        return lower | (search.run(experiment.count_failures, len(self._sizes)) if search else {})
+
+
+def _check_limits(size: int, n_samples: Floats, trials: int) -> None:
+    """The limits leave out the search for the worst truth, which has a budget of its own."""
     last = n_samples[-1]
     rows = trials * ((1 + _RACE) * last + n_samples[-min(size, _FIELD) :].sum())
     if rows > MAX_ROWS or rows * size > MAX_SCORES:
@@ -46,7 +78,6 @@ def rows_needed(size: int, n_samples: Floats, trials: int) -> float:
         )
     if size * len(n_samples) > MAX_RECORDED:
         raise InputError(f"n_samples: give at most {MAX_RECORDED // size:,} sizes for this class")
-    return float(rows)
 
 
 class SampledExperiment:
@@ -66,36 +97,32 @@ class SampledExperiment:
         filling = max(_FEWEST_TRIALS, family.most_drawn * len(n_samples) // int(n_samples[-1]))
         self._block = min(filling, _BLOCK_TRIALS, family.most_drawn, _BLOCK_VALUES // family.size)
 
-    def run(self, trials: int) -> tuple[list[dict[str, float]], dict[str, float]]:
-        """The values at each n, and the mean KL divergence with its error if it has one."""
+    def lower_bounds(self, trials: int) -> tuple[dict[str, Floats], Mean | None]:
+        """The Bayes error, the information and Le Cam's bound along n, and the mean KL."""
         size = self._family.size
         check_rows = int(np.clip(trials * self._sizes[-1] // _CHECKED_MEMBERS, 100, _CHECKED_ROWS))
         spread = np.linspace(0, size - 1, min(size, _CHECKED_MEMBERS)).round().astype(np.int64)
         check_members(self._family, spread, check_rows, self._rng)
-        if trials < size:
-            logging.getLogger("learnbounds").warning(
-                "with fewer trials than members, the search can miss the worst truth, and "
-                "worst_error can be too low; give trials of %d or more",
-                size,
-            )
         records, mean_kl = self._uniform_trials(trials)
-        worst, pairs = self._race(records, trials)
+        pairs = self._race(records, trials)
         if size > _CHECKED_MEMBERS:  # A fault matters most, and shows best, in the closest pair.
             check_members(self._family, np.unique(pairs[-1]), check_rows, self._rng)
 
-        failures = np.zeros(len(records), dtype=np.int64)
-        for truth in np.unique(worst):
-            (points,) = np.nonzero(worst == truth)
-            counts = np.zeros_like(failures)
-            for point, logs in self._trials_of(truth, trials, points):
-                counts[point] += self._failures(truth, logs)
-            failures[points] = counts[points]
-        found = zip(records, worst.tolist(), failures.tolist(), strict=True)
-        rows = [record.values(truth, failed) for record, truth, failed in found]
+        rows = [record.values() for record in records]
         for row, overlap in zip(rows, self._overlaps(pairs, trials), strict=True):
             row["le_cam_error"] = overlap.value / 2
             row["le_cam_error_se"] = overlap.rate_error / 2 if overlap.count else 0
-        return rows, self._mean_kl(mean_kl, trials)
+        return {name: np.array([row[name] for row in rows]) for name in rows[0]}, mean_kl
+
+    def count_failures(self, truths: Ints, draws: int, points: Ints) -> Ints:
+        """As `worst.CountFailures`."""
+        counts = np.zeros((len(self._sizes), len(truths)), dtype=np.int64)
+        for places in places_in_blocks(len(truths), draws, self._block):
+            for point, logs in self._grown(truths[places], points):
+                weights = _exp_below(logs, logs.max(axis=1))
+                fails = bayes_fails(self._answers, weights, truths[places], self._rng)
+                counts[point] += np.bincount(places[fails], minlength=len(truths))
+        return counts[points]
 
     def _grown(
         self, truths: Ints, points: Ints, among: Ints | None = None
@@ -138,8 +165,8 @@ class SampledExperiment:
                 mean_kl.add(-ratios.mean(axis=1) / self._sizes[-1])
         return records, mean_kl if finite else None
 
-    def _race(self, records: list[Record], trials: int) -> tuple[Ints, Ints]:
-        """At each n, the worst truth, and the pair that overlaps most and shares no answer.
+    def _race(self, records: list[Record], trials: int) -> Ints:
+        """At each n, the pair that overlaps most and shares no answer.
 
         With no such pair, it is a member and itself.
         """
@@ -147,24 +174,17 @@ class SampledExperiment:
         ranks = np.array([record.by_failure()[:_FIELD] for record in records[::-1]])
         field = list(dict.fromkeys(ranks.T.ravel().tolist()))[:_FIELD]
         draws = int(np.ceil(_RACE * trials / len(field)))
-        rates, closeness = np.empty((2, len(field), len(points)))
-        rivals = np.empty(rates.shape, dtype=np.int64)
+        closeness = np.empty((len(field), len(points)))
+        rivals = np.empty(closeness.shape, dtype=np.int64)
         for place, truth in enumerate(field):
-            failed, seen = np.array([(r.failed[truth], r.seen[truth]) for r in records]).T
             overlaps = np.zeros((len(points), size))
             for point, logs in self._trials_of(truth, draws, points):
-                failed[point] += self._failures(truth, logs)
                 overlaps[point] += _exp_below(logs, logs[:, truth]).sum(axis=0)
             overlaps[:, self._answers.served_with(truth)] = -1
-            rates[place], closeness[place] = failed / (seen + draws), overlaps.max(axis=1)
+            closeness[place] = overlaps.max(axis=1)
             rivals[place] = np.where(closeness[place] < 0, truth, overlaps.argmax(axis=1))
         best = closeness.argmax(axis=0)
-        pairs = np.column_stack([np.take(field, best), rivals[best, points]])
-        return np.take(field, rates.argmax(axis=0)), pairs
-
-    def _failures(self, truth: int, logs: Floats) -> int:
-        chosen, _ = bayes_answers(self._answers, _exp_below(logs, logs.max(axis=1)), self._rng)
-        return int(np.count_nonzero(~self._answers.serves(chosen, np.array([truth]))))
+        return np.column_stack([np.take(field, best), rivals[best, points]])
 
     def _overlaps(self, pairs: Ints, trials: int) -> list[Mean]:
         """1 − TV for the pair at each n: the mean of min(1, q/p) under p."""
@@ -175,7 +195,10 @@ class SampledExperiment:
                 overlaps[point].add(np.exp(np.minimum(logs[:, 1] - logs[:, 0], 0)))
         return overlaps
 
-    def _mean_kl(self, simulated: Mean | None, trials: int) -> dict[str, float]:
+    def mean_kl(self, simulated: Mean | None, trials: int) -> dict[str, float]:
+        """The mean KL divergence, with its error if it has one."""
+        if (of_normals := normal_mean_kl(self._family.given)) is not None:
+            return {"mean_kl": of_normals}
         if simulated is None:  # A row of one member that another cannot give proves it.
             return {"mean_kl": np.inf}
         if not self._family.has_kl:
