@@ -20,8 +20,9 @@ WIDTH = 16
 TRIALS = 10_000
 # A log-likelihood is linear in the sum and the scatter of the y·x, with a constant.
 FEATURES = (WIDTH + 1) * (WIDTH + 2) // 2
-# `trials` data sets for bayes_error, a quarter to find the worst truth, and `trials` to score it.
-DATA_SETS = TRIALS * 9 // 4
+# `trials` data sets for bayes_error, at most ten times that to find the worst truth, and `trials`
+# to score it.
+DATA_SETS = TRIALS * 12
 
 
 def random_class(size: int) -> list[BackwardsNetwork]:

@@ -36,5 +36,7 @@ def variant(
 ) -> dict[str, float]:
     """Bounds on the chance of a wrong mean, in a hard class with another c or equal amplitudes."""
     networks = members(input_dim, rank, gain, amplitudes)
-    bounds = lb.class_bounds(networks, n_samples, 0, trials, seed=int(rng.integers(2**63)))
+    seed = int(rng.integers(2**63))
+    # The class is symmetric, so any member is a worst truth.
+    bounds = lb.class_bounds(networks, n_samples, 0, trials, seed, representatives=[0])
     return {name: values.item() for name, values in bounds.items() if name.startswith(BOUNDS)}

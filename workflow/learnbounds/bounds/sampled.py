@@ -7,6 +7,7 @@ grows one data set through all the sample sizes.
 
 from collections.abc import Callable, Iterator
 from itertools import combinations, product
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -47,6 +48,8 @@ class SampledClass:
         self._family, self._sizes, self._trials = family, n_samples.astype(np.int64), trials
         self._rng = random_stream(seed, "class_bounds")
         self.mean_kl: dict[str, float] = {}
+        # A truth that has a close rival for one kind of answer is likely to have one for another.
+        self._entrants: list[int] = []
 
     def work(self, search: WorstSearch | None) -> float:
         """The most rows that `curves` has all members score."""
@@ -61,9 +64,11 @@ class SampledClass:
     ) -> dict[str, Floats]:
         """The lower bounds along n, and with a `search` the upper one. It sets `mean_kl`."""
         experiment = SampledExperiment(self._family, answers, self._sizes, self._rng, advance)
-        lower, simulated_kl = experiment.lower_bounds(self._trials)
-        self.mean_kl = self.mean_kl or experiment.mean_kl(simulated_kl, self._trials)
-        return lower | (search.run(experiment.count_failures, len(self._sizes)) if search else {})
+        lower = experiment.lower_bounds(self._trials, self._entrants)
+        self._entrants = lower.pairs[:, 0].tolist()
+        self.mean_kl = self.mean_kl or experiment.mean_kl(lower.simulated_kl, self._trials)
+        upper = search.run(experiment.count_failures, len(self._sizes)) if search else {}
+        return lower.curves | upper
 
 
 def _check_limits(size: int, n_samples: Floats, trials: int) -> None:
@@ -78,6 +83,14 @@ def _check_limits(size: int, n_samples: Floats, trials: int) -> None:
         )
     if size * len(n_samples) > MAX_RECORDED:
         raise InputError(f"n_samples: give at most {MAX_RECORDED // size:,} sizes for this class")
+
+
+class LowerBounds(NamedTuple):
+    """The Bayes error, the information and Le Cam's bound along n, with its pair at each n."""
+
+    curves: dict[str, Floats]
+    pairs: Ints
+    simulated_kl: Mean | None
 
 
 class SampledExperiment:
@@ -97,14 +110,14 @@ class SampledExperiment:
         filling = max(_FEWEST_TRIALS, family.most_drawn * len(n_samples) // int(n_samples[-1]))
         self._block = min(filling, _BLOCK_TRIALS, family.most_drawn, _BLOCK_VALUES // family.size)
 
-    def lower_bounds(self, trials: int) -> tuple[dict[str, Floats], Mean | None]:
-        """The Bayes error, the information and Le Cam's bound along n, and the mean KL."""
+    def lower_bounds(self, trials: int, entrants: list[int]) -> LowerBounds:
+        """The `entrants` join the race for Le Cam's pair, however seldom they fail."""
         size = self._family.size
         check_rows = int(np.clip(trials * self._sizes[-1] // _CHECKED_MEMBERS, 100, _CHECKED_ROWS))
         spread = np.linspace(0, size - 1, min(size, _CHECKED_MEMBERS)).round().astype(np.int64)
         check_members(self._family, spread, check_rows, self._rng)
         records, mean_kl = self._uniform_trials(trials)
-        pairs = self._race(records, trials)
+        pairs = self._race(records, trials, entrants)
         if size > _CHECKED_MEMBERS:  # A fault matters most, and shows best, in the closest pair.
             check_members(self._family, np.unique(pairs[-1]), check_rows, self._rng)
 
@@ -112,7 +125,8 @@ class SampledExperiment:
         for row, overlap in zip(rows, self._overlaps(pairs, trials), strict=True):
             row["le_cam_error"] = overlap.value / 2
             row["le_cam_error_se"] = overlap.rate_error / 2 if overlap.count else 0
-        return {name: np.array([row[name] for row in rows]) for name in rows[0]}, mean_kl
+        curves = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+        return LowerBounds(curves, pairs, mean_kl)
 
     def count_failures(self, truths: Ints, draws: int, points: Ints) -> Ints:
         """As `worst.CountFailures`."""
@@ -165,14 +179,14 @@ class SampledExperiment:
                 mean_kl.add(-ratios.mean(axis=1) / self._sizes[-1])
         return records, mean_kl if finite else None
 
-    def _race(self, records: list[Record], trials: int) -> Ints:
+    def _race(self, records: list[Record], trials: int, entrants: list[int]) -> Ints:
         """At each n, the pair that overlaps most and shares no answer.
 
         With no such pair, it is a member and itself.
         """
         size, points = self._family.size, np.arange(len(records))
         ranks = np.array([record.by_failure()[:_FIELD] for record in records[::-1]])
-        field = list(dict.fromkeys(ranks.T.ravel().tolist()))[:_FIELD]
+        field = list(dict.fromkeys([*entrants, *ranks.T.ravel().tolist()]))[:_FIELD]
         draws = int(np.ceil(_RACE * trials / len(field)))
         closeness = np.empty((len(field), len(points)))
         rivals = np.empty(closeness.shape, dtype=np.int64)

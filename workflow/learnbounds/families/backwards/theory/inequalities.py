@@ -46,6 +46,9 @@ def distance_fano_inequality(
 ) -> Floats:
     """A lower bound on P(ρ(estimate, truth) > t) (Duchi and Wainwright 2013; YH Lemma 3.8).
 
+    It holds for estimates that are members of V. For any other estimate, and a metric ρ, count the
+    neighbourhoods at 2t.
+
     It is Fano's bound with log(|V|/N_max) for log |V|, where N_max and N_min are the most and the
     fewest members within t of a member; N_min defaults to N_max. The lemma needs
     |V| > N_max + N_min, and the result is the trivial 0 otherwise.
