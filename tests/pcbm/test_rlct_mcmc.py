@@ -219,6 +219,17 @@ class TestGivenWeights:
         assert expected <= pcbm_rlct(5, 4, 2, 3, 2).rlct - 2
         self.check(self.A, b, 3, expected)
 
+    def test_a_weak_direction_counts_by_default(self, caplog):
+        # At t = 10⁸ the second concept looks like a copy of the first, and λ reads 3.5.
+        self.check([[1, 1]], [[1, 0, 0], [1, 1e-4, 0]], 2, 4)
+        self.check(self.A, 1e-3 * self.B, 3, pcbm_rlct(5, 4, 2, 3, 2).rlct)
+        assert not caplog.text
+
+    def test_a_product_that_cancels_to_rounding_is_zero(self, caplog):
+        result = estimate_rlct_from_weights([[1, 1, -1]], [[0.1], [0.2], [0.3]], 0)
+        assert result.rlct_estimate == pytest.approx(0.5, abs=0.05)
+        assert not caplog.text
+
     def test_no_concepts_and_no_units(self):
         self.check(self.A, self.B, 0, 10)
         self.check(np.zeros((2, 0)), np.zeros((0, 3)), 0, 0)
@@ -226,7 +237,7 @@ class TestGivenWeights:
     @pytest.mark.parametrize(
         ("scale", "settings", "message"),
         [
-            (1e-3, {}, "may be that of a lower rank"),
+            (1e-3, {"inverse_temperature": 1e8}, "may be that of a lower rank"),
             (1, {"prior_sd": 0.01}, "far out in the prior"),
             (1, {"sweeps": 10}, "not converged"),
         ],
@@ -242,6 +253,7 @@ class TestGivenWeights:
             ({"a": A * np.nan}, "a: it holds NaN"),
             ({"a": A * 1e6}, "scale the weights down"),
             ({"a": A * 1e200, "b": B * 1e200}, "scale them down"),
+            ({"b": B * 1e-9}, "If it stands for 0, give inverse_temperature"),
             ({"concept_dim": 6}, "concept_dim: 6 is not possible"),
             ({"seed": -1}, "seed: -1"),
             ({"true_rank": 1}, "unknown key 'true_rank'"),

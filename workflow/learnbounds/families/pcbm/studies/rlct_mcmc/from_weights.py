@@ -57,14 +57,14 @@ def estimate_rlct_from_weights(
     seed: int = 0,
     sweeps: int = 5000,
     chains: int = 8,
-    inverse_temperature: float = 1e8,
+    inverse_temperature: float | None = None,
     prior_sd: float = 1,
 ) -> SampledCoefficient:
     """The learning coefficient at the truth A⁰ = `a` (M×H) and B⁰ = `b` (H×N), by sampling.
 
     The estimate is t·E[K]/2, as in `estimate_rlct`, and `pcbm_rlct_from_weights` gives the exact
-    value. At a finite t, a singular value far below 1/√t acts as 0. A warning is logged if the
-    chains have not converged, and if t is too low for the model, its prior or this truth.
+    value. A warning is logged if the chains have not converged, and if the t or the prior that you
+    give leaves them far from the limit.
 
     Parameters
     ----------
@@ -72,8 +72,11 @@ def estimate_rlct_from_weights(
         The true weights.
     concept_dim
         H₂. The last H₂ hidden units are the concepts.
-    seed, sweeps, chains, inverse_temperature, prior_sd
+    seed, sweeps, chains, prior_sd
         As in `estimate_rlct`, one value each.
+    inverse_temperature
+        t. A singular value of the truth that is far below 1/√t acts as 0. So the default is 10⁸, or
+        as much more as the smallest needs, and a truth that needs more than float64 has is refused.
 
     Examples
     --------
@@ -94,10 +97,11 @@ def estimate_rlct_from_weights(
         "concept_dim": concepts,
         "true_rank": 0,
     }
+    usual = rlct_mcmc.keys["inverse_temperature"].default
     settings = {
         "sweeps": sweeps,
         "chains": chains,
-        "inverse_temperature": inverse_temperature,
+        "inverse_temperature": usual if inverse_temperature is None else inverse_temperature,
         "prior_sd": prior_sd,
     }
     cell = parse_cell(rlct_mcmc, shape | settings)
@@ -105,10 +109,13 @@ def estimate_rlct_from_weights(
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
         truth = np.vstack([a @ b, b[hidden - concepts :]])
     _check_scale(truth, cell)
+    spectrum = _spectrum(truth, np.abs(a) @ np.abs(b), cell)
+    if inverse_temperature is None:
+        cell["inverse_temperature"] = _default_temperature(spectrum, cell)
     values = anneal_and_sample(
         truth, hidden - concepts, concepts, rng, *(cell[k] for k in settings)
     )
-    checks = (*rlct_mcmc.checks, *_scale_checks(truth, cell))
+    checks = (*rlct_mcmc.checks, *_scale_checks(spectrum, cell))
     failed = [check for check in checks if check.fails(cell | values)]
     for check in failed:
         logging.getLogger("learnbounds").warning("estimate_rlct_from_weights: %s", check)
@@ -130,18 +137,51 @@ def _check_scale(truth: Floats, cell: Cells) -> None:
         ) from None
 
 
-def _scale_checks(truth: Floats, cell: Cells) -> tuple[Check, Check]:
-    """Whether t is too low for this truth. λ depends on the ranks of B₂⁰ and of the whole map."""
-    t, concept_rows = cell["inverse_temperature"], truth[cell["output_dim"] :]
-    whole_map, concepts = np.linalg.svdvals(truth), np.linalg.svdvals(concept_rows)
-    values = np.concatenate([whole_map, concepts])
-    rounding = 32 * widest_layer(cell) * np.finfo(np.float64).eps * whole_map[0]
-    pull = (np.count_nonzero(whole_map > rounding) + (concepts**2).sum()) / cell["prior_sd"] ** 4
+class _Spectrum(NamedTuple):
+    """The singular values that are above rounding. λ depends on these two ranks."""
+
+    whole_map: Floats
+    concepts: Floats
+
+    @property
+    def needed_temperature(self) -> float:
+        """The least t at which every one counts in full."""
+        smallest = np.concatenate([self.whole_map, self.concepts]).min(initial=np.inf)
+        with np.errstate(over="ignore", divide="ignore"):
+            return float(_RESOLVED / smallest**2)
+
+
+def _spectrum(truth: Floats, term_sizes: Floats, cell: Cells) -> _Spectrum:
+    """`term_sizes` are |A⁰|·|B⁰|, which set the rounding of a product that cancels."""
+    whole_map, concepts = np.linalg.svdvals(truth), np.linalg.svdvals(truth[cell["output_dim"] :])
+    scale = max(whole_map[0], term_sizes.max())
+    rounding = 32 * widest_layer(cell) * np.finfo(np.float64).eps * scale
+    return _Spectrum(whole_map[whole_map > rounding], concepts[concepts > rounding])
+
+
+def _default_temperature(spectrum: _Spectrum, cell: Cells) -> float:
+    needed = max(float(cell["inverse_temperature"]), spectrum.needed_temperature)
+    try:
+        raised = parse_cell(rlct_mcmc, {**cell, "inverse_temperature": needed})
+        check_precision("inverse_temperature", raised, spectrum.whole_map.max(initial=0))
+    except ValueError:
+        raise InputError(
+            f"a, b: the truth's smallest singular value needs t = {needed:.1g}, which is past what "
+            "float64 can sample. If it counts, rescale the weights or use pcbm_rlct_from_weights. "
+            "If it stands for 0, give inverse_temperature=1e8"
+        ) from None
+    return needed
+
+
+def _scale_checks(spectrum: _Spectrum, cell: Cells) -> tuple[Check, Check]:
+    """Whether t is too low for this truth."""
+    t = cell["inverse_temperature"]
+    pull = (len(spectrum.whole_map) + (spectrum.concepts**2).sum()) / cell["prior_sd"] ** 4
     return Check(
         f"a singular value of the truth is below {(_RESOLVED / t) ** 0.5:.2g}, so the estimate may "
         "be that of a lower rank",
         "raise inverse_temperature or scale the weights up",
-        lambda _: ((values > rounding) & (t * values**2 < _RESOLVED)).any(),
+        lambda _: t < spectrum.needed_temperature,
         "near_limit",
     ), Check(
         "the truth lies far out in the prior, so the estimate is too high",
