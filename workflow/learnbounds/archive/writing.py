@@ -13,6 +13,7 @@ from rocrate.rocrate import ROCrate
 
 import learnbounds
 from learnbounds.archive.reading import FORMAT_VERSION, VERSION_TAG
+from learnbounds.archive.withdrawn import refuse_withdrawn
 from learnbounds.store import layout, products, shards
 from learnbounds.store.atomic import PARTIAL_SUFFIX, atomic_path
 from learnbounds.store.publishing import read_manifest
@@ -84,6 +85,7 @@ def _checked_manifest(results: Path) -> Mapping[str, Any]:
             f"{results / faults[0]} is missing or has changed since the last finished run; "
             "`learnbounds run` repairs it"
         )
+    refuse_withdrawn(results, manifest)
     return manifest
 
 

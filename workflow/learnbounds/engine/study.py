@@ -113,6 +113,7 @@ class Simulation:
     along: str | None
     rule: str
     inputs: tuple[str, ...]
+    withdrawn: Mapping[str, Callable[[Cells], Any]]
 
 
 @dataclass(frozen=True)
@@ -301,8 +302,9 @@ class Study:
     def cube_files(self) -> tuple[str, ...]:
         """The files outside this package that shape the cube, other than through stored cells."""
         shaping = self.constraints or self.checks or self.derived or self.variables
+        withdrawn = self.simulation and self.simulation.withdrawn
         described = any(key.meaning for key in self.keys.values()) or self.references
-        return self.files if shaping or described else ()
+        return self.files if shaping or withdrawn or described else ()
 
     @property
     def code_hash(self) -> str:
@@ -363,6 +365,7 @@ def study(
     where: Function | Mapping[str, Function] | None = None,
     inputs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
     revision: int | str | None = None,
+    withdrawn: Mapping[str, Callable[[Cells], Any]] | None = None,
     seconds: float | Function | None = None,
     megabytes: float | Function = 500,
     variables: Sequence[Variable] = (),
@@ -395,6 +398,11 @@ def study(
     revision
         Keep stored results until this changes. By default they are computed again when the
         function, or a local module that it imports, changes in more than comments.
+    withdrawn
+        For a fix that changes only some results of a `revision`: a dict of functions, each under a
+        reason. A function gets a dict with an array for each axis and stored result, and each
+        setting's value. Where it is true, rows that were stored before the reason was declared are
+        computed again.
     seconds
         The time of one cell: a number, a function of some keys, or a function of `cells`, a dict
         with an array for each axis and each setting's value. By default it is measured.
@@ -449,6 +457,11 @@ def study(
 
     if not isinstance(revision, int | str | None):
         raise ValueError(f"revision={revision!r}; give a whole number or text")
+    withdrawn = withdrawn or {}
+    if not isinstance(withdrawn, Mapping) or not all(
+        isinstance(reason, str) and callable(applies) for reason, applies in withdrawn.items()
+    ):
+        raise ValueError("withdrawn=: give a dict like {'reason': lambda rows: rows['width'] > 8}")
     if along and (along not in made.simulated_axes or draws == ("rng",)):
         raise ValueError(
             f"along={along!r}; name an axis, and take `seed, replicate` in place of `rng`, so "
@@ -479,6 +492,7 @@ def study(
         along=along,
         rule=rule or f"simulate_{made.name}",
         inputs=paths,
+        withdrawn=withdrawn,
     )
     return made
 

@@ -20,6 +20,7 @@ from learnbounds.pipeline.task import Code, Task
 from learnbounds.store import layout, shards
 from learnbounds.store.inputs import Changes
 from learnbounds.store.simulations import Coverage, Store, value_sets
+from learnbounds.store.withdrawals import MADE_AFTER
 from learnbounds.store.worker import request_for
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
@@ -88,6 +89,7 @@ class ShardPlanner:
             "generation": store.generation,
             "inputs": store.inputs.declared,
             "paths": request.paths,
+            MADE_AFTER: list(sweep.simulation.withdrawn),
         } | ({"recomputed": sweep.name} if sweep.name in self.recompute else {})
         count, columns = len(rows[REPLICATE]), len(sweep.simulation.variables) + 3 * len(rows)
         megabytes = declared_cost(sweep.simulation.megabytes, rows, arguments).max()

@@ -217,7 +217,8 @@ def _cheap_rows(store: Store, use: Use) -> list[_Row]:
 
 
 def _table(store: Store, use: Use, numbers: Any) -> Coordinates:
-    usable, rows = usable_rows(store.shard(use.name), store.headers[use.name], use.changes)
+    shard, header = store.shard(use.name), store.headers[use.name]
+    usable, rows = usable_rows(store.study, shard, header, use.changes)
     return {axis: column[np.searchsorted(usable, numbers)] for axis, column in rows.items()}
 
 

@@ -17,6 +17,7 @@ from learnbounds.engine.sweep import REPLICATE, Sweep
 from learnbounds.store import layout
 from learnbounds.store.inputs import Changes, Folders, Header, Inputs, reads_of, rests_on
 from learnbounds.store.shards import ROW, DamagedShardError, Shard, is_intact, read_header
+from learnbounds.store.withdrawals import withdrawn_rows
 from learnbounds.support.arrays import Bools, Floats, Ints
 from learnbounds.support.errors import InputError
 from learnbounds.support.fingerprint import key_of
@@ -38,12 +39,19 @@ def generation_of(header: Header) -> int:
     return int(header.get("generation", 0))
 
 
-def usable_rows(shard: Shard, header: Header, changes: Changes) -> tuple[Ints, Coordinates]:
-    """The indices of the rows that rest on no changed file, and those rows with today's paths."""
+def usable_rows(
+    study: Study, shard: Shard, header: Header, changes: Changes
+) -> tuple[Ints, Coordinates]:
+    """The indices of the rows that still count, and those rows with today's paths.
+
+    A row counts unless the study has withdrawn it, or it rests on a changed file.
+    """
     count = len(next(iter(shard.coordinates.values())))
     # Format 1 had no replicates, so its rows are first ones.
     rows: dict[str, Any] = {REPLICATE: np.zeros(count, dtype=np.int64)} | shard.coordinates
     usable = np.ones(count, dtype=bool)
+    for withdrawn in withdrawn_rows(study, shard, header).values():
+        usable &= ~withdrawn
     if changes.reads:
         numbers = shard.values(ROW) if ROW in shard.names else np.arange(count)
         usable &= ~rests_on(header, changes.reads, numbers)
@@ -85,7 +93,7 @@ def read_simulated(sweep: Sweep, results: Path, shards: Shards) -> list[Simulate
 
     def table(name: str) -> Simulated:
         shard, header = Shard(results / name), read_header(results / name)
-        usable, rows = usable_rows(shard, header, shards[name])
+        usable, rows = usable_rows(sweep.study, shard, header, shards[name])
         taken, positions = coverage.take(rows, header["arguments"])
         chosen = usable[taken]
         return Simulated(positions, shard.names, lambda name: shard.values(name)[chosen])
@@ -168,7 +176,7 @@ class Store:
                 candidates.append((name, self.inputs.changes(header, sweep, self._scratch)))
         for name, changes in sorted(candidates, key=lambda pair: pair[1].has_renames):
             header = self.headers[name]
-            usable, rows = usable_rows(self.shard(name), header, changes)
+            usable, rows = usable_rows(self.study, self.shard(name), header, changes)
             if (taken := coverage.take(rows, header["arguments"])[0]).size:
                 coverage.shards[name] = changes
                 self.uses.append(Use(name, sweep, changes, usable[taken]))
@@ -243,6 +251,8 @@ class Store:
         if changed:
             others = f", and so have {len(changed) - 1:,} more" * (len(changed) > 1)
             self._reasons[name] = f"{changed[0]} has changed{others}"
+        elif withdrawn := withdrawn_rows(self.study, self.shard(name), self.headers[name]):
+            self._reasons[name] = f"the study has withdrawn rows: {'; '.join(withdrawn)}"
 
     def _is_current(self, header: Header) -> bool:
         return header.get("revision") == self.revision and "arguments" in header

@@ -49,15 +49,24 @@ def _has_few_errors(cells: Cells) -> Any:
     return (cells["learner"] == "decoder") & (cells["excess_risk"] < _costly_error(cells))
 
 
+def _lacks_direct_trials(rows: Cells) -> Any:
+    """Stored rows with too few errors, from before the decoder had direct trials."""
+    model = (rows[axis] for axis in ("input_dim", "depth", "rank", "sigma"))
+    known = {**rows, "true_risk": yardsticks(*model)["true_risk"]}
+    return _has_few_errors(known) & np.isnan(rows["direct_excess_risk"])
+
+
+_FEW_ERRORS = "the decoder's mean rests on too few errors, and can be far too low"
 _CHECKS = (
     Check(
         "some fits did not converge",
         "they count in the mean, and in unconverged_fits",
         lambda cells: cells["unconverged_fits"] > 0,
     ),
+    # For a cube file that an earlier release wrote. A new cube has no such rows.
     Check(
-        "the decoder's mean rests on too few errors, and can be far too low",
-        f"these cells were stored with few trials, and --recompute gives them {DIRECT_TRIALS:,}",
+        _FEW_ERRORS,
+        f"they had few trials, and `learnbounds run` gives them {DIRECT_TRIALS:,}",
         lambda cells: _has_few_errors(cells) & np.isnan(cells["direct_excess_risk"]),
         flag=None,
     ),
@@ -108,6 +117,7 @@ def _megabytes(cells: Cells) -> Any:
 
 @study(
     revision=1,
+    withdrawn={_FEW_ERRORS: _lacks_direct_trials},
     chaotic=True,
     along="n_samples",
     where=keys.RANK_FITS,

@@ -99,12 +99,12 @@ def _may_miss_merged_units(cells: Cells) -> Any:
     return np.isnan(cells["further_zero"]) & can_merge & ~is_least
 
 
+_UNSEARCHED = (
+    "stored without a search for spare units that merge with true ones, so λ may read 10% high"
+)
 _CHECKS = (
-    Check(
-        "it was stored without a search for spare units that merge with true ones, and may be high",
-        "simulate it afresh with `run --recompute`",
-        _may_miss_merged_units,
-    ),
+    # For a cube file that an earlier release wrote. A new cube has no such rows.
+    Check(_UNSEARCHED, "`learnbounds run` computes it again", _may_miss_merged_units),
     _ended(Outcome.NOT_FLAT, "the curve has not flattened"),
     _ended(Outcome.DISAGREEMENT, "the populations disagree"),
     _ended(Outcome.NO_ZERO, "no population found the truth"),
@@ -130,6 +130,7 @@ def _limits(values: Cells) -> None:
 
 @study(
     revision=1,
+    withdrawn={_UNSEARCHED: _may_miss_merged_units},
     chaotic=True,
     where=_POSSIBLE,
     limits=_limits,
