@@ -105,6 +105,7 @@ def test_a_cell_stored_without_the_search_for_merged_units_is_flagged_if_it_may_
     # Two units merged on one true unit have λ = 5/4, and with one of them at 0, 3/2.
     assert not is_flagged(2, 1.26, np.nan)
     assert is_flagged(2, 1.49, np.nan)
+    assert is_flagged(2, 1.35, np.nan)
     assert is_flagged(4, 1.86, np.nan)
     assert not is_flagged(4, 1.67, 1)
 

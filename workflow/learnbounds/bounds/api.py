@@ -145,7 +145,7 @@ def class_bounds(
     with progress_bar(
         progress,
         total=work,
-        bar_format="class_bounds: {percentage:3.0f}%|{bar}| {elapsed}, at most {remaining} more",
+        bar_format="class_bounds: {percentage:3.0f}%|{bar}| {elapsed}, about {remaining} more",
     ) as bar:
 
         def advance(done: float) -> None:

@@ -12,7 +12,7 @@ from learnbounds.families.pcbm.common import keys
 from learnbounds.families.pcbm.studies.nonlinear_rlct.effort import megabytes, seconds, sizes
 from learnbounds.families.pcbm.theory.nonlinear import network_variables
 from learnbounds.families.pcbm.theory.rlct import free_outputs
-from learnbounds.samplers.general.verdict import Outcome
+from learnbounds.samplers.general.verdict import Outcome, tolerance
 
 _MAX_WEIGHTS, _MAX_JACOBIAN_ENTRIES = 200, 100_000
 _POSSIBLE: keys.Conditions = keys.HAS_OUTPUTS | {
@@ -95,7 +95,9 @@ def _may_miss_merged_units(cells: Cells) -> Any:
     # One spare unit adds min(N, M)/2 at 0, and (N + M − 1)/4 on a true unit.
     true_units = cells["concept_dim"] + cells["true_rank"]
     least = true_units * (n + m) / 2 + np.minimum(np.minimum(n, m) / 2, (n + m - 1) / 4)
-    is_least = (spare == 1) & (cells["rlct_estimate"] < least + 1 / 8)
+    # The two differ by ¼ or more, if at all, and a climb can linger anywhere between them.
+    allowed = np.minimum(tolerance(least), 1 / 8)
+    is_least = (spare == 1) & (cells["rlct_estimate"] < least + allowed)
     return np.isnan(cells["further_zero"]) & can_merge & ~is_least
 
 
