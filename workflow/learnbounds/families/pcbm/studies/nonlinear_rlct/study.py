@@ -12,7 +12,7 @@ from learnbounds.families.pcbm.common import keys
 from learnbounds.families.pcbm.studies.nonlinear_rlct.effort import megabytes, seconds, sizes
 from learnbounds.families.pcbm.theory.nonlinear import network_variables
 from learnbounds.families.pcbm.theory.rlct import free_outputs
-from learnbounds.samplers.general.verdict import Outcome
+from learnbounds.samplers.general.verdict import Outcome, tolerance
 
 _MAX_WEIGHTS, _MAX_JACOBIAN_ENTRIES = 200, 100_000
 _POSSIBLE: keys.Conditions = keys.HAS_OUTPUTS | {
@@ -95,16 +95,18 @@ def _may_miss_merged_units(cells: Cells) -> Any:
     # One spare unit adds min(N, M)/2 at 0, and (N + M − 1)/4 on a true unit.
     true_units = cells["concept_dim"] + cells["true_rank"]
     least = true_units * (n + m) / 2 + np.minimum(np.minimum(n, m) / 2, (n + m - 1) / 4)
-    is_least = (spare == 1) & (cells["rlct_estimate"] < least + 1 / 8)
+    # The two differ by ¼ or more, if at all, and a climb can linger anywhere between them.
+    allowed = np.minimum(tolerance(least), 1 / 8)
+    is_least = (spare == 1) & (cells["rlct_estimate"] < least + allowed)
     return np.isnan(cells["further_zero"]) & can_merge & ~is_least
 
 
+_UNSEARCHED = (
+    "stored without a search for spare units that merge with true ones, so λ may read 10% high"
+)
 _CHECKS = (
-    Check(
-        "it was stored without a search for spare units that merge with true ones, and may be high",
-        "simulate it afresh with `run --recompute`",
-        _may_miss_merged_units,
-    ),
+    # For a cube file that an earlier release wrote. A new cube has no such rows.
+    Check(_UNSEARCHED, "`learnbounds run` computes it again", _may_miss_merged_units),
     _ended(Outcome.NOT_FLAT, "the curve has not flattened"),
     _ended(Outcome.DISAGREEMENT, "the populations disagree"),
     _ended(Outcome.NO_ZERO, "no population found the truth"),
@@ -130,6 +132,7 @@ def _limits(values: Cells) -> None:
 
 @study(
     revision=1,
+    withdrawn={_UNSEARCHED: _may_miss_merged_units},
     chaotic=True,
     where=_POSSIBLE,
     limits=_limits,
