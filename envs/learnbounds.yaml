@@ -21,6 +21,7 @@ dependencies:
   - psutil>=6
   - pyarrow>=18
   - pydantic>=2.11
+  - pylatexenc>=2.10
   - python-calamine>=0.4
   - rocrate>=0.14
   - ruamel.yaml>=0.18

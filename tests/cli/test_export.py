@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import learnbounds as lb
-from learnbounds.report.latex import estimate
+from learnbounds.report.latex import estimate, latex_table
 from sweeps import FANO, RISK, call
 
 DIAGONAL = FANO | {"rank": "input_dim - 1"}
@@ -74,3 +74,9 @@ def test_a_sweep_that_has_not_started_is_all_pending(folder):
 def test_bad_requests_write_nothing(folder, arguments, message):
     assert message in call("export", *arguments.split(), status=2)
     assert [path.name for path in folder.iterdir()] == ["config.yaml"]
+
+
+def test_latex_says_when_a_script_needs_another_engine():
+    table = latex_table("mine", pd.DataFrame({"kind": ["вес", "é"]}), ["kind"], [], {}, {}, None)
+    assert "% Needs XeLaTeX or LuaLaTeX, and a font that has вес\n" in table
+    assert "\nвес \\\\\n\\'{e} \\\\\n" in table

@@ -10,7 +10,7 @@ from learnbounds.engine.registry import load_study
 from learnbounds.engine.study import DEFINED
 from learnbounds.report.explorer import pack_cubes
 from learnbounds.report.findings import sweep_findings, sweep_trust
-from learnbounds.report.typeset import typeset, with_variables
+from learnbounds.report.typeset import mathematics, typeset, with_variables
 from sweeps import FANO
 
 
@@ -66,3 +66,24 @@ def test_a_claims_variables_are_explained_and_its_formulas_typeset():
     page = with_variables(r"a_b is $\lambda^2$", {"a_b": '"mine"', "is": "a word"})
     assert page.startswith('<abbr title="&#34;mine&#34;">a_b</abbr> is <math>')
     assert "<msup><mi>λ</mi><mn>2</mn></msup>" in page
+
+
+@pytest.mark.parametrize(
+    ("latex", "letters"),
+    [
+        (r"\mathbf{Wx1}", "𝐖𝐱𝟏"),
+        (r"\boldsymbol{\theta} \bm{x}", "𝜽𝒙"),
+        (r"\mathcal{AB} \mathscr{L}", "𝒜ℬℒ"),
+        (r"\mathbb{ER} \mathds{1}", "𝔼ℝ𝟙"),
+        (r"\mathfrak{gR}", "𝔤ℜ"),
+        (r"\mathsf{ab} \mathtt{ab} \mathit{ah}", "𝖺𝖻𝚊𝚋𝑎ℎ"),
+        (r"\boldsymbol{\mathcal{A}}", "𝓐"),
+        (r"\textbf{a1}", "𝐚𝟏"),
+    ],
+)
+def test_each_alphabet_has_its_own_characters(latex, letters):
+    assert mathematics(latex).striptags() == letters
+
+
+def test_a_single_upright_letter_stays_upright():
+    assert '<mi mathvariant="normal">d</mi>' in mathematics(r"\mathrm{d}x")

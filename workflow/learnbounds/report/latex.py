@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import pandas as pd
 
 from learnbounds.engine.finding import rounded
 from learnbounds.engine.study import value_label
+from learnbounds.report.latex_characters import with_commands
 from learnbounds.report.typeset import pieces
 
 _MARKS = (r"\dagger", r"\ddagger", r"\S", r"\P", r"\ast")
@@ -18,11 +18,9 @@ _LOWER = (
     "upsilon phi chi psi omega"
 )
 _UPPER = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
-_GREEK = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", f"{_LOWER} {_UPPER}".split(), strict=True))
-_SIGNS = dict(zip("≤≥≈≠∞µ", ["le", "ge", "approx", "ne", "infty", "mu"], strict=True))
-_TEXT = (
-    {sign: rf"$\{name}$" for sign, name in (_GREEK | _SIGNS).items()}
-    | {sign: f"\\{sign}" for sign in "&%$#_{}"}
+_GREEK = f"{_LOWER} {_UPPER}".split()
+_SPECIAL = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
@@ -32,7 +30,6 @@ _TEXT = (
         "|": r"\textbar{}",
         "[": "{[}",
         "*": "{*}",
-        "−": "$-$",
         "\n": " ",
         "\r": " ",
     }
@@ -67,8 +64,6 @@ def latex_table(
     held = ", ".join(f"{key} = {value_label(frame[key].iloc[0])}" for key in fixed)
     header = [_heading(column, labels) for column in columns]
     lines = [
-        rf"% {name}; needs \usepackage{{booktabs}}. Each error is one standard error.",
-        *[f"% Held at {' '.join(held.split())}"] * bool(held),
         rf"\begin{{tabular}}{{{'r' * len(columns)}}}",
         r"\toprule",
         " & ".join(header) + r" \\",
@@ -78,7 +73,13 @@ def latex_table(
         *(rf"\multicolumn{{{len(columns)}}}{{l}}{{\footnotesize {note}}} \\" for note in notes),
         r"\end{tabular}",
     ]
-    return "\n".join([*lines, ""])
+    table = with_commands("\n".join(lines))
+    comments = [rf"% {name}; needs \usepackage{{booktabs}}. Each error is one standard error."]
+    if held:
+        comments.append(f"% Held at {' '.join(held.split())}")
+    if foreign := "".join(dict.fromkeys(c for c in table if not c.isascii())):
+        comments.append(f"% Needs XeLaTeX or LuaLaTeX, and a font that has {foreign}")
+    return "\n".join([*comments, table, ""])
 
 
 def estimate(value: float, error: float, digits: int = 6) -> str:
@@ -99,7 +100,7 @@ def _heading(name: str, labels: Mapping[str, str]) -> str:
     $\sigma$ $\lambda_{\mathrm{max}}$ $\beta_{\mathrm{2}}$ $\eta$ nu\_a\_b
     """
     greek = re.fullmatch(r"([A-Za-z]+)(?:_([A-Za-z0-9]*)|(\d*))", name)
-    if name in labels or not greek or greek[1] not in _GREEK.values():
+    if name in labels or not greek or greek[1] not in _GREEK:
         return _labelled(name, labels)
     index = greek[2] or greek[3]
     return rf"$\{greek[1]}" + rf"_{{\mathrm{{{index}}}}}" * bool(index) + "$"
@@ -117,22 +118,16 @@ def _labelled(text: str, labels: Mapping[str, str]) -> str:
     if text not in labels:
         return _escaped(text)
     return "".join(
-        "$" + "".join(_in_mathematics(c) for c in part) + "$" if is_latex else _escaped(part)
+        f"${_in_mathematics(part)}$" if is_latex else _escaped(part)
         for part, is_latex in pieces(labels[text])
     )
 
 
-def _in_mathematics(character: str) -> str:
-    return character if character.isascii() else rf"\mbox{{{_escaped(character)}}}"
+def _in_mathematics(latex: str) -> str:
+    """A bare % would make a comment of the rest of the row."""
+    return re.sub(r"(?<!\\)([%#])", r"\\\1", latex)
 
 
 def _escaped(text: str) -> str:
-    return "".join(_TEXT.get(character) or _scripted(character) for character in text)
-
-
-def _scripted(character: str) -> str:
-    """pdflatex knows few of Unicode's subscripts and superscripts."""
-    kind = unicodedata.decomposition(character).partition(" ")[0]
-    if kind not in ("<sub>", "<super>"):
-        return character
-    return rf"\text{kind[1:-1]}script{{{_escaped(unicodedata.normalize('NFKC', character))}}}"
+    """`with_commands` sees to the characters outside ASCII, in the whole table at once."""
+    return text.translate(_SPECIAL)
