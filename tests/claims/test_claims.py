@@ -1,4 +1,7 @@
+import xarray as xr
+
 import learnbounds as lb
+from learnbounds.engine.claim import Claim
 from learnbounds.engine.registry import load_study
 from learnbounds.report import claims
 
@@ -72,3 +75,13 @@ def test_wrong_values_in_a_cube_show_as_violations():
     for name in ("rlct_exact", "generalization_error_exact", "free_energy_exact"):
         rlct[name] = rlct[name] * 10
     assert set(violations({"rlct": rlct})) == set(check_claims({"rlct": rlct}).claim)
+
+
+def test_the_worst_cell_has_the_least_slack_and_a_violation_is_named_apart():
+    cube = lb.rlct_bounds(**RLCT | {"input_dim": [2, 3, 4]})
+    slack, allowance = (
+        xr.DataArray(values, coords=[cube.input_dim]) for values in ([-5, -2, 1], [9, 1, 0])
+    )
+    row = claims.check(Claim("mine", "me", "", "", lambda _: (0, slack, allowance)), cube)
+    assert (row.min_slack, row.worst_cell) == (-5, "input_dim=2")
+    assert (row.cells_violated, row.worst_violation) == (1, "input_dim=3")

@@ -16,7 +16,11 @@ FORMULA, SIMULATION = "formula against formula", "simulation"
 
 
 class ClaimRow(NamedTuple):
-    """One row of `claims.csv`. Slack is `larger` − `smaller`: near 0 is tight, below 0 is over."""
+    """One row of `claims.csv`. Slack is `larger` − `smaller`: near 0 is tight, below 0 is over.
+
+    `worst_cell` has `min_slack`. A noisy cell can have that and still be within its allowance, so
+    `worst_violation` names the cell that is furthest beyond its own.
+    """
 
     claim: str
     source: str
@@ -30,6 +34,7 @@ class ClaimRow(NamedTuple):
     slack_unit: str
     worst_cell: str
     violated_where: str
+    worst_violation: str
 
 
 def check(claim: Claim, cube: xr.Dataset) -> ClaimRow | None:
@@ -53,7 +58,8 @@ def check(claim: Claim, cube: xr.Dataset) -> ClaimRow | None:
     if not checked.any():
         return None
     slacks, margins = slack.to_numpy()[checked], margin.to_numpy()[checked]
-    worst = cell_at(slack, np.flatnonzero(checked)[margins.argmin()])
+    positions = np.flatnonzero(checked)
+    worst, furthest = (cell_at(slack, positions[each.argmin()]) for each in (slacks, margins))
     violated = margin < 0
     covering = (text for text, holds in claim.conditions.items() if (holds(cube) | ~violated).all())
     return ClaimRow(
@@ -69,6 +75,7 @@ def check(claim: Claim, cube: xr.Dataset) -> ClaimRow | None:
         slack_unit=claim.unit,
         worst_cell=cell_label(worst),
         violated_where=next(covering, "") if violated.any() else "",
+        worst_violation=cell_label(furthest) if violated.any() else "",
     )
 
 
