@@ -27,9 +27,10 @@ _SHAPE = ("input_dim", "output_dim", "tacit_dim", "concept_dim", "true_rank")
 def rlct(as_json: bool, estimate: bool, seed: str, **cell: str) -> None:
     """The learning coefficient of one partial concept bottleneck model."""
     cubes = [cube := learnbounds.rlct_bounds(**cell)]
+    source = "Corollary 5.2" if cube.output_classes.item() else "Theorem 4.1"
     headline = (
         f"The learning coefficient is {cube.rlct_exact.item():.15g}, with multiplicity "
-        f"{cube.multiplicity.item():g}; Theorem 4.1 bounds it by {cube.rlct_upper.item():.15g}."
+        f"{cube.multiplicity.item():g}; {source} bounds it by {cube.rlct_upper.item():.15g}."
     )
     if estimate:
         cubes.insert(0, sampled := _sample(cube, seed))

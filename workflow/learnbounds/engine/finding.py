@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, Context
 from typing import Any
 
+import numpy as np
+
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -15,13 +17,15 @@ class Finding:
 
     `answer` is one sentence for the report's first screen, in words that need no symbols.
     `sentences` are two or three more. The numbers go in `table`, a few rows that each map the
-    headings to text. `symbols` gives the meaning of each one that the section uses.
+    headings to text. `symbols` gives the meaning of each one that the section uses. If the answer
+    rests on too little for a green badge, `caution` has the few words of a yellow one.
     """
 
     answer: str
     sentences: Sequence[str] = ()
     table: Sequence[Mapping[str, str]] = ()
     symbols: Mapping[str, str] = field(default_factory=dict)
+    caution: str = ""
 
     def __str__(self) -> str:
         rows = ("; ".join(f"{key}: {text}" for key, text in row.items()) for row in self.table)
@@ -87,6 +91,14 @@ def at_most(value: Any) -> str:
 def span(values: Any, quote: Callable[[Any], str] = quoted) -> str:
     """The ends of a DataArray, such as "1 to 2", or its only value."""
     return " to ".join(dict.fromkeys(map(quote, (values.min(), values.max()))))
+
+
+def measured_span(values: Any, errors: Any) -> str:
+    """`span`, with each end's standard error."""
+    errors = errors.broadcast_like(values).transpose(*values.dims).to_numpy().ravel()
+    flat = values.to_numpy().ravel()
+    ends = (np.nanargmin(flat), np.nanargmax(flat))
+    return " to ".join(dict.fromkeys(quoted(flat[end], errors[end]) for end in ends))
 
 
 def _times_ten(text: str, power: int) -> str:

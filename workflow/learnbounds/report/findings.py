@@ -64,6 +64,8 @@ def sweep_trust(
         return Trust("note", f"small {axes.replace('n_samples', 'n')} is flagged", notes)
     if not study.simulation:
         return Trust("good", "no sampling error")
+    if caution := next(iter(sweep_findings(study, cube).values())).caution:
+        return Trust("note", caution)
     if not study.variables and not any(has_error(cube, name) for name in estimates(cube, study)):
         return Trust("note", "no standard errors")
     return Trust("good", "no cell flagged")

@@ -7,7 +7,8 @@ from learnbounds.engine.keys import Axis, Cells
 from learnbounds.engine.study import Variable
 
 REFERENCES = (
-    "PCBM: Upper Bound of Bayesian Generalization Error in Partial Concept Bottleneck Model"
+    "PCBM: Hayashi and Sawada, Upper Bound of Bayesian Generalization Error in Partial Concept "
+    "Bottleneck Model"
 )
 SHAPE = ("input_dim", "output_dim", "tacit_dim", "concept_dim", "true_rank")
 # The last axis is optional, and a cube has it only if its sweep names it.

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from learnbounds.engine.finding import Finding, at_most, quoted
 from learnbounds.engine.lookup import count, largest_cell
@@ -19,6 +20,9 @@ UNIT = "learning coefficient"
 # The bias allowed near the limit: a constant, and at finite n a share of λ.
 FINITE_BIAS = 0.05
 FINITE_SAMPLE_SHARE = 0.04
+
+# The paper states these results for real outputs, and extends only its bound on λ to classes.
+WITH_CLASSES = "printed for real outputs; classes are counted as in Corollary 5.2"
 
 MORE_UNITS_THAN_INPUTS = {
     "hidden units outnumber inputs": lambda cube: cube.tacit_dim + cube.concept_dim > cube.input_dim
@@ -54,6 +58,14 @@ def meanings(cube: xr.Dataset, *further: str) -> dict[str, str]:
     own = ["k"] * ("concept_rank" in cube.dims)
     own += ["M^c"] * ("output_classes" in cube.dims and bool(cube.output_classes.any()))
     return _MEANINGS | {symbol: _FURTHER[symbol] for symbol in (*own, *further)}
+
+
+def bound_source(output_classes: ArrayLike) -> str:
+    """The statement that gives `rlct_upper` for models with these numbers of classes."""
+    categorical = np.greater(output_classes, 0)
+    if categorical.all():
+        return "Corollary 5.2"
+    return "Theorem 4.1, or Corollary 5.2 with classes" if categorical.any() else "Theorem 4.1"
 
 
 def unflagged(cube: xr.Dataset) -> xr.DataArray:

@@ -151,8 +151,8 @@ def risk_gap(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
     style.shared_legend(figure)
     return style.Drawing(
         figure,
-        "Left: the least excess risk of a wrong mean in the class. Middle and right: the paper's "
-        "values over the true one. A ratio above 1 is no lower bound: Lemma A.13 overstates the "
-        r"gap at $r = p \ge 3$, and at $r = p - 1 \ge 2$ with $d = 1$, and the linearisation "
-        r"always does. Eq. 134 applies only for $p \ge 3$ and $r \le p/2 + 1$.",
+        "Left: the least excess risk of a wrong mean in the class. Middle and right: Yang and "
+        "Honorio's values over the true one. A ratio above 1 is no lower bound: Lemma A.13 "
+        r"overstates the gap at $r = p \ge 3$, and at $r = p - 1 \ge 2$ with $d = 1$, and the "
+        r"linearisation always does. Eq. 134 applies only for $p \ge 3$ and $r \le p/2 + 1$.",
     )

@@ -23,7 +23,7 @@ def findings(cube: xr.Dataset) -> Finding:
     price = f"about {quoted_power(log10_n, digits=2)} samples" if log10_n else "one sample"
     return Finding(
         f"Finding a deep network's mean takes up to {columns['hardest']['samples needed']} "
-        f"samples, where the paper's lower bound asks for {columns['hardest'][_BOUND]}.",
+        f"samples, where Yang and Honorio's lower bound asks for {columns['hardest'][_BOUND]}.",
         [
             f"The numbers are exact, for {counted(count(needed), 'network')} of Yang and Honorio's "
             "hard class, in which noisy linear layers turn a label into the data.",

@@ -90,9 +90,9 @@ def learner_samples(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
     return style.Drawing(
         figure,
         f"The n at which each learner's mean excess risk falls to {target:g}, between two sizes "
-        "for finding the exact mean half of the time: what Theorem 3.3 proves necessary, and what "
-        "it takes. Bars are 95% intervals, which stop at the ends of the grid of n. A need that "
-        "the grid does not bracket is left out.",
+        "for finding the exact mean half of the time: what Yang and Honorio's Theorem 3.3 proves "
+        "necessary, and what it takes. Bars are 95% intervals, which stop at the ends of the grid "
+        "of n. A need that the grid does not bracket is left out.",
     )
 
 

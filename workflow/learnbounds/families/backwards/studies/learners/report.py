@@ -13,6 +13,10 @@ from learnbounds.plots.slicing import describe, fullest_slice
 _AXES = ("input_dim", "depth", "rank")
 # With fewer fits a cell, or values of an axis, a power is too rough to print.
 _FITS_FOR_POWERS, _VALUES_FOR_POWERS = 8, 3
+# An interval whose ends differ by a greater factor does not settle a need's first digit.
+_ROUGH_RATIO = 2
+# One whose ends differ by no more than this is as narrow as "about" suggests.
+_SHARP_RATIO = 1.1
 
 
 def findings(cube: xr.Dataset) -> Finding:
@@ -21,28 +25,23 @@ def findings(cube: xr.Dataset) -> Finding:
     needs, table = {}, []
     for learner in (name for name in LEARNER_NAMES if name in cube.learner):
         own = model.sel(learner=learner)
-        need, low, high = (
-            quoted_power(log10_n) if np.isfinite(log10_n) else "off the grid"
-            for log10_n in (own[f"log10_n_for_excess{end}"] for end in ("", "_ci_low", "_ci_high"))
-        )
         if bracketed := own.log10_n_for_excess.notnull():
-            needs[learner] = (
-                f"{quoted_power(own.log10_n_for_excess, 2)} for {LEARNER_NAMES[learner]}"
-            )
+            needs[learner] = f"{_need(own)} for {LEARNER_NAMES[learner]}"
         table.append(
             {
                 "learner": LEARNER_NAMES[learner].removeprefix("the "),
-                "samples": need,
-                "95% interval": f"{low} to {high}" if bracketed else "",
+                "samples": quoted_power(own.log10_n_for_excess) if bracketed else "off the grid",
+                "95% interval": _interval(own) if bracketed else "",
                 "fits at each n": f"{own.fits.min().item():,.0f}",
             }
         )
     if not needs:
         return Finding("No learner crosses the target between these sample sizes; widen n_samples.")
-    first, *later = needs.values()
-    ends = ", and ".join([first, *later[-1:]])
+    first, *later = needs
+    told = [first, *later[-1:]]
+    ends = ", and ".join(needs[learner] for learner in told)
     return Finding(
-        f"An excess risk of {target:g} takes a sample of about {ends}.",
+        f"An excess risk of {target:g} takes a sample of {ends}, with 95% confidence.",
         [
             f"That is at {describe(cell, SYMBOLS)}, where finding the exact mean half of the time "
             f"takes {quoted_power(model.log10_n_minimax)} samples.",
@@ -52,7 +51,39 @@ def findings(cube: xr.Dataset) -> Finding:
         ],
         table,
         MEANINGS,
+        _caution(model.sel(learner=told)),
     )
+
+
+def _need(own: xr.Dataset) -> str:
+    """One number only where its interval leaves no room for another."""
+    if _ratio_of_limits(own) <= _SHARP_RATIO:
+        return f"about {quoted_power(own.log10_n_for_excess, 2)}"
+    return _interval(own)
+
+
+def _ratio_of_limits(cube: xr.Dataset) -> xr.DataArray:
+    return 10 ** (cube.log10_n_for_excess_ci_high - cube.log10_n_for_excess_ci_low)
+
+
+def _interval(own: xr.Dataset) -> str:
+    """A need's 95% interval. A limit is NaN where it lies beyond the grid of sample sizes."""
+    low, high = own.log10_n_for_excess_ci_low, own.log10_n_for_excess_ci_high
+    if low.isnull() and high.isnull():
+        return "unknown size"
+    if low.isnull():
+        return f"at most {quoted_power(high)}"
+    if high.isnull():
+        return f"at least {quoted_power(low)}"
+    return " to ".join(dict.fromkeys(map(quoted_power, (low, high))))
+
+
+def _caution(learners: xr.Dataset) -> str:
+    ratio = _ratio_of_limits(learners)
+    rough = ratio.isnull() | (ratio > _ROUGH_RATIO)
+    if not rough.any():
+        return ""
+    return f"rough, from {learners.fits.where(rough).min().item():,.0f} fits"
 
 
 def best_bracketed(cube: xr.Dataset) -> Cell:

@@ -18,7 +18,7 @@ def findings(cube: xr.Dataset) -> Finding:
     deep = cube.rlct_exact.where(cube.encoder_depth + cube.decoder_depth > 0)
     saving, symbols = cube.rlct_shallow - deep, meanings(cube, "w", "m")
     if not count(saving):
-        answer = "No network has extra layers, so these are the paper's three-layer models."
+        answer = "No network has extra layers, so these are Hayashi and Sawada's models."
         return Finding(answer, symbols=symbols)
     share = saving / cube.rlct_shallow.where(cube.rlct_shallow > 0, 1)
     network = cube.sel(cell := largest_cell(share))

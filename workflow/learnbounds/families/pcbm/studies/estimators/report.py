@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from learnbounds.engine.claim import Claim, Comparison, Measured
-from learnbounds.engine.finding import Finding, span
+from learnbounds.engine.finding import Finding, measured_span, span
 from learnbounds.engine.lookup import count
 from learnbounds.families.pcbm.common.report import (
     FINITE_SAMPLE_SHARE,
@@ -50,7 +50,7 @@ def findings(cube: xr.Dataset) -> Finding:
     ratios = {name: (scaled / exact).sel(estimator=name) for name in names}
     heading = rf"$G_n$ over $\lambda/n$, at $n$ = {n:,.12g}"
     table = [
-        {"estimator": name, heading: span(ratio, _ratio)}
+        {"estimator": name, heading: measured_span(ratio, (error / exact).sel(estimator=name))}
         for name, ratio in ratios.items()
         if count(ratio)
     ]

@@ -21,7 +21,7 @@ from learnbounds.plots.slicing import fullest_slice, preferably, spread_cells
 _MAX_MODELS = 14
 _CBM: dict[str, Any] = {"color": style.BASELINE, "label": "full CBM, exact"}
 _EXACT: dict[str, Any] = {"color": style.EXACT, "label": "PCBM, exact"}
-_PAPER: dict[str, Any] = {"color": style.PAPER, "label": "the paper's bound"}
+_PAPER: dict[str, Any] = {"color": style.PAPER, "label": "Hayashi and Sawada's bound"}
 _COUNT: dict[str, Any] = {"color": style.MUTED, "label": "bound by counting weights"}
 
 
@@ -56,8 +56,8 @@ def sampled_networks(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
         figure,
         f"It shows {len(cells)} of {total:,} models. "
         * (len(cells) < total)
-        + "The gain is the drop from the full CBM, which labels every unit. The paper's bound is "
-        "Theorem 4.1, Corollary 5.2 for categorical data, or eq. 48 if trained separately."
+        + "The gain is the drop from the full CBM, which labels every unit. Hayashi and Sawada's "
+        "bound is Theorem 4.1, Corollary 5.2 for categorical data, or eq. 48 if trained separately."
         f"{_tanh_note(cube)} {BARS}",
     )
 

@@ -11,12 +11,13 @@ import numpy as np
 import xarray as xr
 
 from learnbounds.engine.claim import Claim, Measured
-from learnbounds.engine.finding import Finding, at_most, quoted, span
+from learnbounds.engine.finding import Finding, at_most, measured_span, quoted
 from learnbounds.engine.lookup import Cell, count
 from learnbounds.families.pcbm.common.keys import PCBM_SYMBOLS
 from learnbounds.families.pcbm.common.report import (
     MORE_UNITS_THAN_INPUTS,
     UNIT,
+    WITH_CLASSES,
     meanings,
     multiplicity_bias,
 )
@@ -46,8 +47,10 @@ def findings(cube: xr.Dataset) -> Finding:
         told += [
             "With tanh units and a generic truth, unlabelled spare units lower the learning "
             f"coefficient in {wins:,} of {counted(count(gain), 'model')}.",
-            f"The measured gain is {span(gain, lambda end: f'{end.item():.2f}')}; only a lower "
+            f"The measured gain is {measured_span(gain, cube.gain_estimate_se)}; only a lower "
             "bound on it is proved.",
+            "It also counts the full CBM's cost of predicting its extra labels, so the outputs "
+            "alone need not be predicted better.",
             TANH_CONDITION,
         ]
     if count(distance):
@@ -58,7 +61,8 @@ def findings(cube: xr.Dataset) -> Finding:
             f"{at_most(distance.max())} of the exact one."
         )
     if not told and count(trusted.rlct_estimate):
-        told.append(f"The sampled learning coefficient is {span(trusted.rlct_estimate)}.")
+        sampled = measured_span(trusted.rlct_estimate, cube.rlct_estimate_se)
+        told.append(f"The sampled learning coefficient is {sampled}.")
     if not count(gain):
         told += ["No cell has converged."] * (not told)
         told.append("The sampler sees only a network's outputs and their slopes, and no formula.")
@@ -113,7 +117,8 @@ CLAIMS = (
     Claim(
         "Corollary 5.1 (sampled)",
         "PCBM",
-        "With linear units, gain_estimate over the sampled full CBM is at least gain_lower",
+        "With linear units, gain_estimate over the sampled full CBM is at least gain_lower "
+        f"({WITH_CLASSES})",
         UNIT,
         lambda c: _measured(
             c, (c.training == "joint") & (c.activation == "linear"), "gain_estimate"

@@ -1,14 +1,16 @@
 """The figures of the `rlct` study."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, Normalize
 
+from learnbounds.engine.lookup import Cell
 from learnbounds.engine.study import on_request
 from learnbounds.families.pcbm.common.keys import PCBM_SYMBOLS
+from learnbounds.families.pcbm.common.report import bound_source
 from learnbounds.plots import style
 from learnbounds.plots.marks import curve, label_as_powers, log10_or_nan, whole_ticks
 from learnbounds.plots.slicing import describe, fullest_slice, middle_cells, preferably, spread
@@ -17,7 +19,7 @@ _PANELS = 3
 _CURVES = (
     ("rlct_cbm", "CBM, as printed (eq. 42)", style.BASELINE, ":", "x"),
     ("rlct_cbm_exact", "CBM, exact", style.BASELINE, "-", "s"),
-    ("rlct_upper", "PCBM, bound (Theorem 4.1)", style.PAPER, "--", "v"),
+    ("rlct_upper", "PCBM, bound ({bound})", style.PAPER, "--", "v"),
     ("rlct_exact", "PCBM, exact", style.EXACT, "-", "o"),
 )
 
@@ -27,11 +29,12 @@ def rlct_concepts(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
     cube = cubes["rlct"]
     possible = cube.rlct_exact.notnull().any("concept_dim")
     models = middle_cells(preferably(possible, cube.true_rank > 0), _PANELS)
+    bound = bound_source([model["output_classes"] for model in models])
     figure, panels = style.panels(len(models))
     for axes, model in zip(panels, models, strict=True):
         line = cube.sel(model)
         for name, label, color, dashes, marker in _CURVES:
-            look = {"label": label, "color": color, "linestyle": dashes}
+            look = {"label": label.format(bound=bound), "color": color, "linestyle": dashes}
             curve(axes, line.concept_dim, line[name], marker, **look)
         axes.set(title=describe(model, PCBM_SYMBOLS), xlabel="labelled concepts H₂")
         axes.set_ylim(bottom=0)
@@ -40,11 +43,17 @@ def rlct_concepts(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
     style.shared_legend(figure)
     return style.Drawing(
         figure,
-        "The full CBM labels all $H_1 + H_2$ hidden units. The paper's value for it is exact only "
-        "while they number at most $N$"
+        "The full CBM labels all $H_1 + H_2$ hidden units. Hayashi and Sawada's value for it is "
+        "exact only while they number at most $N$"
         + ", and the concepts' rank $k$ is $H_2$" * ("concept_rank" in cube.dims)
-        + ".",
+        + f".{_classes_note(models)}",
     )
+
+
+def _classes_note(models: Sequence[Cell]) -> str:
+    if not any(model["output_classes"] for model in models):
+        return ""
+    return " With $M^c$ classes, the formulas count $M + M^c - 1$ outputs, as Corollary 5.2 does."
 
 
 _PLANE = ("tacit_dim", "concept_dim")
@@ -79,9 +88,10 @@ def gain_map(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
     return style.Drawing(
         figure,
         r"The fall in $\lambda$ when $H_1$ of a CBM's concepts are left tacit: "
-        "Corollary 5.1's lower bound, the exact value and their difference. The corollary fails "
-        "in red cells, where there are more hidden units than inputs. Blank cells are impossible, "
-        f"with $r > H_1${' or $k > H_2$' * ('concept_rank' in cube.dims)}.",
+        "the lower bound of Hayashi and Sawada's Corollary 5.1, the exact value and their "
+        "difference. The corollary fails in red cells, where there are more hidden units than "
+        "inputs. Blank cells are impossible, "
+        f"with $r > H_1${' or $k > H_2$' * ('concept_rank' in cube.dims)}.{_classes_note(slices)}",
     )
 
 
@@ -119,6 +129,7 @@ def learning_curves(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
     figure, (errors, energies) = style.panels(2)
     for name, label, color, dashes, marker in _CURVES[1:]:
         kind = name.removeprefix("rlct_")
+        label = label.format(bound=bound_source(model["output_classes"]))
         look = {"label": f"{label}: λ = {line[name].item():.10g}", "color": color, "ls": dashes}
         curve(
             errors, np.log10(n), log10_or_nan(line[f"generalization_error_{kind}"]), marker, **look
@@ -136,5 +147,5 @@ def learning_curves(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
         figure,
         "Leading terms of the expected generalization error and of the free energy $F_n - nS_n$ "
         f"for {where} (eq. 34 and 36). They are asymptotic, and say little while $n$ is below the "
-        "number of weights.",
+        f"number of weights.{_classes_note([model])}",
     )

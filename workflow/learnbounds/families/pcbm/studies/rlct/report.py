@@ -6,7 +6,13 @@ from learnbounds.engine.claim import Claim, Comparison
 from learnbounds.engine.finding import Finding, quoted, span
 from learnbounds.engine.lookup import count, largest_cell
 from learnbounds.families.pcbm.common.keys import PCBM_SYMBOLS
-from learnbounds.families.pcbm.common.report import MORE_UNITS_THAN_INPUTS, UNIT, meanings
+from learnbounds.families.pcbm.common.report import (
+    MORE_UNITS_THAN_INPUTS,
+    UNIT,
+    WITH_CLASSES,
+    bound_source,
+    meanings,
+)
 from learnbounds.plots.slicing import describe
 from learnbounds.support.wording import counted
 
@@ -14,28 +20,31 @@ from learnbounds.support.wording import counted
 def findings(cube: xr.Dataset) -> Finding:
     slack, gain = cube.rlct_upper - cube.rlct_exact, cube.gain_exact
     answer = (
-        "The paper's bound on the learning coefficient is exact for "
+        "Hayashi and Sawada's bound on the learning coefficient is exact for "
         f"{int((slack == 0).sum()):,} of {counted(count(slack), 'model')}"
     )
     sentences = [
         r"With $n$ samples, the Bayesian generalization error tends to $\lambda/n$.",
         f"Leaving the tacit units unlabelled lowers $\\lambda$ in {int((gain > 0).sum()):,} of "
         f"these linear models, and raises it in {int((gain < 0).sum()) or 'none'}.",
+        "That gain also counts the full CBM's cost of predicting its extra labels.",
     ]
     if slack.max() > 0:
         answer += f", and up to {quoted(slack.max(), digits=10)} too high for the rest"
         sentences.append(f"The bound is loosest at {describe(largest_cell(slack), PCBM_SYMBOLS)}.")
-    rows = {
-        r"exact $\lambda$": cube.rlct_exact,
-        "bound of Theorem 4.1": cube.rlct_upper,
-        "gain over the full CBM": gain,
+    kinds = (cube.output_classes == 0, cube.output_classes > 0)
+    bounds = {
+        f"bound of {bound_source(cube.output_classes[kind])}": cube.rlct_upper.where(kind)
+        for kind in kinds
+        if count(cube.rlct_upper.where(kind))
     }
+    rows = {r"exact $\lambda$": cube.rlct_exact, **bounds, "gain over the full CBM": gain}
     loosest = largest_cell(slack)
     table = [
         {
             "": row,
             "all models": span(values, lambda end: quoted(end, digits=10)),
-            "loosest": quoted(values.sel(loosest), digits=10),
+            "loosest": quoted(values.sel(loosest), digits=10).replace("NaN", ""),
         }
         for row, values in rows.items()
     ]
@@ -53,7 +62,7 @@ CLAIMS = (
     Claim(
         "Theorem 4.2",
         "PCBM",
-        "The leading term of the generalization error is at most rlct_upper/n",
+        f"The leading term of the generalization error is at most rlct_upper/n ({WITH_CLASSES})",
         "nats",
         lambda cube: Comparison(
             cube.generalization_error_exact, cube.generalization_error_upper, allowance=0
@@ -62,21 +71,21 @@ CLAIMS = (
     Claim(
         "Eq. 36",
         "PCBM",
-        "The leading term of the free energy is at most rlct_upper log n",
+        f"The leading term of the free energy is at most rlct_upper log n ({WITH_CLASSES})",
         "nats",
         lambda cube: Comparison(cube.free_energy_exact, cube.free_energy_upper),
     ),
     Claim(
         "Eq. 45",
         "PCBM",
-        "PCBM's learning coefficient is at most that of the full CBM",
+        f"PCBM's learning coefficient is at most that of the full CBM ({WITH_CLASSES})",
         UNIT,
         lambda cube: Comparison(cube.rlct_exact, cube.rlct_cbm_exact),
     ),
     Claim(
         "Corollary 5.1",
         "PCBM",
-        "PCBM gains at least gain_lower/n over CBM",
+        f"PCBM gains at least gain_lower/n over CBM ({WITH_CLASSES})",
         UNIT,
         lambda cube: Comparison(cube.gain_lower, cube.gain_exact),
         MORE_UNITS_THAN_INPUTS,

@@ -12,11 +12,24 @@ _MODEL = (*keys.MODEL, "output_classes")
 _CBM = tuple(axis for axis in _MODEL if axis != "true_rank")
 _WIDTHS = tuple(axis for axis in _CBM if axis != "concept_rank")
 _TACIT_PART = tuple(axis for axis in _MODEL if axis not in ("concept_dim", "concept_rank"))
+# The paper's other statements are for real outputs.
+_OR_CLASSES = ", with Corollary 5.2's M if there are output classes"
+
+
+def _with_classes(variable: Variable) -> Variable:
+    if variable.name == "rlct_upper":
+        source = "PCBM Theorem 4.1, or Corollary 5.2 if there are output classes"
+        variable = replace(variable, equation=source)
+    return replace(variable, dims=_MODEL)
+
 
 _VARIABLES = (
-    *(replace(variable, dims=_MODEL) for variable in keys.COEFFICIENTS),
+    *(_with_classes(variable) for variable in keys.COEFFICIENTS),
     Variable(
-        "rlct_cbm", "learning coefficient of the full CBM, as printed", "PCBM eq. 42", _WIDTHS
+        "rlct_cbm",
+        "learning coefficient of the full CBM, as printed",
+        f"PCBM eq. 42{_OR_CLASSES}",
+        _WIDTHS,
     ),
     Variable(
         "rlct_cbm_exact",
@@ -27,7 +40,7 @@ _VARIABLES = (
     Variable(
         "gain_lower",
         "claimed least gain of PCBM over CBM in n times generalization error",
-        "PCBM Corollary 5.1",
+        f"PCBM Corollary 5.1{_OR_CLASSES}",
         _TACIT_PART,
     ),
     Variable(
@@ -39,14 +52,16 @@ _VARIABLES = (
     Variable(
         "generalization_error_upper",
         "upper bound on the expected generalization error, leading term",
-        "PCBM eq. 34",
+        f"PCBM eq. 34{_OR_CLASSES}",
     ),
     Variable(
         "generalization_error_exact",
         "expected generalization error, leading term",
         "learnbounds: rlct_exact/n, by PCBM eq. 23",
     ),
-    Variable("free_energy_upper", "upper bound on F_n - n S_n, leading term", "PCBM eq. 36"),
+    Variable(
+        "free_energy_upper", "upper bound on F_n - n S_n, leading term", f"PCBM eq. 36{_OR_CLASSES}"
+    ),
     Variable(
         "free_energy_exact",
         "F_n - n S_n, leading term",
