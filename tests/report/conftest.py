@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from sweeps import FANO, ForkedSweep
@@ -36,3 +38,13 @@ def run(tmp_path_factory):
     (sweep.folder / "own.py").write_text(PLUGIN, encoding="utf-8")
     sweep.run(CONFIG)
     return sweep
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    assert program, "install Chromium"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])

@@ -1,7 +1,5 @@
 """Real clicks on a report, opened as a file in headless Chromium."""
 
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,48 +7,15 @@ from ruamel.yaml import YAML
 
 import learnbounds as lb
 from learnbounds.config.model import parse_config
+from pages import SCREENS, explorer, opened
 
 pytestmark = pytest.mark.report
-
-SCREENS = {"laptop": {"width": 1366, "height": 768}, "phone": {"width": 390, "height": 844}}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    program = shutil.which("chromium") or shutil.which("google-chrome")
-    assert program, "install Chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
 
 
 @pytest.fixture(params=SCREENS)
 def page(browser, run, request):
-    """Fails its test on a script's error, a dialog, or a request for any other file."""
-    address, faults = (run.results / "report.html").as_uri(), []
-    with browser.new_context(viewport=SCREENS[request.param], offline=True) as context:
-        context.grant_permissions(["clipboard-read", "clipboard-write"])
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
-        page.on("request", lambda asked: asked.url == address or faults.append(asked.url))
-        page.goto(address)
+    with opened(browser, run, request.param) as page:
         yield page
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    assert [fault for fault in faults if not str(fault).startswith("blob:")] == []
-
-
-def explorer(page, sweep, **choices):
-    panel = page.locator(f"#sweep-{sweep} .explorer")
-    panel.locator("summary").click()
-    drawn = page.locator(f"#sweep-{sweep} .explorer[aria-busy=false]")
-    drawn.wait_for()
-    for menu, text in choices.items():
-        panel.locator(f"select[name='{menu.replace('_', ' ', 1)}']").select_option(label=text)
-        drawn.wait_for()
-    return panel
 
 
 def test_the_first_screen_has_a_figure_and_each_sweeps_answer_and_trust(page):

@@ -18,7 +18,7 @@ from learnbounds.plots import style
 from learnbounds.plots.flags import FAR_FROM_LIMIT, NOT_CONVERGED, flags_on, has_error
 from learnbounds.plots.marks import label_as_powers, log10_or_nan, whole_ticks
 from learnbounds.plots.options import FigureOptions
-from learnbounds.plots.slicing import MAX_LINES, fullest_slice, is_numeric, roles, spread
+from learnbounds.plots.slicing import MAX_LINES, is_numeric, roles, spread, telling_slice
 from learnbounds.plots.style import literal
 from learnbounds.support.errors import InputError
 
@@ -55,7 +55,7 @@ def draw(
     known = sum(cube[name].notnull() for name in variables)
     assert isinstance(known, xr.DataArray)
     x, along, hue = _roles(cube, known, options)
-    held = fullest_slice(known, [dim for dim in (along, hue) if dim in known.dims])
+    held = telling_slice([cube[name] for name in variables], along, hue)
     part = cube.sel(held)
     lines = (
         [part.isel({hue: i}) for i in spread(range(part.sizes[hue]), MAX_LINES)] if hue else [part]

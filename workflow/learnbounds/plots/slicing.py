@@ -61,6 +61,20 @@ def fullest_slice(possible: xr.DataArray, free: Sequence[str]) -> Cell:
     return cell_at(counts, positions[np.argmin(distance)])
 
 
+def telling_slice(variables: Sequence[xr.DataArray], x: Any, hue: Any) -> Cell:
+    """The fullest slice along `x` and `hue`, not counting lines that are 0 throughout.
+
+    A model with nothing to learn gives such a line, and a figure of it shows nothing.
+    """
+    known = sum(values.notnull() for values in variables)
+    nonzero = sum(abs(values) > 0 for values in variables)
+    assert isinstance(known, xr.DataArray)
+    assert isinstance(nonzero, xr.DataArray)
+    if nonzero.any():
+        known = known * nonzero.any([x] if x in nonzero.dims else [])
+    return fullest_slice(known, [dim for dim in (x, hue) if dim in known.dims])
+
+
 def roles(known: xr.DataArray, x: Any = None, hue: Any = None) -> tuple[Any, Any]:
     """The dimensions of the horizontal axis and of the lines, where they have not been chosen."""
 

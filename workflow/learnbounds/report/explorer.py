@@ -13,8 +13,8 @@ import xarray as xr
 
 from learnbounds.engine.lookup import headline
 from learnbounds.engine.study import Study
-from learnbounds.plots.flags import NOT_CONVERGED, estimates, flagged_cells, flags_on
-from learnbounds.plots.slicing import MAX_LINES, fullest_slice, is_numeric, roles, spread
+from learnbounds.plots.flags import NOT_CONVERGED, estimates, flagged_cells, flags_on, has_error
+from learnbounds.plots.slicing import MAX_LINES, is_numeric, roles, spread, telling_slice
 
 # What all the cubes of a report may add to it, and what a browser shows of one without a wait.
 MAX_BYTES = 4_000_000
@@ -63,21 +63,21 @@ def _thinned(cube: xr.Dataset, values: float) -> xr.Dataset:
 
 
 def _packed(study: Study, cube: xr.Dataset, whole: Mapping[Any, int]) -> Packed:
+    """Whatever has an order is a list, since the template's `tojson` sorts a mapping's keys."""
     first, measured = headline(cube, study)[0], estimates(cube, study)
-    known = cube[first].notnull()
-    x, hue = roles(known)
-    held = fullest_slice(known, [dim for dim in (x, hue) if dim])
+    x, hue = roles(cube[first])
+    held = telling_slice([cube[first]], x, hue)
     variables = []
     for name, array in cube.items():
         flags = flags_on(cube, str(name)) if name in measured else {}
-        bits = sum(cells * 2**bit for bit, cells in enumerate(flags.values()))
         variables.append(
             {
                 "name": name,
                 "about": array.attrs.get("long_name", ""),
                 "dims": array.dims,
                 "values": _encoded(array),
-                "flags": _encoded(bits) if flags else None,
+                "measured": has_error(cube, str(name)),
+                "flags": [{"meaning": m, "cells": _encoded(cells)} for m, cells in flags.items()],
             }
         )
     return {
@@ -104,9 +104,10 @@ def _packed(study: Study, cube: xr.Dataset, whole: Mapping[Any, int]) -> Packed:
             for name, array in cube.coords.items()
         ],
         "variables": variables,
-        "marks": {
-            m: "x-thin-open" if m == NOT_CONVERGED else "circle-open" for m in flagged_cells(cube)
-        },
+        "marks": [
+            {"meaning": m, "symbol": "x-thin-open" if m == NOT_CONVERGED else "circle-open"}
+            for m in flagged_cells(cube)
+        ],
         "start": {"y": first, "x": x, "hue": hue},
         "maxLines": MAX_LINES,
     }

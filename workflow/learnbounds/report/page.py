@@ -75,6 +75,7 @@ class Section:
     warnings: Sequence[str]
     claims: Sequence[Mapping[Any, Any]] = ()
     cube: Packed | None = None
+    references: str = ""
     figures: list[Picture] = field(default_factory=list)
 
     @property
@@ -158,6 +159,7 @@ def _sweep_section(name: str, part: SweepResult, claims: Sequence[Any], packed: 
         warnings,
         own,
         packed,
+        study.references,
     )
 
 

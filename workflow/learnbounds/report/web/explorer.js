@@ -4,6 +4,7 @@ const PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#000000
 const ORDERED = ["#440154", "#482475", "#414487", "#355f8d", "#2a788e", "#21918c", "#22a884", "#44bf70", "#7ad151", "#bddf26"];
 const FLAGGED = "#E69F00";
 const MARKED_POINTS = 60;
+const HAS_MOUSE = !matchMedia("(pointer: coarse)").matches;
 
 const range = (length) => Array.from({ length }, (_, index) => index);
 /** At most `count` of `items`, evenly spaced, with the first and the last. */
@@ -48,7 +49,7 @@ class Cube {
   async load(name) {
     for (const variable of this.family(name).filter(Boolean)) {
       variable.numbers ??= await decoded(variable.values);
-      variable.bits ??= variable.flags && (await decoded(variable.flags));
+      for (const flag of variable.flags) flag.raised ??= await decoded(flag.cells);
     }
   }
 
@@ -61,8 +62,7 @@ class Cube {
   }
 
   flags(variable, place) {
-    const bits = variable.bits ? variable.bits[this.offset(variable, place)] : 0;
-    return Object.keys(this.marks).filter((_, bit) => (bits >> bit) & 1);
+    return variable.flags.filter((flag) => flag.raised[this.offset(variable, place)]).map((flag) => flag.meaning);
   }
 
   /** The coordinates that change along this dimension alone: several, if axes are zipped. */
@@ -86,7 +86,8 @@ function formatted(value, digits = 7) {
   return huge ? rounded.toExponential().replace("e+", "e") : String(rounded);
 }
 
-// A view is the user's choices: variables `ys`, coordinate `x`, dimension `hue` and place `held`.
+// A view is the user's choices: variables `ys`, coordinate `x`, dimension `hue`, place `held` and scales.
+// `wanted` has the x and hue that were last chosen, which some variables lack.
 
 /** The dimensions along which the chosen variables change. */
 function freeDims(cube, view) {
@@ -96,13 +97,37 @@ function freeDims(cube, view) {
 
 const xDim = (cube, view) => cube.coordinates.get(view.x)?.dims[0];
 
-/** Replace an axis that the chosen variables lack. */
+/** Take the wanted axes, and stand-ins only while the chosen variables lack them. */
 function settle(cube, view) {
   const dims = freeDims(cube, view);
-  if (!dims.includes(xDim(cube, view))) {
-    view.x = dims.toSorted((a, b) => cube.dims.get(b).size - cube.dims.get(a).size)[0] ?? null;
+  const { x, hue } = view.wanted;
+  const longest = dims.toSorted((a, b) => cube.dims.get(b).size - cube.dims.get(a).size);
+  const spare = longest.filter((dim) => dim !== hue && cube.dims.get(dim).size > 1);
+  view.x = [x, view.x, ...spare, ...longest].find((name) => dims.includes(cube.coordinates.get(name)?.dims[0])) ?? null;
+  view.hue = dims.includes(hue) && hue !== xDim(cube, view) ? hue : null;
+}
+
+function firstView(cube) {
+  const { y, x, hue } = cube.start;
+  const held = new Map([...cube.dims.values()].map((dim) => [dim.name, dim.held]));
+  return { ys: [y], x, hue, wanted: { x, hue }, held, logX: {}, logY: null };
+}
+
+/** What page.js keeps over a reload. Places go by value, since a new run may have grown an axis. */
+function savedView(cube, view) {
+  const held = [...view.held].map(([dim, index]) => [dim, cube.coordinates.get(dim).written[index]]);
+  return JSON.stringify({ ...view, held });
+}
+
+/** As much of a saved view as this cube still has. */
+function restoredView(cube, text) {
+  const [first, saved] = [firstView(cube), JSON.parse(text)];
+  if (!saved.ys.every((name) => cube.variables.has(name))) return first;
+  for (const [dim, value] of saved.held) {
+    const index = cube.dims.has(dim) ? cube.coordinates.get(dim).written.indexOf(value) : -1;
+    if (index >= 0) first.held.set(dim, index);
   }
-  if (!dims.includes(view.hue) || view.hue === xDim(cube, view)) view.hue = null;
+  return { ...saved, held: first.held };
 }
 
 const positions = (cube, dim) => range(cube.dims.get(dim)?.size ?? 1);
@@ -112,6 +137,12 @@ function placeOf(cube, view, line, index) {
 }
 
 const shownLines = (cube, view) => spread(positions(cube, view.hue), cube.maxLines);
+
+/** Of two variables, the one that the other is held against: a formula, or else the second. */
+function referenceOf(cube, view) {
+  if (view.ys.length < 2) return null;
+  return view.ys.findLast((name) => !cube.variables.get(name).measured) ?? view.ys[1];
+}
 
 /** A curve for each variable and line, with the points that have a value. */
 function curvesOf(cube, view) {
@@ -126,19 +157,23 @@ function curvesOf(cube, view) {
       const place = placeOf(cube, view, line, index);
       const [y, error, low, high] = family.map((variable) => cube.number(variable, place));
       const flags = cube.flags(family[0], place);
+      const other = cube.variables.get(view.ys[1 - nth]);
       const text = [
         `${name} = ${formatted(y)}`,
         !Number.isNaN(error) && `± ${formatted(error, 3)} (standard error)`,
         !(Number.isNaN(low) && Number.isNaN(high)) && `interval ${formatted(low, 4)} to ${formatted(high, 4)}`,
+        other && `${other.name} = ${formatted(cube.number(other, place))}`,
         across && cube.describe(across.dims[0], index),
         where,
         ...flags.map((meaning) => `Flagged: ${meaning}`),
+        ...(other ? cube.flags(other, place) : []).map((meaning) => `${other.name} is flagged: ${meaning}`),
       ];
       return { x: across?.numeric ? Number(plain(across, index)) : index, y, error, flags, text: text.filter(Boolean) };
     });
     return {
       name: [(view.ys.length > 1 || !where) && name, where].filter(Boolean).join(", "),
-      nth,
+      isReference: name === referenceOf(cube, view),
+      isMeasured: family[0].measured,
       colour: palette[view.hue ? order : nth],
       points: points.filter((point) => !Number.isNaN(point.y)).sort((a, b) => a.x - b.x),
     };
@@ -159,27 +194,38 @@ function wantsLog(values, ratio) {
 /** Plotly reads some HTML in its labels. */
 const escaped = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
+/** A reference is broad and pale, so that a curve which agrees with it still shows inside it. */
+function lookOf({ isReference, isMeasured, colour, points }, compared, joined) {
+  if (isReference) {
+    const marker = { color: colour, size: 14, symbol: "square" };
+    return { mode: joined && points.length > 1 ? "lines" : "markers", line: { color: colour, width: 8 }, marker, opacity: 0.3 };
+  }
+  let mode = "lines+markers";
+  if (joined && points.length > MARKED_POINTS) mode = "lines";
+  else if (!joined || (compared && isMeasured)) mode = "markers";
+  return { mode, line: { color: colour, width: 1.8 }, marker: { color: colour } };
+}
+
 function draw(canvas, cube, view, curves, logs) {
   const across = cube.coordinates.get(view.x);
   const all = curves.flatMap((curve) => curve.points);
   const at = (points) => ({ x: points.map((p) => p.x), y: points.map((p) => p.y) });
-  const traces = curves.map(({ name, nth, colour, points }) => {
+  const traces = curves.map((curve) => {
+    const { name, colour, points } = curve;
     const reach = points.map((p) => (Number.isFinite(p.error) ? 2 * p.error : 0));
     return {
       ...at(points),
       name: escaped(name),
-      mode: !across?.numeric ? "markers" : points.length > MARKED_POINTS ? "lines" : "lines+markers",
-      line: { color: colour, width: 1.8, dash: nth ? "dash" : "solid" },
-      marker: { color: colour, symbol: nth ? "square-open" : "circle" },
+      ...lookOf(curve, view.ys.length > 1, across?.numeric),
       error_y: { visible: reach.some(Boolean), array: reach, color: colour, width: 0, thickness: 1.3 },
       hovertext: points.map((p) => p.text.map(escaped).join("<br>")),
       hoverinfo: "text",
     };
   });
-  for (const [name, symbol] of Object.entries(cube.marks)) {
-    const flagged = all.filter((p) => p.flags.includes(name));
+  for (const { meaning, symbol } of cube.marks) {
+    const flagged = all.filter((p) => p.flags.includes(meaning));
     const marker = { symbol, size: 15, color: FLAGGED, line: { width: 2 } };
-    if (flagged.length) traces.push({ ...at(flagged), name: escaped(name), mode: "markers", marker, hoverinfo: "skip" });
+    if (flagged.length) traces.push({ ...at(flagged), name: escaped(meaning), mode: "markers", marker, hoverinfo: "skip" });
   }
   const axis = (log, values) => {
     // Within three decades, powers of ten alone are too few to read a scale by.
@@ -207,9 +253,10 @@ function draw(canvas, cube, view, curves, logs) {
     showlegend: traces.length > 1,
     legend: { orientation: "h", yref: "container", y: 0, yanchor: "bottom" },
     hoverlabel: { bgcolor: "white", align: "left" },
+    dragmode: HAS_MOUSE && "zoom",
   };
   const modeBarButtons = [["zoom2d", "pan2d", "resetScale2d"]];
-  return Plotly.react(canvas, traces, layout, { modeBarButtons, displaylogo: false });
+  return Plotly.react(canvas, traces, layout, { modeBarButtons, displaylogo: false, displayModeBar: HAS_MOUSE && "hover" });
 }
 
 /** Every cell of the slice that has a value, with all its digits. */
@@ -217,7 +264,7 @@ function csv(cube, view) {
   const dims = freeDims(cube, view);
   const keys = [...cube.coordinates.values()].filter((c) => c.dims.every((dim) => dims.includes(dim)));
   const variables = [...new Set(view.ys.flatMap((name) => cube.family(name)).filter(Boolean))];
-  const flagged = variables.filter((variable) => variable.flags && view.ys.includes(variable.name));
+  const flagged = variables.filter((variable) => variable.flags.length && view.ys.includes(variable.name));
   // As `spreadsheet_text` does, so that a spreadsheet runs no formula.
   const inert = (text) => (/^([\t\r]|\s*[=+\-@])/.test(text) && !/^[+-](\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(text) ? `'${text}` : text);
   const rows = positions(cube, view.hue)
@@ -284,13 +331,13 @@ function controls(cube, view, logs, update) {
   const others = varying.filter((dim) => dim !== xDim(cube, view));
   const held = others.filter((dim) => dim !== view.hue);
   const scales = [[false, "linear"], [true, "log"]];
-  const choose = (ys) => Object.assign(view, { ys: [...new Set(ys.filter(Boolean))], logY: null });
+  const choose = (ys) => (view.ys = [...new Set(ys.filter(Boolean))]);
   return [
     menu("y", "Variable", named(variables), view.ys[0], set((name) => choose([name, view.ys[1]])), "wide"),
     menu("compare", "Compare with", [[null, "nothing"], ...named(variables)], view.ys[1] ?? null, set((name) => choose([view.ys[0], name])), "wide"),
-    view.x && menu("x", "x axis", named(varying.flatMap((dim) => cube.along(dim).map((c) => c.name))), view.x, set((x) => Object.assign(view, { x, logX: null }))),
-    menu("hue", "A line for each", [[null, "one line"], ...named(others)], view.hue, set((dim) => (view.hue = dim))),
-    cube.coordinates.get(view.x)?.numeric && menu("xscale", "x scale", scales, logs.x, set((log) => (view.logX = log))),
+    view.x && menu("x", "x axis", named(varying.flatMap((dim) => cube.along(dim).map((c) => c.name))), view.x, set((x) => (view.wanted.x = x))),
+    menu("hue", "A line for each", [[null, "one line"], ...named(others)], view.hue, set((dim) => (view.wanted.hue = dim))),
+    cube.coordinates.get(view.x)?.numeric && menu("xscale", "x scale", scales, logs.x, set((log) => (view.logX[view.x] = log))),
     menu("yscale", "y scale", scales, logs.y, set((log) => (view.logY = log))),
     held.length && element("h4", {}, "Held at"),
     ...held.map((dim) => {
@@ -306,6 +353,7 @@ function remarks(cube, view, points, drawn) {
   const hidden = points.length - drawn.length;
   return [
     !points.length && "No cell of this slice has a value.",
+    view.ys.length > 1 && `The broad, pale marks are ${referenceOf(cube, view)}.`,
     drawn.some((p) => p.error > 0) && "Bars are ±2 standard errors.",
     lines < all && `The lines are ${lines} of ${all} values of ${view.hue}; the CSV has them all.`,
     hidden && `Not drawn: ${hidden} of ${points.length} values, which are infinite, or not positive on a log scale.`,
@@ -321,8 +369,7 @@ function thinning(cube) {
 
 function explore(details) {
   const cube = new Cube(JSON.parse(details.querySelector("script").textContent));
-  const held = new Map([...cube.dims.values()].map((dim) => [dim.name, dim.held]));
-  const view = { ys: [cube.start.y], x: cube.start.x, hue: cube.start.hue, held, logX: null, logY: null };
+  const view = details.dataset.view ? restoredView(cube, details.dataset.view) : firstView(cube);
   const parts = ["div controls", "p about", "div chart", "p remarks", "pre entry"].map((part) => part.split(" "));
   const [menus, about, canvas, notes, config] = parts.map(([tag, className]) => element(tag, { className }));
 
@@ -340,18 +387,22 @@ function explore(details) {
   const actions = element("div", { className: "actions" }, save, copy);
   details.append(element("div", { className: "panel" }, menus, element("div", {}, thinning(cube), about, canvas, notes, actions, config)));
 
+  // Plotly would take a swipe for a drag, and stop the page. A tap still reaches it, as a mouse's events.
+  canvas.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
+
   about.textContent = "Loading…";
   let latest = 0;
   async function update() {
     const turn = ++latest;
     details.ariaBusy = "true";
     settle(cube, view);
+    details.dataset.view = savedView(cube, view);
     await Promise.all([loadPlotly(), ...view.ys.map((name) => cube.load(name))]);
     if (turn !== latest) return;
     const curves = curvesOf(cube, view);
     const points = curves.flatMap((curve) => curve.points);
     const logs = {
-      x: Boolean(cube.coordinates.get(view.x)?.numeric) && (view.logX ?? wantsLog(points.map((p) => p.x), 20)),
+      x: Boolean(cube.coordinates.get(view.x)?.numeric) && (view.logX[view.x] ?? wantsLog(points.map((p) => p.x), 20)),
       y: view.logY ?? wantsLog(points.map((p) => p.y), 100),
     };
     const drawable = (p) => Number.isFinite(p.y) && (!logs.x || p.x > 0) && (!logs.y || p.y > 0);
@@ -363,6 +414,7 @@ function explore(details) {
     config.textContent = entry(cube, view, logs);
     copy.textContent = "Copy the plots: entry";
     await draw(canvas, cube, view, curves.map((curve) => ({ ...curve, points: curve.points.filter(drawable) })), logs);
+    details.style.minHeight = ""; // page.js held the chart's room after a reload.
     details.ariaBusy = String(turn !== latest);
   }
   let width = 0;
@@ -373,5 +425,6 @@ function explore(details) {
 }
 
 for (const details of document.querySelectorAll(".explorer")) {
-  details.addEventListener("toggle", () => explore(details), { once: true });
+  if (details.open) explore(details);
+  else details.addEventListener("toggle", () => explore(details), { once: true });
 }
