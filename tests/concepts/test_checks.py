@@ -92,7 +92,7 @@ def test_a_sum_saved_by_a_spreadsheet_is_still_exact(frame, tmp_path):
         (lambda f: f.assign(c2=np.sin(f.index**2)), {}, "only 1 independent direction of 2"),
         (lambda f: f.assign(y2=f.index % 4), {}, "give --label y2"),
         (lambda f: f.head(12), {}, "The fit is shrunk"),
-        (lambda f: f.head(15), {}, "A shrunk fit predicts clearly better"),
+        (lambda f: f.head(15), {"ridge": 0}, "A shrunk fit predicts clearly better"),
     ],
 )
 def test_warnings(frame, change, options, message):

@@ -1,16 +1,19 @@
 """Classifiers, against scikit-learn, direct optimisation and linear programming."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 from sklearn.datasets import load_digits
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, Ridge
+from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from learnbounds import InputError, select_model
+from learnbounds import InputError, PCBMClassifier, select_model
 from learnbounds.concepts.choose.label import maximum
 from learnbounds.concepts.fit.logistic import Softmax
 
@@ -128,3 +131,35 @@ def test_digits_match_logistic_regression_and_their_segments_name_them():
     concepts = result.model.predict_concepts(x[held]) > 0.5
     assert np.mean(concepts == c[held]) > np.mean(right[1:]) - 0.015
     assert np.mean(result.predict(x[held], c[held]) == y[held]) > 0.99
+
+
+def test_penguins_are_scored_and_calibrated_as_outer_folds_find():
+    penguins = pd.read_csv(Path(__file__).with_name("tables") / "penguins.csv")
+    keys = {"inputs": "bill*,flipper*,body*", "label": "species"}
+    result = select_model(concepts="island,sex", data=penguins, drop_missing=True, **keys)
+    whole = penguins.dropna()
+    x, y = whole.filter(regex="_mm|_g"), whole["species"].to_numpy(str)
+    peer = make_pipeline(StandardScaler(), LogisticRegressionCV(scoring="neg_log_loss"))
+    ours, theirs = (
+        cross_val_predict(
+            m, x, y, cv=KFold(4, shuffle=True, random_state=0), method="predict_proba"
+        )
+        for m in (PCBMClassifier(), peer)
+    )
+    own = np.unique(y) == y[:, None]
+    losses, peer_losses = -np.log(ours[own]), -np.log(theirs[own])
+    assert losses.mean() < peer_losses.mean() + 3 * stats.sem(losses - peer_losses)
+    assert result.n_samples == 342
+    assert 0 < result.cv_error[result.best] < 0.01 + 3 * (0.01 / 342) ** 0.5
+    assert result.cv_log_loss[result.best] == pytest.approx(
+        losses.mean(), abs=2 * stats.sem(losses)
+    )
+
+
+def test_tuning_does_not_flatter_a_fit_to_noise():
+    """No model of noise beats log 2 on new rows."""
+    losses = []
+    for seed in range(8):
+        x = np.random.default_rng(seed).normal(size=(30, 10))
+        losses.append(select_model(x, label=np.arange(30) % 2).cv_log_loss[1])
+    assert np.mean(losses) > np.log(2)

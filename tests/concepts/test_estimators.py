@@ -39,7 +39,8 @@ def test_the_estimators_shrink_and_keep_their_columns_names(frame):
     regressor = PCBMRegressor().fit(x, y, concepts=c)
     expected = select_model(x, y, c, ridge="auto")
     assert regressor.tacit_dim_ == expected.best == 1
-    assert regressor.selection_.ridge > 0
+    assert regressor.selection_.ridge == expected.ridge
+    assert PCBMRegressor().fit(x[:6], y[:6]).selection_.ridge > 0
     assert_allclose(regressor.predict(x, c[["c2"]]), expected.predict(x, c[["c2"]]))
     assert_allclose(x @ regressor.coef_.T + regressor.intercept_, regressor.predict(x))
     classifier = PCBMClassifier().fit(x, np.where(y.y1 > 2, "NA", "1.0"), concepts=c.c1)

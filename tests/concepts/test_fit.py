@@ -51,7 +51,7 @@ def test_matches_the_r_package():
 @pytest.mark.parametrize("inputs", [1, 2, 3, 6])
 def test_each_models_predictions_have_the_reported_likelihood(xyc, noise, intercept, inputs):
     x, y, c = xyc[0][:, :inputs], *xyc[1:]
-    result = select_model(x, y, c, noise=noise, intercept=intercept)
+    result = select_model(x, y, c, noise=noise, intercept=intercept, ridge=0)
     assert result.tacit_dim.tolist() == list(range(max(inputs - 2, 0) + 1))
     for tacit, reported in enumerate(result.log_likelihood):
         model = result.fit(tacit)

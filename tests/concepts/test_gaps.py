@@ -65,7 +65,7 @@ def test_a_few_labels_are_shrunk_and_call_for_no_spare_unit():
 @pytest.mark.parametrize("tacit", [0, 4])
 def test_an_intervention_regresses_the_errors_on_the_known_concepts_errors(xyc, frame, tacit):
     x, y, c = xyc
-    model = select_model(x, y, c).fit(tacit)
+    model = select_model(x, y, c, ridge=0).fit(tacit)
     plain, surprises = model.predict(x), c - model.predict_concepts(x)
     both, second = (
         plain + LinearRegression().fit(part, y - plain).predict(part)

@@ -8,29 +8,26 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize
 from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, scale
 
+from folds import folds_of
 from learnbounds import select_model
 from learnbounds.concepts.fit import folds
-from learnbounds.concepts.fit.splits import fold_cycle
-from learnbounds.concepts.fit.table import EvenSample
+from learnbounds.concepts.fit.linear import RidgePath
+from learnbounds.concepts.fit.rows import Block, Sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
-
-def splits(rows):
-    return PredefinedSplit(np.resize(fold_cycle(10), rows))
 
 
 @pytest.mark.parametrize("options", [{}, {"noise": "unit", "intercept": False}])
 def test_each_error_is_that_of_refitting_without_each_fold(xyc, options):
     x, y, c = xyc
-    result = select_model(x, y, c, **options)
+    result = select_model(x, y, c, ridge=0, **options)
     errors, concept_errors = np.zeros((2, len(result.tacit_dim)))
-    for fit, held in splits(len(x)).split():
-        part = select_model(x[fit], y[fit], c[fit], **options)
+    for fit, held in folds_of(y).split():
+        part = select_model(x[fit], y[fit], c[fit], ridge=0, **options)
         for tacit, model in enumerate(map(part.fit, part.tacit_dim)):
             errors[tacit] += np.sum((model.predict(x[held]) - y[held]) ** 2) / y.size
             concept_errors[tacit] += (
@@ -41,9 +38,9 @@ def test_each_error_is_that_of_refitting_without_each_fold(xyc, options):
 
 def test_the_baselines_are_scikit_learns(xyc):
     x, y, c = xyc
-    result, through = select_model(x, y, c), np.empty(y.shape)
-    plain = cross_val_predict(LinearRegression(), x, y, cv=splits(len(x)))
-    for fit, held in splits(len(x)).split():
+    result, through = select_model(x, y, c, ridge=0), np.empty(y.shape)
+    plain = cross_val_predict(LinearRegression(), x, y, cv=folds_of(y))
+    for fit, held in folds_of(y).split():
         fitted = LinearRegression().fit(x[fit], c[fit]).predict(x)
         through[held] = LinearRegression().fit(fitted[fit], y[fit]).predict(fitted[held])
     assert_allclose(result.cv_least_squares, np.mean((plain - y) ** 2))
@@ -88,11 +85,11 @@ def test_a_wide_table_is_fitted_with_a_penalty():
     assert result.to_dict()["sbic"] == [None] * 5
 
 
-def test_on_tecator_ridge_halves_the_error_and_known_water_cuts_it_again():
+def test_on_tecator_the_default_halves_the_error_and_known_water_cuts_it_again():
     meat = pd.read_csv(Path(__file__).parents[2] / "examples/tecator/tecator.csv")
     fit, held = meat[meat.index % 4 > 0], meat[meat.index % 4 == 0]
     plain, shrunk = (
-        select_model("x_*", "fat,protein", "water", data=fit, ridge=r) for r in (None, "auto")
+        select_model("x_*", "fat,protein", "water", data=fit, ridge=r) for r in (0, None)
     )
     predictions = plain.predict(held), shrunk.predict(held), shrunk.predict(held, held[["water"]])
     errors = [np.mean((p - held[["fat", "protein"]].to_numpy()) ** 2) for p in predictions]
@@ -104,12 +101,47 @@ def test_what_is_kept_does_not_grow_with_the_rows(monkeypatch):
     monkeypatch.setattr(folds, "_BUFFERED_VALUES", 2000)
     rows = np.random.default_rng(0).normal(size=(20_000, 3))
     rows[::3, 2] = np.nan
-    gatherer, sample = folds.FoldGatherer(3, intercept=False), EvenSample(3, 200)
+    gatherer, sample = folds.FoldGatherer(3, intercept=False), Sample(200)
+    fold, zeros = np.arange(len(rows)) % 10, np.zeros(len(rows))
+    whole = Block(rows, np.arange(len(rows)), zeros, zeros, rows[:, :0])
     for part in np.array_split(np.arange(len(rows)), 37):
-        gatherer.add(rows[part], splits(len(rows)).test_fold[part])
-        sample.add(rows[part])
+        gatherer.add(rows[part], fold[part])
+        sample.add(whole.where(part), rows[part, 0])
     kept = gatherer.folds()
     assert len(kept.values) == 10 * (4 + 3)
-    assert_allclose(sample.rows(), rows[::128])
-    own = kept.where(kept.fold == 4).values[:, 1:], rows[splits(len(rows)).test_fold == 4]
+    assert_allclose(sample.rows().values, rows[np.argsort(rows[:, 0])[:200]])
+    own = kept.where(kept.fold == 4).values[:, 1:], rows[fold == 4]
     assert_allclose(*(np.nan_to_num(part).T @ np.nan_to_num(part) for part in own))
+
+
+def test_each_folds_penalty_is_tuned_on_the_other_folds_alone():
+    rng = np.random.default_rng(0)
+    x = scale(rng.normal(size=(40, 50)))
+    y = x[:, :10].sum(axis=1, keepdims=True) + rng.normal(size=(40, 1))
+    grid = RidgePath(np.hstack([np.ones((40, 1)), x, y]), 50).penalties()
+    outer, errors, chosen = folds_of(y), [], set()
+
+    def total(model, x, y):
+        return -np.sum((model.predict(x) - y) ** 2)
+
+    for fit, held in outer.split():
+        fold = outer.test_fold[fit]
+        inner = PredefinedSplit(np.searchsorted(np.unique(fold), fold) // 2)
+        search = GridSearchCV(Ridge(), {"alpha": grid}, cv=inner, scoring=total)
+        errors += [*search.fit(x[fit], y[fit, 0]).predict(x[held]) - y[held, 0]]
+        chosen.add(search.best_params_["alpha"])
+    assert len(chosen) > 1
+    assert_allclose(select_model(x, y).cv_error[1], np.mean(np.square(errors)))
+
+
+@pytest.mark.parametrize("gaps", [0, 3])
+def test_the_default_keeps_maximum_likelihood_where_a_precise_concept_makes_it_best(gaps):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1100, 30))
+    y, c = x[:, 0] + rng.normal(size=1100), x[:100, 0] + 0.02 * rng.normal(size=100)
+    x[:, 1:] += 3 * x[:, :1]  # No penalty can single out the first input.
+    c[:gaps] = np.nan
+    default, shrunk = (select_model(x[:100], y[:100], c, ridge=r) for r in (None, 1))
+    errors = [np.mean((r.predict(x[100:])[:, 0] - x[100:, 0]) ** 2) for r in (default, shrunk)]
+    assert (default.best, default.ridge) == (0, 0)
+    assert errors[0] < errors[1] / 2

@@ -1,12 +1,13 @@
 """Groups and time, against scikit-learn's splitters and tables whose truth is known."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn import config_context
-from sklearn.datasets import load_iris
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GroupKFold, LeaveOneGroupOut, TimeSeriesSplit, cross_validate
@@ -14,6 +15,7 @@ from sklearn.preprocessing import scale
 
 from learnbounds import InputError, PCBMClassifier, PCBMRegressor, plan_from_pilot, select_model
 from learnbounds.concepts.fit import splits
+from learnbounds.concepts.fit.rows import Block
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -56,25 +58,53 @@ def test_time_never_trains_on_the_future():
     assert result.cv_log_loss[-1] == pytest.approx(np.mean(losses), rel=0.003)
 
 
-def test_series_that_only_drift_together_are_flagged():
+def test_series_that_only_drift_together_give_no_unit():
     rng, time = np.random.default_rng(0), np.arange(300)
     x = np.c_[time / 100 + 0.3 * rng.normal(size=300), rng.normal(size=300)]
     drifting, steady = (time / 100) ** 3 + rng.normal(size=300), x[:, 1] + rng.normal(size=300)
-    flagged, clear = (select_model(x, y, time=time) for y in (drifting, steady))
-    assert (flagged.best, clear.best, clear.warnings) == (1, 1, [])
-    assert "drift" in flagged.warnings[0]
+    trend = time / 100 + rng.normal(size=300)
+    assert [select_model(x, y, time=time).best for y in (drifting, steady)] == [0, 1]
+    assert select_model(time, trend, time=time).best == 1
+
+
+def test_random_walks_seldom_give_a_unit_and_a_delayed_effect_is_found():
+    walks = np.random.default_rng(0).normal(size=(40, 200, 7)).cumsum(axis=1)
+    time = np.arange(200)
+    found = [select_model(each[:, :4], each[:, 4:], time=time).best for each in walks]
+    assert np.count_nonzero(found) <= stats.binom.ppf(0.99, 40, 0.05)
+    steps = walks[:, :, 0].ravel()[:200]
+    assert select_model(steps[3:], steps[:-3], time=time[3:]).best == 1
+    table = Path(__file__).with_name("tables") / "walks.csv"
+    assert select_model("x*", "y*", data=table, time="day").best == 0
+    assert select_model("x*", "y*", data=table).best == 0
+
+
+def test_a_concept_that_is_real_does_not_let_a_random_walk_pass_for_a_unit():
+    found = []
+    for each in np.random.default_rng(1).normal(size=(15, 200, 8)).cumsum(axis=1):
+        x, c = each[:, :4], each[:, 0] + 0.1 * each[:, 4]
+        found.append(select_model(x, x[:, :1] + each[:, 5:], c, time=np.arange(200)).best)
+    assert np.count_nonzero(found) <= stats.binom.ppf(0.99, 15, 0.05)
 
 
 def test_groups_and_time_both_hold_across_blocks_and_past_the_groups_remembered(monkeypatch):
     monkeypatch.setattr(splits, "_REMEMBERED_GROUPS", 7)
     keys = np.random.default_rng(0).integers([60, 4], size=(600, 2)) * 1.0
     splitter = splits.Splitter(5, grouped=True, times=keys[:, 1])
-    fold = np.concatenate([splitter.deal(block) for block in np.array_split(keys, 9)])
+    rows = Block(keys[:, :0], np.arange(600), keys[:, 0], keys[:, 1], keys[:, :0])
+    parts = np.array_split(np.arange(600), 9)
+    fold = np.concatenate([splitter.deal(rows.where(part), part) for part in parts])
     found = list(splitter.splits(fold, np.ones(600), fold))
     assert len(found) == 5
     for train, test in found:
         assert not set(keys[train, 0]) & set(keys[test, 0])
         assert keys[train, 1].max() < keys[test, 1].min()
+    every = splitter.splits(fold, np.ones(600), fold)
+    assert len(every.inner(0)) == 4
+    for train, test in every.inner(0):
+        own = keys[every.train[0]]
+        assert not set(own[train, 0]) & set(own[test, 0])
+        assert own[train, 1].max() < own[test, 1].min()
 
 
 def test_noise_seldom_gives_a_unit_and_a_real_one_is_found():
@@ -87,22 +117,6 @@ def test_noise_seldom_gives_a_unit_and_a_real_one_is_found():
     )
     assert np.count_nonzero(noise) <= 3
     assert signal == [1] * 5
-
-
-def test_correlated_neighbours_are_warned_of_but_sorting_is_not():
-    x, y, person = visits(0)
-
-    def warned(*parts, **keys):
-        return any("neighbouring rows" in w for w in select_model(*parts, **keys).warnings)
-
-    assert warned(x, y)
-    assert warned(x, label=y[:, 0] > 0)
-    assert not warned(x, y, groups=person)
-    x, y, _ = visits(0, signal=1, people=240, each=1)
-    for order in np.argsort(y[:, 0]), np.argsort(x[:, 0]):
-        assert not warned(x[order], y[order])
-    assert not warned(x[np.argsort(y[:, 0] > 0)], label=np.sort(y[:, 0] > 0))
-    assert not warned(load_iris().data, label=load_iris().target)
 
 
 def test_too_few_groups_are_refused_and_rows_without_one_are_counted():

@@ -9,10 +9,9 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
-from sklearn.model_selection import PredefinedSplit
 
+from folds import folds_of
 from learnbounds import ConceptReport, InputError, PCBMRegressor, load_model, select_model
-from learnbounds.concepts.fit.splits import fold_cycle
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -29,9 +28,9 @@ def draw(rows, seed=0, misread=0):
 @pytest.fixture(scope="module")
 def refitted():
     x, y, c = draw(400)
-    folds = list(PredefinedSplit(np.resize(fold_cycle(10), 400)).split())
-    models = [select_model(x[fit], y[fit], c[fit]).model for fit, _ in folds]
-    return select_model(x, y, c), models, folds, (x, y, c)
+    folds = list(folds_of(y).split())
+    models = [select_model(x[fit], y[fit], c[fit], ridge=0).model for fit, _ in folds]
+    return select_model(x, y, c, ridge=0), models, folds, (x, y, c)
 
 
 def test_the_report_is_that_of_refitting_without_each_fold(refitted):

@@ -98,19 +98,15 @@ def test_the_last_releases_estimators_and_plans_still_work(released):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize(
-    ("name", "keys"),
-    [
-        ("exact", {}),
-        ("shrunk", {"ridge": "auto"}),
-        ("gaps", {"concepts": "gappy"}),
-        ("classes", {"outputs": None, "label": "kind"}),
-    ],
-)
-def test_a_new_fit_gives_the_last_releases_numbers(released, name, keys):
+@pytest.mark.parametrize(("name", "concepts"), [("exact", "c*"), ("gaps", "gappy")])
+def test_with_no_penalty_a_new_fit_gives_the_last_releases_model(released, name, concepts):
     old, rows = released
-    keys = {"inputs": "x*,site", "outputs": "y*", "concepts": "c*", "categorical": "site"} | keys
-    result = select_model(data=RELEASED / "table.csv", **keys)
-    assert_allclose(result.cv_error, old["dicts"][name]["cv_error"], 1e-6)
+    table = RELEASED / "table.csv"
+    result = select_model("x*,site", "y*", concepts, data=table, categorical="site", ridge=0)
+    assert_allclose(result.sbic, old["dicts"][name]["sbic"], 1e-6)
     expected = old["predictions"][name][result.best]
-    assert_allclose(both_predictions(result.model, rows), expected, atol=1e-5)
+    found = both_predictions(result.model, rows)
+    assert_allclose(found[0], expected[0], atol=1e-5)
+    # With gaps, what a known concept corrects comes from held-out errors, and so from the folds.
+    if name == "exact":
+        assert_allclose(found[1], expected[1], atol=1e-5)

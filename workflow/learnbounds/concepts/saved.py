@@ -45,7 +45,7 @@ def load_model(path: str | os.PathLike[str]) -> FittedModel:
     --------
     >>> import tempfile
     >>> from learnbounds import select_model
-    >>> model = select_model([1, 2, 3, 4, 5], [2.1, 3.9, 6.0, 8.1, 9.9]).model
+    >>> model = select_model([1, 2, 3, 4, 5], [2.1, 3.9, 6.0, 8.1, 9.9], ridge=0).model
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     model.save(f"{folder}/model.json")
     ...     load_model(f"{folder}/model.json").predict([10]).round(1)

@@ -125,7 +125,8 @@ _OF_MODEL = (
 )
 _REFERENCES = (
     "Drton and Plummer (2017), A Bayesian information criterion for singular models; "
-    "Upper Bound of Bayesian Generalization Error in Partial Concept Bottleneck Model"
+    "Hayashi and Sawada, Upper Bound of Bayesian Generalization Error in Partial Concept "
+    "Bottleneck Model"
 )
 
 

@@ -91,11 +91,12 @@ def _find(table: Table, excerpt: Excerpt) -> _Found | None:
     search = _Search(table, excerpt)
     if not (search.inputs.columns.size and search.outputs.columns.size):
         return None
-    best = _best_column(list(search.columns()))
+    columns = list(search.columns())
     period = search.period()
     order = max(filter(None, [period, search.neighbours()]), key=_mean_effect, default=None)
-    if best and (not order or order.effect.mean < _ORDER_OVER_COLUMN * best.effect.mean):
-        return best
+    of_columns = max(map(_mean_effect, columns), default=0)
+    if columns and (not order or order.effect.mean < _ORDER_OVER_COLUMN * of_columns):
+        return _best_column(columns)
     if order is period and (lag := search.uneven_step(period)):
         raise InputError(
             f"rows about {lag:,} apart are alike, as in a table that is sorted by wave, but the "
@@ -105,11 +106,9 @@ def _find(table: Table, excerpt: Excerpt) -> _Found | None:
     return order
 
 
-def _best_column(columns: list[_Found]) -> _Found | None:
+def _best_column(columns: list[_Found]) -> _Found:
     """The column of largest effect, or one that holds its groups as sites hold people."""
     columns = [c for c in columns if len(c.groups.sizes) >= _ENOUGH_GROUPS] or columns
-    if not columns:
-        return None
     strongest = max(columns, key=_mean_effect)
     holding = [found for found in columns if strongest.groups.lie_within(found.groups)]
     return min(holding, key=lambda found: len(found.groups.sizes))

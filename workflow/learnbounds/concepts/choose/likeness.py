@@ -15,6 +15,8 @@ FEWEST_GROUPS = 5
 _SIGNIFICANCE = 1e-3
 # A regression on more principal components would be slow, or would leave too few rows to test.
 _MOST_COMPONENTS, _ROWS_A_COMPONENT = 100, 4
+# Controls that leave less of the groups' indicators unexplained can hide any likeness.
+_LEAST_EXPOSURE = 0.25
 # Of a column's sum of squares: less than this is rounding.
 _ROUNDING = 1e-9
 
@@ -110,26 +112,31 @@ def design_effect(
     mean = largest = groups.usual_size - 1
     for own, other in (outputs, inputs), (inputs, outputs):
         found = _correlations(own.columns, np.hstack([strata, other.components]), groups)
-        if found is None:
+        if not found.are_clear(tries) and found.exposure < _LEAST_EXPOSURE:
             # Many measurements tell few groups apart by chance. Only indicators really name them.
             found = _correlations(own.columns, np.hstack([strata, other.flags]), groups)
-        if found is None or not len(found.values):
+        if not found.are_clear(tries):
             return None
-        if found.p_values.min() * len(found.values) * tries > _SIGNIFICANCE:
-            return None
-        mean *= max(found.values.mean(), 0)
-        largest *= found.values.max()
+        mean *= max(float(found.values.mean()), 0)
+        largest *= float(found.values.max())
     return DesignEffect(1 + mean, 1 + largest)
 
 
 @dataclass(frozen=True)
 class _Correlations:
+    """`exposure` is the share of the groups' indicators that the controls leave unexplained."""
+
     values: Floats
     p_values: Floats
+    exposure: float
+
+    def are_clear(self, tries: int) -> bool:
+        tests = len(self.p_values) * tries
+        return bool(tests and self.p_values.min() * tests < _SIGNIFICANCE)
 
 
-def _correlations(columns: Floats, controls: Floats, groups: Groups) -> _Correlations | None:
-    """Each column's correlation within groups, given the controls; None if those name the groups.
+def _correlations(columns: Floats, controls: Floats, groups: Groups) -> _Correlations:
+    """Each column's correlation within groups, given the controls.
 
     This is an analysis of covariance, with Henderson's third estimate of the groups' variance. The
     residuals of a plain regression would not serve: many inputs can fit each group's own error.
@@ -140,7 +147,7 @@ def _correlations(columns: Floats, controls: Floats, groups: Groups) -> _Correla
     between_freedom = len(groups.sizes) - 1 + inner.shape[1] - overall.shape[1]
     within_freedom = rows - len(groups.sizes) - inner.shape[1]
     if between_freedom < 1 or within_freedom < 1:
-        return None
+        return _Correlations(np.empty(0), np.empty(0), exposure=0)
     residuals = without(columns, overall)
     total = np.sum(residuals**2, axis=0)
     within = np.sum(without(groups.within(residuals), inner) ** 2, axis=0)
@@ -148,9 +155,11 @@ def _correlations(columns: Floats, controls: Floats, groups: Groups) -> _Correla
     total, within = total[has_noise], np.maximum(within, _ROUNDING * total)[has_noise]
     between_square = np.maximum(total - within, 0) / between_freedom
     within_square = within / within_freedom
-    exposure = rows - groups.usual_size - np.sum(groups.sums(overall) ** 2)
-    shared = (between_square - within_square) * between_freedom / exposure
+    indicators = rows - groups.usual_size
+    unexplained = indicators - float(np.sum(groups.sums(overall) ** 2))
+    shared = (between_square - within_square) * between_freedom / unexplained
     return _Correlations(
         shared / (np.maximum(shared, 0) + within_square),
         fdtrc(between_freedom, within_freedom, between_square / within_square),
+        exposure=unexplained / indicators,
     )

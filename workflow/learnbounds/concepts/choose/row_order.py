@@ -9,7 +9,7 @@ from scipy.ndimage import uniform_filter1d
 from learnbounds.concepts.choose.likeness import FEWEST_GROUPS, standardised
 from learnbounds.support.arrays import Floats, Ints
 
-_KNOTS = 9
+_KNOTS = 8
 _MOST_COLUMNS = 20
 # Standard errors beyond chance. One side's lag is the best of many, and the other confirms it.
 _CLEAR_PEAK, _CONFIRMED_PEAK, _CLEAR_SLIP = 1.0, 2.0, 1.0
@@ -20,16 +20,16 @@ _PEAK_WIDTHS = (1, 3, 7)
 
 
 def sorting_curves(columns: Floats) -> Floats:
-    """A basis of curves along the rows if the table is sorted by one of these columns; else none.
+    """A basis of broken lines in the column that the table is sorted by, if there is one.
 
     A relation that is not straight would otherwise make the errors of neighbours alike.
     """
     steps = np.diff(columns, axis=0)
     is_sorted = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
-    if not np.any(is_sorted & (np.count_nonzero(steps, axis=0) >= _KNOTS)):
-        return columns[:, :0]
-    places = np.linspace(0, _KNOTS - 1, len(columns))
-    return np.maximum(1 - np.abs(places[:, None] - np.arange(_KNOTS)), 0)
+    found = columns[:, is_sorted & (np.count_nonzero(steps, axis=0) >= _KNOTS)][:, :1]
+    if not found.size:
+        return found
+    return np.maximum(found - np.quantile(found, np.arange(_KNOTS) / _KNOTS), 0)
 
 
 def sorted_strata(columns: Floats) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from learnbounds.concepts.fit.checks import refuse_unusable, varying_inputs
-from learnbounds.concepts.fit.rows import Block, shuffled
+from learnbounds.concepts.fit.rows import Block, shuffled_order
 from learnbounds.concepts.fit.scan import Tally, sample_size
 from learnbounds.concepts.fit.splits import Splits
 from learnbounds.concepts.fit.table import FitTable
@@ -56,7 +56,6 @@ def read_class_rows(table: FitTable, classes: list[str], intercept: bool) -> Cla
     if blocks:
         rows = Block.joined(blocks)
         del blocks
-        rows = shuffled(rows, len(table.inputs), len(table.responses))
         values = rows.values
     tally = Tally(
         inputs=table.inputs,
@@ -69,22 +68,26 @@ def read_class_rows(table: FitTable, classes: list[str], intercept: bool) -> Cla
         highest=np.fmax.reduce(values, initial=-np.inf),
     )
     refuse_unusable(tally)
-    x, response, known = np.split(values, [len(table.inputs), table.required], axis=1)
-    classes, codes = _classes(response, table.responses, classes)
+    classes, codes = _classes(
+        values[:, len(table.inputs) : table.required], table.responses, classes
+    )
+    order = shuffled_order(rows, codes[:, None].astype(float))
+    rows, codes = rows.where(order), codes[order]
+    del values
+    x, _, known = np.split(rows.values, [len(table.inputs), table.required], axis=1)
     # Periods are the only independent parts of a series, so it takes more of them.
     splitter = table.splitter(10 if table.time and not table.groups else 5)
     # Dealing one class after another spreads each evenly over the folds.
     fold, order = np.empty_like(codes), np.argsort(codes, kind="stable")
-    fold[order] = splitter.deal(replace(rows, values=values[:, :0]).where(order), np.arange(len(x)))
+    fold[order] = splitter.deal(replace(rows, values=x[:, :0]).where(order), np.arange(len(x)))
     parts = fold if splitter.timed else np.arange(len(x))
     if splitter.grouped:
         parts = np.unique(rows.groups, return_inverse=True)[1]
     splits, used = splitter.splits(fold, np.ones(len(x)), parts), varying_inputs(tally, intercept)
     series = order[:0]
     if table.is_series:
-        series = np.argsort(table.places(rows), kind="stable")[
-            -sample_size(values.shape[1] + len(classes)) :
-        ]
+        most = sample_size(len(table.gaps) + len(classes))
+        series = np.argsort(table.places(rows), kind="stable")[-most:]
     return ClassRows(tally, used, x, codes, classes, known, table.positions, splits, series)
 
 

@@ -98,9 +98,10 @@ class Classifiers:
         weights = []
         for train, (own, *concepts) in self._tuned_by_split():
             basis = span(self.design, np.hstack([tuned.weights for tuned in concepts]))
-            rows = self.design[train] @ basis.astype(self.design.dtype), self.softmax.where(train)
-            found = fit_head(*rows, own.penalty, 1e-6, basis.T @ own.weights)
-            weights.append(basis @ calibrated(*rows, found.weights, own.stretch))
+            design, softmax = self.design[train], self.softmax.where(train)
+            reduced = design @ basis.astype(design.dtype)
+            found = fit_head(reduced, softmax, own.penalty, 1e-6, basis.T @ own.weights)
+            weights.append(calibrated(design, softmax, basis @ found.weights, own))
         return self.splits.scores(self.design, weights)
 
     def guesses(self, scores: Floats) -> Ints:
@@ -156,17 +157,17 @@ class Classifiers:
         joint, penalties = self._weighed_heads(tuned)
         full = np.hstack([each.weights for each in tuned])
         found = fit_ranks(design, joint.where(rows), penalties, full, ranks, tolerance)
-        return [calibrated(design, softmax, each.weights, tuned[0].stretch) for each in found]
+        return [calibrated(design, softmax, each.weights, tuned[0]) for each in found]
 
     def _weighed_heads(self, tuned: list[Tuned]) -> tuple[Stack, Floats]:
         """The heads and penalties of the joint fit, in which all losses are on the scale of nats.
 
         Multiplying a head's loss and its penalty alike leaves its fit of full rank as it is.
         """
-        own, last = tuned[0], tuned[-1]
-        heads = [replace(self.softmax, share=own.stretch), *self.heads[1:]]
+        stretch, last = tuned[0].stretch or 1.0, tuned[-1]
+        heads = [replace(self.softmax, share=stretch), *self.heads[1:]]
         penalties = [np.full(h.width, t.penalty) for h, t in zip(heads, tuned, strict=True)]
-        penalties[0] *= own.stretch
+        penalties[0] *= stretch
         if isinstance(real := heads[-1], Normal) and last.variances is not None:
             variances = np.maximum(last.variances, _LEAST_VARIANCE)
             heads[-1], penalties[-1] = replace(real, variances=variances), penalties[-1] / variances

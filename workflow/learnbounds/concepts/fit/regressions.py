@@ -79,8 +79,9 @@ class Regressions:
         penalties, by_split = validated.penalties, validated.full_penalties
         if not self.validation.complete:
             return self._searched(candidates, penalties[-1], by_split)[1]
-        weights = partial(_chosen_weights, self.validation.path, candidates, penalties)
-        return self._fits(weights, candidates.ranks, by_split)
+        path, ranks = self.validation.path, candidates.ranks
+        weights = partial(_ridge_weights, path, ranks, penalties, metric=candidates.metric(path))
+        return self._fits(weights, ranks, by_split)
 
     def output_errors(self, errors: Floats) -> Floats:
         """Each split's part of the outputs' mean squared error."""
@@ -144,7 +145,8 @@ class Regressions:
         )
 
 
-def _chosen_weights(
-    path: RidgePath, candidates: Candidates, penalties: Floats, tacit: int
+def _ridge_weights(
+    path: RidgePath, ranks: range, penalties: Floats, tacit: int, metric: Floats | None = None
 ) -> Floats:
-    return candidates.weights(path, penalties[tacit], tacit)
+    """The `metric` is that of maximum likelihood, so it applies where there is no penalty."""
+    return path.weights(penalties[tacit], ranks[tacit], None if penalties[tacit] else metric)

@@ -9,8 +9,8 @@ import numpy as np
 
 from learnbounds.support.arrays import Bools, Floats, Ints
 
-# A table of this many values is held whole. So is one no larger than its folds' factors would be.
-_HELD_VALUES, _HELD_ROWS_A_COLUMN = 1 << 21, 5
+# A table within these sizes is held whole. So is one no larger than its folds' factors would be.
+_HELD_VALUES, _HELD_ROWS, _HELD_ROWS_A_COLUMN = 1 << 21, 50_000, 5
 # Copies are counted for this many different rows, so that the memory does not grow with the rows.
 _COUNTED_ROWS = 1 << 16
 
@@ -67,13 +67,13 @@ class Sample:
         return self._blocks[0]
 
 
-def shuffled(block: Block, inputs: int, outputs: int) -> Block:
-    """The rows in a random order that depends on neither their own order nor the columns' units."""
-    columns = [*block.values.T, block.times, block.groups]
-    # Outputs come first, so that the order of the inputs seldom counts either.
-    columns = [*columns[inputs : inputs + outputs], *columns[:inputs], *columns[inputs + outputs :]]
-    order = _sorted_by(columns)
-    return block.where(order[np.random.default_rng(0).permutation(len(order))])
+def shuffled_order(block: Block, responses: Floats) -> Ints:
+    """A random order of the rows that depends on neither their own order nor the columns' units.
+
+    It sorts by the `responses` first, so that the order of the inputs seldom counts either.
+    """
+    order = _sorted_by([*responses.T, *block.values.T, block.times, block.groups])
+    return order[np.random.default_rng(0).permutation(len(order))]
 
 
 def _sorted_by(columns: list[Floats]) -> Ints:
@@ -94,7 +94,7 @@ def _same(one: Floats, other: Floats) -> Bools:
     return np.asarray((one == other) | (np.isnan(one) & np.isnan(other)))
 
 
-def with_turns(blocks: Iterable[Block], inputs: int, outputs: int) -> Iterator[tuple[Block, Ints]]:
+def with_turns(blocks: Iterable[Block], outputs: slice) -> Iterator[tuple[Block, Ints]]:
     """The rows with their turns: random whole numbers that do not depend on the rows' order.
 
     A small table is shuffled, and takes the turns 0, 1, …. In a large one, a turn is a hash.
@@ -103,13 +103,14 @@ def with_turns(blocks: Iterable[Block], inputs: int, outputs: int) -> Iterator[t
     for block in blocks:
         held.append(block)
         rows, columns = rows + len(block), block.values.shape[1]
-        if rows > max(_HELD_VALUES // columns, _HELD_ROWS_A_COLUMN * columns):
+        if rows > max(min(_HELD_VALUES // columns, _HELD_ROWS), _HELD_ROWS_A_COLUMN * columns):
             hashes = _RowHashes(columns)
             for each in chain((held.pop(0) for _ in range(len(held))), blocks):
                 yield each, hashes.of(each.values)
             return
     if held:
-        yield shuffled(Block.joined(held), inputs, outputs), np.arange(rows)
+        whole = Block.joined(held)
+        yield whole.where(shuffled_order(whole, whole.values[:, outputs])), np.arange(rows)
 
 
 class _RowHashes:
@@ -143,8 +144,8 @@ class _RowHashes:
 
 
 def scrambled(numbers: Any) -> Any:
-    """Unsigned numbers that look random, by the last step of SplitMix64 (Steele et al. 2014)."""
-    numbers = numbers.astype("u8")
+    """Unsigned numbers that look random, as SplitMix64 makes them (Steele et al. 2014)."""
+    numbers = numbers.astype("u8") * np.uint64(0x9E3779B97F4A7C15)
     numbers = (numbers ^ (numbers >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     numbers = (numbers ^ (numbers >> 27)) * np.uint64(0x94D049BB133111EB)
     return numbers ^ (numbers >> 31)

@@ -107,7 +107,7 @@ def scan_table(table: FitTable, intercept: bool) -> Scan:
     seen = {position: np.empty(0) for position in range(len(table.inputs), columns)}
     # The blocks are too small for threads to help, and waiting threads slow the parser.
     with THREADS.limit(limits=1, user_api="blas"), np.errstate(over="ignore"):
-        for rows, turns in with_turns(table.blocks(), len(table.inputs), len(table.responses)):
+        for rows, turns in with_turns(table.blocks(), slice(len(table.inputs), table.required)):
             block = rows.values
             gatherer.add(block, splitter.deal(rows, turns))
             sample.add(rows, turns)

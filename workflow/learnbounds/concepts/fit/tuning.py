@@ -18,7 +18,7 @@ from learnbounds.concepts.fit.splits import Splits
 from learnbounds.support.arrays import Floats
 
 _PENALTY_STEP = 4
-_MOST_STRETCH = 16
+_NO_STRETCH, _MOST_STRETCH = 1.001, 16
 # Once the held-out loss is this far above its least, smaller penalties only overfit more.
 _OVERFIT = 1.02
 
@@ -27,12 +27,13 @@ _OVERFIT = 1.02
 class Tuned:
     """A head's full-rank fit to some rows, whose `weights` are not yet calibrated.
 
-    The logits of a class may grow by up to `stretch`. Real concepts have held-out `variances`.
+    A class whose penalty was chosen has the `stretch` that calibrates its held-out logits. Real
+    concepts have held-out `variances`.
     """
 
     penalty: float
     weights: Floats
-    stretch: float = 1.0
+    stretch: float | None = None
     variances: Floats | None = None
 
 
@@ -64,25 +65,33 @@ def nested(design: Floats, head: Head, splits: Splits, grid: Floats, choose: boo
         rows = design[train], head.where(train)
         tuned = _tuned(*rows, splits.inner(split), grid, choose, FOLD_TOLERANCE / 100)
         by_split.append(tuned)
-        weights.append(calibrated(*rows, tuned.weights, tuned.stretch))
+        weights.append(calibrated(*rows, tuned.weights, tuned))
     whole = _tuned(design, head, splits.for_tuning(), grid, choose, FINAL_TOLERANCE)
     return Nested(whole, by_split, weights, splits.scores(design, weights))
 
 
-def calibrated(design: Floats, head: Head, weights: Floats, stretch: float) -> Floats:
-    """The weights, with the class's, which come first, stretched by up to `stretch`.
+def calibrated(design: Floats, head: Head, weights: Floats, full: Tuned) -> Floats:
+    """The weights, with the class's, which come first, stretched until these rows are calibrated.
 
-    They stop where the rows that they were fitted to are calibrated, as a fit of low rank soon is.
+    Rows flatter their own fit, so the logits may grow no larger than tuning allowed the `full` fit's.
     """
-    if stretch < 1.001:
+    if full.stretch is None:
         return weights
     assert isinstance(head, Softmax)
     own, weights = slice(head.width), weights.copy()
     scores = design @ weights[:, own].astype(design.dtype)
-    stretch, shift = _calibration(head, scores, bool(design[0, 0]), stretch)
-    weights[:, own] *= stretch
-    weights[0, own] += shift
+    size, full_size = _size(scores), _size(design @ full.weights.astype(design.dtype))
+    most = full.stretch * full_size / size
+    if most > _NO_STRETCH:
+        stretch, shift = _calibration(head, scores, bool(design[0, 0]), most)
+        weights[:, own] *= stretch
+        weights[0, own] += shift
     return weights
+
+
+def _size(scores: Floats) -> float:
+    """How much the scores vary from row to row. What is only rounding is never stretched far."""
+    return float(np.sqrt(scores.var(axis=0, dtype=np.float64).mean())) + 1e-6
 
 
 def _tuned(
@@ -110,7 +119,7 @@ def _walk(design: Floats, head: Head, splits: Splits, grid: Floats, choose: bool
             fit_head(*rows, penalty, FOLD_TOLERANCE, start).weights
             for rows, start in zip(training, weights, strict=True)
         ]
-        scores, stretch = splits.scores(design, weights)[splits.tested], 1.0
+        scores, stretch = splits.scores(design, weights)[splits.tested], None
         if choose and isinstance(tested, Softmax):
             stretch, shift = _calibration(tested, scores, bool(design[0, 0]), _MOST_STRETCH)
             loss = _cautious_loss(tested, stretch * scores + shift)[0]

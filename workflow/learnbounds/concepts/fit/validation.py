@@ -58,13 +58,13 @@ class Candidates:
 
     def weights(self, path: RidgePath, penalty: float, tacit: int) -> Floats:
         """Those of a table with no gaps."""
-        return path.weights(penalty, self.ranks[tacit], None if penalty else self._metric(path))
+        return path.weights(penalty, self.ranks[tacit], None if penalty else self.metric(path))
 
     def errors(self, path: RidgePath, test: Floats) -> Floats:
         """For a table with no gaps: by penalty, number of tacit units and target."""
         errors = []
         if self.penalties[0] == 0:
-            errors.append(path.errors(test, np.zeros(1), self._metric(path)))
+            errors.append(path.errors(test, np.zeros(1), self.metric(path)))
         if self.penalties[-1] > 0:
             errors.append(path.errors(test, self.penalties[self.penalties > 0]))
         return np.concatenate(errors)[:, self.ranks]
@@ -77,7 +77,8 @@ class Candidates:
         noise = np.ones(start.shape[1]) if penalty else self.noise
         return search_ranks(rows, start, self.ranks, penalty, noise, tolerance)
 
-    def _metric(self, path: RidgePath) -> Floats | None:
+    def metric(self, path: RidgePath) -> Floats | None:
+        """That which makes the fit with no penalty the one of maximum likelihood."""
         return path.noise_metric() if self.noise is None else np.diag(1 / self.noise)
 
 

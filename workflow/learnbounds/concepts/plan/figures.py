@@ -94,7 +94,9 @@ def draw_widths(plan: Plan) -> Drawing:
     figure, (samples, cost) = panels(2)
     concepts = plan.concept_dim
     marker = "o" if len(concepts) <= _MOST_MARKERS else ""
-    samples.plot(concepts, plan.n_samples_upper, "--", color=PAPER, label="by the paper's bound")
+    samples.plot(
+        concepts, plan.n_samples_upper, "--", color=PAPER, label="by Hayashi and Sawada's bound"
+    )
     samples.plot(concepts, plan.n_samples, color=EXACT, marker=marker, label="by the exact λ")
     if (plan.n_samples_worst > plan.n_samples).any():
         samples.fill_between(

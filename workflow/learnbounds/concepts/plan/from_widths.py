@@ -42,7 +42,8 @@ class Plan:
     tacit_rank : array
         The true rank that is left to the tacit units.
     rlct_exact, rlct_upper : arrays
-        The exact λ, and the PCBM paper's bound on it (Theorem 4.1).
+        The exact λ, and Hayashi and Sawada's bound on it: Theorem 4.1, or with output classes
+        Corollary 5.2.
     n_samples, n_samples_upper : arrays
         The least n with λ/n at most the target, by each.
     n_samples_worst : array

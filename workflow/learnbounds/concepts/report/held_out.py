@@ -220,7 +220,7 @@ class HeldOutClasses:
         head, (centre, spreads) = models.softmax.where(rows), moments(true, models.intercept)
         design, strengths, axes = orthogonal_design((true - centre) / spreads, models.intercept)
         fits = nested(design, head, splits, penalty_grid(strengths), True)
-        whole = design @ calibrated(design, head, fits.whole.weights, fits.whole.stretch)
+        whole = design @ calibrated(design, head, fits.whole.weights, fits.whole)
         predicted = (self._means(self._laws.scores)[rows] - centre) / spreads @ axes.T
         fed = splits.scores(np.hstack([design[:, :1], predicted]), fits.weights)
         every = whole, fits.scores, fed, *(scores[rows] for scores in self._cbms)
