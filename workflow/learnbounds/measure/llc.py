@@ -3,16 +3,19 @@
 import logging
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from learnbounds.engine.streams import random_stream
 from learnbounds.measure import losses
-from learnbounds.measure.network import Loss, Model, Network, own_scale
+from learnbounds.measure.guard import check_at, check_model
+from learnbounds.measure.localization import local_scale, own_scale
+from learnbounds.measure.model import Loss, Model, listed
+from learnbounds.measure.network import Network
 from learnbounds.samplers.kinetic.kernel import Chains
 from learnbounds.samplers.kinetic.schedule import Curve, Schedule
 from learnbounds.samplers.progress import status_line
@@ -53,6 +56,8 @@ class LocalCoefficient:
         The steps of all chains together.
     curve
         A Dataset of `llc`, `llc_se` and `converged` along `nbeta`.
+    unused
+        The names of the moving weights that have no effect on the loss. They add nothing to `llc`.
     """
 
     llc: float
@@ -67,10 +72,13 @@ class LocalCoefficient:
     wbic: float
     steps: int
     curve: "xr.Dataset" = field(compare=False)
+    unused: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         verdict = "converged" if self.converged else "NOT converged"
         verdict += ", near the limit" * self.near_limit + f": {self.reason}" * bool(self.reason)
+        if self.unused:
+            verdict += f"; unused: {listed(self.unused)}"
         return (
             f"<LocalCoefficient {self.llc:.4g} ± {self.llc_se:.2g} at nβ = {self.nbeta:.4g}, "
             f"γ = {self.localization:.4g}, {verdict}>"
@@ -108,7 +116,8 @@ def measure_llc(
 
     It is nβ·(E[L(w)] − L(w*)) under the density ∝ exp(−nβ·L(w) − γ‖w − w*‖²/2), where L is the
     mean loss and w* the given weights. The step, the batch size and the chains' length are found
-    by the sampler. The model is evaluated as in inference, and is left exactly as it was.
+    by the sampler. The model is evaluated as in inference and in full precision, is checked against
+    plain calls of itself, and is left exactly as it was.
 
     Parameters
     ----------
@@ -118,15 +127,19 @@ def measure_llc(
         `(inputs, targets)`, or a PyTorch Dataset or DataLoader of such pairs. A module takes a
         tuple of inputs as its arguments, and a dict as its keywords.
     loss
-        `"cross_entropy"`, of logits with the classes last; `"squared_error"`, half the sum over a
-        row's outputs; or a function `f(outputs, targets)` that gives one loss a row.
+        `"cross_entropy"`, of logits with the classes on their last or second axis;
+        `"squared_error"`, half the sum over a row's outputs; or a function `f(outputs, targets)`
+        that gives one loss a row. With `"cross_entropy"`, a causal language model's targets may be
+        its own tokens, or be shifted already.
     weights
-        For a JAX function, its weights as a tree of arrays.
+        For a JAX function, its weights as a tree of arrays. Of Flax's variables, `params` move.
     nbeta
         A number, by default n/log n; a list, for a curve; or `"limit"`, to climb until the curve
         is flat.
     localization
-        γ. By default the noise that it allows a weight matrix is about as large as the matrix.
+        γ. By default the least at which a draw of all trainable weights from the localizing normal
+        changes the outputs by a quarter of their variance; the limit, which does not depend on γ,
+        takes a weaker one.
         To compare networks or checkpoints, give them all the same.
     labels
         `"model"` puts the model's own predictions in place of the targets, so that w* is a minimum.
@@ -168,23 +181,26 @@ def measure_llc(
     if labels not in ("data", "model"):
         raise InputError(f"labels: {labels!r} is not known; give 'data' or 'model'")
     rng = random_stream(whole("seed", seed), "measure_llc")
+    pairs = _pairs(data)
 
     with (
         status_line("measure_llc", progress) as show,
         _adapted(model, weights, only, int(rng.integers(2**31))) as adapter,
         np.errstate(all="ignore"),
     ):
-        network = Network(adapter, _pairs(data), loss, labels, batch_size, rng)
-        # The limit does not depend on γ, and a weaker one reaches it sooner.
-        gamma = gamma or float(
-            f"{own_scale(adapter.centre()) / (1 if nbetas is not None else 2):.2g}"
-        )
-        network.check_slope(gamma)
+        network = Network(adapter, pairs, loss, labels, batch_size, rng)
+        if gamma is None:
+            # The limit does not depend on γ, and a weak one reaches it sooner.
+            scale = own_scale(adapter.centre()) / 2 if nbetas is None else local_scale(network)
+            gamma = float(f"{scale:.2g}")
+        unused = check_model(network, gamma)
         precision = precision or (0.015 if nbetas is None else 0.01 if network.small else 0.02)
         schedule = Schedule(network, gamma, precision, network.rounding(), show)
         n = network.n_rows
         curve = schedule.to_limit() if nbetas is None else schedule.at(nbetas or [n / math.log(n)])
-    result = _result(curve, network, schedule.chains, to_limit=nbetas is None)
+        result = _result(curve, network, schedule.chains, unused, to_limit=nbetas is None)
+        if result.converged:
+            result = _checked_where_chains_are(result, network, schedule.chains)
     if result.reason:
         prefix = "" if result.converged else "not converged: "
         logging.getLogger("learnbounds").warning("measure_llc: %s%s", prefix, result.reason)
@@ -215,10 +231,11 @@ def _adapted(
             yield adapter
     elif callable(model) and weights is not None:
         try:
-            from learnbounds.measure.jax_model import JaxNetwork
+            from learnbounds.measure.jax_model import in_full_precision
         except ModuleNotFoundError:
             raise InputError("model: a function needs pip install 'learnbounds[jax]'") from None
-        yield JaxNetwork(model, weights, only, seed)
+        with in_full_precision(model, weights, only, seed) as network:
+            yield network
     else:
         raise InputError(
             "model: give a torch.nn.Module, or a JAX function model(weights, inputs) with weights="
@@ -227,14 +244,33 @@ def _adapted(
 
 def _pairs(data: Any) -> Any:
     loaders = sys.modules.get("torch.utils.data")
-    if loaders and isinstance(data, loaders.Dataset | loaders.DataLoader):
+    if not loaders:
+        return data
+    # A wrapper around a loader need be no more than iterable.
+    wraps = isinstance(data, Iterable) and not isinstance(data, Sequence | Mapping | Iterator)
+    if isinstance(data, loaders.Dataset) or (wraps and not hasattr(data, "shape")):
         from learnbounds.measure.torch_data import read_pairs
 
         return read_pairs(data)
     return data
 
 
-def _result(curve: Curve, network: Network, chains: Chains, to_limit: bool) -> LocalCoefficient:
+def _checked_where_chains_are(
+    result: LocalCoefficient, network: Network, chains: Chains
+) -> LocalCoefficient:
+    """A model may go wrong only further out, as one does that clips its own weights."""
+    try:
+        check_at(network, chains.position, chains.localization)
+    except InputError as error:
+        result.curve["converged"][:] = False
+        reason = f"where the chains went, {error}"
+        return replace(result, converged=False, near_limit=False, reason=reason)
+    return result
+
+
+def _result(
+    curve: Curve, network: Network, chains: Chains, unused: tuple[str, ...], to_limit: bool
+) -> LocalCoefficient:
     import xarray as xr
 
     nbeta, top, n = max(curve.points), curve.result, network.n_rows
@@ -261,4 +297,5 @@ def _result(curve: Curve, network: Network, chains: Chains, to_limit: bool) -> L
             {name: ("nbeta", values) for name, values in columns.items()},
             {"nbeta": list(curve.points)},
         ),
+        unused=unused,
     )

@@ -2,29 +2,32 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from learnbounds.measure.trees import Tree, each, leaves
+from learnbounds.measure.class_targets import (
+    IGNORED,
+    SUM_ERROR,
+    Sample,
+    as_predicted,
+    classes_are_second,
+)
+from learnbounds.measure.model import MODEL_ERRORS, Loss, Model
+from learnbounds.measure.trees import Tree, each, leaves, logits_of
 from learnbounds.samplers.kinetic.kernel import Array
 from learnbounds.support.errors import InputError
 
-if TYPE_CHECKING:
-    from learnbounds.measure.network import Loss, Model
-
 NAMES = ("cross_entropy", "squared_error")
-# PyTorch's mark for a position that does not count.
-_IGNORED = -100
 
 
 def loss_and_targets(
-    model: "Model",
-    loss: "str | Loss",
+    model: Model,
+    loss: str | Loss,
     labels: str,
+    inputs: Tree,
     targets: Tree,
     outputs: Callable[[], Iterator[tuple[slice, Tree]]],
-) -> "tuple[Loss, Tree]":
+) -> tuple[Loss, Tree]:
     """The loss as a function, and its targets. `outputs` makes a pass over the rows at w*."""
     rows, first = next(outputs())
     own = labels == "model"
@@ -33,11 +36,11 @@ def loss_and_targets(
         if own:
             function, predict = _own_labels(model, function, first)
     elif loss == "squared_error":
-        function, predict = _squared_error, _array
+        function, predict = _squared_error, logits_of
         if not own:
-            _check_squared_error(_array(first), targets)
+            _check_squared_error(logits_of(first), targets)
     else:
-        function, predict, targets = _cross_entropy(model, _array(first), targets, own)
+        function, predict, targets = _cross_entropy(model, inputs, logits_of(first), targets, own)
     if own:
         predicted = each(lambda *parts: model.join(parts), *(predict(out) for _, out in outputs()))
         # Cross-entropy keeps the marks of the positions that count.
@@ -47,7 +50,7 @@ def loss_and_targets(
         values = function(first, given)
         shape = tuple(np.shape(values))
         broadcasts = callable(loss) and _broadcasts(model, function, first, given, values)
-    except (RuntimeError, TypeError, ValueError, IndexError) as error:
+    except MODEL_ERRORS as error:
         raise InputError(f"loss: it fails on the outputs and targets: {error}") from error
     if broadcasts:
         raise InputError(
@@ -62,17 +65,7 @@ def loss_and_targets(
     return function, targets
 
 
-def _array(outputs: Tree) -> Array:
-    outputs = getattr(outputs, "logits", outputs)
-    if not getattr(outputs, "shape", ()):
-        raise InputError(
-            f"model: it returns a {type(outputs).__name__}, not an array with a row for each "
-            "sample; give `loss` as a function of those outputs and the targets"
-        )
-    return outputs
-
-
-def _one_a_row(loss: "Loss") -> "Loss":
+def _one_a_row(loss: Loss) -> Loss:
     def function(outputs: Tree, targets: Tree) -> Array:
         values = loss(outputs, targets)
         return values[:, 0] if np.shape(values)[1:] == (1,) else values
@@ -80,7 +73,7 @@ def _one_a_row(loss: "Loss") -> "Loss":
     return function
 
 
-def _broadcasts(model: "Model", loss: "Loss", outputs: Tree, targets: Tree, values: Array) -> bool:
+def _broadcasts(model: Model, loss: Loss, outputs: Tree, targets: Tree, values: Array) -> bool:
     """Whether `values` came of a column meeting a vector, which a mean over an axis would hide."""
     shapes = sorted(tuple(getattr(array, "shape", ())) for array in (outputs, targets))
     if len(shapes[0]) != 1 or shapes[1] != (*shapes[0], 1):
@@ -92,21 +85,22 @@ def _broadcasts(model: "Model", loss: "Loss", outputs: Tree, targets: Tree, valu
     return whole.ndim > 1 or bool(abs(whole[half] - part).max() > 1e-4 * abs(whole).max())
 
 
-def _own_labels(model: "Model", loss: "Loss", first: Tree) -> "tuple[Loss, Callable[[Tree], Tree]]":
+def _own_labels(model: Model, loss: Loss, first: Tree) -> tuple[Loss, Callable[[Tree], Tree]]:
     """The outputs, their softmax or their sigmoid: the targets at which this loss is least."""
     candidates = (
         lambda out: out,
         lambda out: math.e ** model.log_softmax(out),
         lambda out: 1 / (1 + math.e**-out),
+        lambda out: math.e ** model.log_softmax(out, 1),
     )
     for predict in candidates:
         try:
-            out, targets = _array(first), predict(_array(first))
+            out, targets = logits_of(first), predict(logits_of(first))
             move = (
                 model.normal((1, math.prod(out.shape))).reshape(out.shape) * abs(out).mean() / 100
             )
             low, middle, high = (model.numpy(loss(out + s * move, targets)) for s in (-1, 0, 1))
-        except (RuntimeError, TypeError, ValueError, IndexError):
+        except MODEL_ERRORS:
             continue
         if abs(high - low).sum() < 0.2 * (high + low - 2 * middle).sum():
             return loss, predict
@@ -117,9 +111,11 @@ def _own_labels(model: "Model", loss: "Loss", first: Tree) -> "tuple[Loss, Calla
 
 
 def _squared_error(outputs: Tree, targets: Array) -> Array:
-    outputs = _array(outputs)
+    outputs = logits_of(outputs)
     errors = outputs - targets.reshape(outputs.shape)
-    return ((errors if errors.ndim == 2 else errors.reshape(len(errors), -1)) ** 2).sum(-1) * 0.5
+    errors = errors if errors.ndim == 2 else errors.reshape(len(errors), -1)
+    squares = errors.real**2 + errors.imag**2 if "complex" in str(errors.dtype) else errors**2
+    return squares.sum(-1) * 0.5
 
 
 def _check_squared_error(outputs: Array, targets: Tree) -> None:
@@ -132,9 +128,20 @@ def _check_squared_error(outputs: Array, targets: Tree) -> None:
 
 
 def _cross_entropy(
-    model: "Model", logits: Array, targets: Tree, own: bool
-) -> "tuple[Loss, Callable[[Tree], Tree], Tree]":
-    """Classes lie along the last axis. A row's loss is the mean over its positions that count."""
+    model: Model, inputs: Tree, logits: Array, targets: Tree, own: bool
+) -> tuple[Loss, Callable[[Tree], Tree], Tree]:
+    """A row's loss is the mean over its positions that count."""
+    sample = Sample(model, inputs, logits)
+    second = classes_are_second(sample, targets)
+
+    def classes_last(outputs: Tree) -> Array:
+        return model.classes_last(logits_of(outputs)) if second else logits_of(outputs)
+
+    if second and getattr(targets, "ndim", 0) == logits.ndim:
+        targets = model.classes_last(targets)
+    if second:
+        sample.move_classes_last()
+    logits = classes_last(logits)
     shape = tuple(logits.shape[1:])
     if not shape or shape[-1] < 2:
         raise InputError(
@@ -153,25 +160,26 @@ def _cross_entropy(
         counted = np.ones((len(targets) if soft else 0, positions))
     elif given in (shape[:-1], (*shape[:-1], 1)):
         values = model.numpy(targets).reshape(-1, positions)
-        counted = values != _IGNORED
-        if (bad := counted & ~np.isin(values, np.arange(classes))).any():
+        if (bad := ~np.isin(values, [IGNORED, *range(classes)])).any():
             raise InputError(
                 f"data: row {bad.any(1).argmax():,} has the class {values[bad][0]:g}; the model "
                 f"has {classes} outputs, so give whole numbers from 0 to {classes - 1}"
             )
+        values = as_predicted(sample, values)
+        counted = values != IGNORED
         targets = model.load(np.where(counted, values, 0).astype(np.int64).reshape(-1, *shape[:-1]))
     else:
         raise InputError(
             f"data: a row's targets have the shape {given}, and its logits {shape}; cross_entropy "
-            "needs the classes on the logits' last axis, and a class or probabilities for each"
+            "needs a class or probabilities for each position, with the classes first or last"
         )
-    if soft and not own and abs(model.numpy(targets.sum(-1)) - 1).max() > 0.01:
+    if soft and not own and abs(model.numpy(targets.sum(-1)) - 1).max() > SUM_ERROR:
         raise InputError("data: the targets have the logits' shape, but do not sum to 1 by class")
     # As in PyTorch, the mean is over all the positions that count, so long rows weigh more.
     shares = () if counted.all() else (model.load(counted / max(counted.sum(1).mean(), 1e-9)),)
 
     def log_chances(outputs: Tree) -> Array:
-        return model.log_softmax(_array(outputs)).reshape(-1, positions, classes)
+        return model.log_softmax(classes_last(outputs)).reshape(-1, positions, classes)
 
     def function(outputs: Tree, both: Tree) -> Array:
         truth, shares = both
@@ -180,9 +188,11 @@ def _cross_entropy(
             logs = log_chances(outputs).clip(-1e30)
             values = -(truth.reshape(logs.shape) * logs).sum(-1)
         elif len(shape) == 1 and not shares:
-            return model.cross_entropy(_array(outputs), truth)
+            return model.cross_entropy(logits_of(outputs), truth)
         else:
-            flat = model.cross_entropy(_array(outputs).reshape(-1, classes), truth.reshape(-1))
+            flat = model.cross_entropy(
+                classes_last(outputs).reshape(-1, classes), truth.reshape(-1)
+            )
             values = flat.reshape(-1, positions)
         return (values * shares[0]).sum(-1) if shares else values.mean(-1)
 

@@ -1,19 +1,17 @@
 """A user's network, data and loss, as the kinetic sampler's target. It names no framework."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from learnbounds.measure.losses import loss_and_targets
+from learnbounds.measure.model import MODEL_ERRORS, Loss, Model
 from learnbounds.measure.trees import Tree, each, leaves
 from learnbounds.samplers.kinetic.kernel import Array, Arrays
-from learnbounds.support.arrays import Floats, Ints
+from learnbounds.support.arrays import Ints
 from learnbounds.support.errors import InputError
-
-Loss: TypeAlias = Callable[[Tree, Tree], Array]
 
 MAX_WEIGHTS = 200_000_000
 # Of the weights, for each chain: position, its backup, momentum, gradient, the stiffest direction,
@@ -23,45 +21,6 @@ _PASS_BYTES = 2**28
 # Work is counted in weights × rows. Below this much, a pass mostly waits for the framework.
 _LITTLE_WORK = 2e6
 _LEAST_ROWS = 64
-
-
-class Model(Arrays, Protocol):
-    """A framework's view of the model. A batch is (inputs, targets, each row's loss at w*)."""
-
-    eps: float
-    itemsize: int
-
-    def centre(self) -> Iterator[Floats]:
-        """The tensors of w* that move."""
-
-    def free_bytes(self) -> int: ...
-
-    def load(self, array: Any) -> Array:
-        """Data as the framework's array, with floats in the model's precision."""
-
-    def take(self, array: Array, rows: Ints | slice) -> Array:
-        """Rows of loaded data, on the model's device."""
-
-    def outputs(self, inputs: Tree) -> Tree:
-        """At w*."""
-
-    def log_softmax(self, logits: Array) -> Array:
-        """Along the last axis."""
-
-    def cross_entropy(self, logits: Array, classes: Array) -> Array:
-        """For each row of a matrix."""
-
-    def saved_bytes(self, inputs: Tree) -> int:
-        """What a pass keeps for its gradient."""
-
-    def prepare(self, loss: Loss, batch: Tree, together: int) -> None:
-        """Get ready for `gradient`: of that many chains at once, or with 0 of one after another."""
-
-    def gradient(self, x: Array, batch: Tree, scale: float, shared: bool) -> tuple[Array, Array]:
-        """`scale` times each chain's summed rise in loss, and its gradient.
-
-        Unless it is `shared`, the batch has a first axis of chains.
-        """
 
 
 class Network:
@@ -77,9 +36,11 @@ class Network:
         rng: np.random.Generator,
     ) -> None:
         self.arrays: Arrays = model
-        self._model, self._rng = model, rng
-        self.dim = sum(tensor.size for tensor in model.centre())
+        self.model, self._rng = model, rng
+        self.sizes = [tensor.size for tensor in model.centre()]
+        self.dim = sum(self.sizes)
         inputs, targets = _loaded(model, data, needs_targets=labels == "data")
+        self._inputs = inputs
         self.n_rows = n = len(leaves(inputs)[0])
 
         row_bytes = self._row_bytes(inputs)
@@ -89,28 +50,27 @@ class Network:
         self.chains = 8 if together else 4 if self.dim < 20_000 else 2
         self._check_memory()
         fitting = _power_of_two(_PASS_BYTES / row_bytes / (self.chains if together else 1)) // 2
-        self._pass_rows = min(n, batch_size or max(1, fitting))
+        self.pass_rows = min(n, batch_size or max(1, fitting))
         self._least_rows = batch_size or max(_LEAST_ROWS, _power_of_two(_LITTLE_WORK / work))
         self._order = rng.permutation(n)
 
         def outputs() -> Iterator[tuple[slice, Tree]]:
-            for start in range(0, n, self._pass_rows):
-                rows = slice(start, start + self._pass_rows)
+            for start in range(0, n, self.pass_rows):
+                rows = slice(start, start + self.pass_rows)
                 yield rows, model.outputs(self._take(inputs, rows))
 
-        function, targets = loss_and_targets(model, loss, labels, targets, outputs)
+        function, targets = loss_and_targets(model, loss, labels, inputs, targets, outputs)
         losses = model.join([function(out, self._take(targets, rows)) for rows, out in outputs()])
-        self._losses = model.numpy(losses)
-        if (bad := np.flatnonzero(~np.isfinite(self._losses))).size:
+        self.losses = model.numpy(losses)
+        if (bad := np.flatnonzero(~np.isfinite(self.losses))).size:
             raise InputError(
-                f"loss: it is {self._losses[bad[0]]} at the given weights on row {bad[0]:,} "
+                f"loss: it is {self.losses[bad[0]]} at the given weights on row {bad[0]:,} "
                 f"({len(bad):,} of {n:,} rows); look for NaN in the data and the weights"
             )
-        self.loss = float(self._losses.mean())
-        self._data = (inputs, targets, losses)
-        self._whole = self._take(self._data, slice(0, self._pass_rows))
+        self.loss = float(self.losses.mean())
+        self._function, self._data = function, (inputs, targets, losses)
+        self._whole = self._take(self._data, slice(0, self.pass_rows))
         model.prepare(function, self._whole, self.chains if together else 0)
-        self._check_gradient()
 
     def rows_for(self, wanted: float) -> int:
         """Few different sizes, since JAX compiles each. Most rows cost about as much as all."""
@@ -128,14 +88,14 @@ class Network:
         return self._order.take(starts + np.arange(count), mode="wrap")
 
     def gradient(self, x: Array, nbeta: float, rows: Ints | None) -> tuple[Array, Array]:
-        count, size = self.n_rows if rows is None else rows.shape[1], self._pass_rows
+        count, size = self.n_rows if rows is None else rows.shape[1], self.pass_rows
         for start in range(0, count, size):
             part = slice(start, start + size)
             if rows is None:
                 batch = self._take(self._data, part) if start else self._whole
             else:
                 batch = self._take(self._data, rows[:, part])
-            more_energy, more = self._model.gradient(x, batch, nbeta / count, rows is None)
+            more_energy, more = self.model.gradient(x, batch, nbeta / count, rows is None)
             if start == 0:
                 energy, gradient = more_energy, more
             else:
@@ -145,39 +105,34 @@ class Network:
 
     def rounding(self) -> float:
         """The error of L − L(w*): what moving each weight by its last digits, both ways, shows."""
-        model = self._model
+        model = self.model
         centre = np.concatenate([tensor.ravel() for tensor in model.centre()])
         x = model.normal((self.chains, len(centre))) * model.array(2 * model.eps * centre)
         rows = self.draw_rows(self.rows_for(4096))
         rises = sum(model.numpy(self.gradient(moved, 1, rows)[0]) for moved in (x, -x)) / 2
         return float(np.sqrt(np.mean(rises**2)))
 
-    def check_slope(self, localization: float) -> None:
-        """Chains that follow a false gradient sample another density, and pass every check."""
-        model, rows = self._model, self.draw_rows(self.rows_for(1))
-        x, move = (model.normal((self.chains, self.dim)) / math.sqrt(localization) for _ in "xm")
-        for size in (1e-3, 1e-2):
-            (low, left), (high, right) = (
-                self.gradient(x / 10 + side * size * move, 1, rows) for side in (-1, 1)
-            )
-            found = model.numpy(high) - model.numpy(low)
-            promised = size * model.numpy(model.dots(left + right, move))
-            rounding = 10 * model.eps * (abs(self._losses).mean() + abs(model.numpy(low)))
-            if not abs(found - promised).sum() > (0.1 * abs(found) + rounding).sum():
-                return
-        raise InputError(
-            "model: its gradient is not that of its loss; look for detach, stop_gradient or "
-            "rounding, and leave the weights before them out with `only`"
-        )
+    def inputs(self, rows: Ints | slice) -> Tree:
+        return self._take(self._inputs, rows)
+
+    def plain_rise(self, offset: Array, rows: Ints) -> float:
+        """L(w* + offset) − L(w*) on some rows, by plain calls of the model."""
+        rise = 0.0
+        for start in range(0, len(rows), self.pass_rows):
+            inputs, targets, before = self._take(self._data, rows[start : start + self.pass_rows])
+            losses = self._function(self.model.outputs(inputs, offset), targets)
+            rise += self.model.numpy(losses - before).sum()
+        return rise / len(rows)
 
     def _take(self, tree: Tree, rows: Ints | slice) -> Tree:
-        return each(lambda array: self._model.take(array, rows), tree)
+        return each(lambda array: self.model.take(array, rows), tree)
 
     def _row_bytes(self, inputs: Tree) -> float:
         few, more = (self._take(inputs, np.arange(count) % self.n_rows) for count in (2, 4))
         try:
-            return max(4, (self._model.saved_bytes(more) - self._model.saved_bytes(few)) / 2)
-        except (RuntimeError, TypeError, ValueError, IndexError) as error:
+            self.model.empty_caches(few)
+            return max(4, (self.model.saved_bytes(more) - self.model.saved_bytes(few)) / 2)
+        except MODEL_ERRORS as error:
             if isinstance(error, InputError):
                 raise
             shapes = each(lambda array: tuple(array.shape), inputs)
@@ -187,7 +142,7 @@ class Network:
             ) from error
 
     def _check_memory(self) -> None:
-        dim, model = self.dim, self._model
+        dim, model = self.dim, self.model
         needed, free = COPIES * (self.chains + 1) * dim * model.itemsize, model.free_bytes()
         if dim > MAX_WEIGHTS or needed > free:
             raise InputError(
@@ -195,64 +150,6 @@ class Network:
                 f"are {MAX_WEIGHTS:,} and the {free / 2**30:.1f} GiB that are free, so name fewer "
                 "with `only`"
             )
-
-    def _check_gradient(self) -> None:
-        """At w* any batch must give the losses that were noted, and a finite gradient."""
-        model = self._model
-        origin = model.array(np.zeros((self.chains, self.dim)))
-        rise, gradient = self.gradient(origin, 1, self.draw_rows(self.rows_for(1)))
-        if not np.isfinite(model.numpy((gradient * 0).sum(-1))).all():
-            raise InputError(
-                "loss: its gradient is NaN or infinite at the given weights; look for a root, "
-                "norm or logarithm of 0"
-            )
-        if abs(model.numpy(rise)).max() > math.sqrt(model.eps) * (abs(self._losses).mean() + 0.01):
-            raise InputError(
-                "model: a row's loss changes from pass to pass, or with the other rows of its "
-                "batch; turn off what is random in inference, and let batch norm keep statistics"
-            )
-
-
-def chosen(names: Sequence[str], only: str | Sequence[str] | None) -> set[str]:
-    """The names that `only` matches, as a glob or as the name of a layer."""
-    if only is None:
-        return set(names)
-    patterns = list(only) if isinstance(only, list | tuple | set) else [only]
-    found: set[str] = set()
-    for pattern in patterns or [only]:
-        matches = {
-            name
-            for name in names
-            if isinstance(pattern, str)
-            and (fnmatchcase(name, pattern) or f"{name}.".startswith(f"{pattern}."))
-        }
-        if not matches:
-            listed = ", ".join(names[:12]) + ", …" * (len(names) > 12)
-            raise InputError(
-                f"only: {pattern!r} matches no weight that can move; choose from {listed}"
-            )
-        found |= matches
-    return found
-
-
-def own_scale(tensors: Iterator[Floats]) -> float:
-    """The γ at which the localizing normal moves a matrix about as far as its own norm.
-
-    That is (rows + columns)/(largest singular value)², as a geometric mean over the weights in
-    matrices. Vectors count only if there is no matrix, and a norm of 1 stands in if all are 0.
-    """
-    ranked = []
-    for tensor in tensors:
-        # A convolution has its outputs first in PyTorch and last in JAX.
-        shape = tensor.shape or (1,)
-        side = max(shape[0], shape[-1], key=lambda size: min(size, tensor.size / size))
-        matrix = tensor.reshape(side, -1) if side == shape[0] else tensor.reshape(-1, side)
-        squared = _squared_norm(matrix)
-        rank = (squared > 0, min(matrix.shape) > 1)
-        ranked.append((rank, math.log(sum(matrix.shape) / (squared or 1)), tensor.size))
-    best = max(rank for rank, _, _ in ranked)
-    logs, sizes = zip(*(rest for rank, *rest in ranked if rank == best), strict=True)
-    return math.exp(np.average(logs, weights=sizes))
 
 
 def _loaded(model: Model, data: Any, needs_targets: bool) -> tuple[Tree, Tree]:
@@ -285,12 +182,3 @@ def _loaded(model: Model, data: Any, needs_targets: bool) -> tuple[Tree, Tree]:
 
 def _power_of_two(least: float) -> int:
     return 1 << max(0, math.ceil(math.log2(max(least, 1))))
-
-
-def _squared_norm(matrix: Floats) -> float:
-    """The square of the largest singular value, by power iteration."""
-    vector, squared = np.random.default_rng(0).normal(size=matrix.shape[1:2]), 0.0
-    for _ in range(20):
-        vector = matrix.T @ (matrix @ (vector / (np.linalg.norm(vector) or 1)))
-        squared = float(np.linalg.norm(vector))
-    return squared

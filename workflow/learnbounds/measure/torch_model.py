@@ -1,8 +1,8 @@
-"""A PyTorch module as a `Model`. Its tensors are set aside for the call, and never written to."""
+"""A PyTorch module as a `Model`. It works on copies of its tensors, and is put back afterwards."""
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -12,8 +12,14 @@ import psutil
 import torch
 from torch import Tensor, nn
 
-from learnbounds.measure.network import Loss, chosen
-from learnbounds.measure.trees import Tree, each
+from learnbounds.measure import torch_inference, torch_probes
+from learnbounds.measure.model import Loss, Noise, chosen
+from learnbounds.measure.torch_inference import Mode
+from learnbounds.measure.torch_memory import as_real
+from learnbounds.measure.torch_settings import exact_settings
+from learnbounds.measure.torch_state import Snapshot, State, sandbox, state_of, watch
+from learnbounds.measure.torch_weights import MovingWeights
+from learnbounds.measure.trees import Tree, each, logits_of
 from learnbounds.support.arrays import Floats, Ints
 from learnbounds.support.errors import InputError
 
@@ -32,73 +38,64 @@ def borrowed(
     picked = chosen(names, only)
     # A tied weight answers to each of its names, and moves once.
     moving = {id(weight) for name, weight in named if name in picked}
-    moving_weights = {name: w for name, w in module.named_parameters() if id(w) in moving}
-    kinds = {(weight.device, weight.is_complex()) for weight in moving_weights.values()}
-    if len(kinds) > 1 or kinds.pop()[1]:
-        raise InputError("model: the weights that move must be real, and on one device")
-    double = any(weight.dtype == torch.float64 for weight in moving_weights.values())
+    weights = {name: w for name, w in module.named_parameters() if id(w) in moving}
+    trainable = [weight for weight in module.parameters() if weight.requires_grad]
+    if len({weight.device for weight in weights.values()}) > 1:
+        raise InputError("model: the weights that move must be on one device")
+    if any(weight.is_inference() for weight in weights.values()):
+        raise InputError("model: its weights have no gradient; build it outside inference_mode()")
+    # Half precision cannot resolve a step.
+    double = any(weight.dtype in (torch.float64, torch.complex128) for weight in weights.values())
     dtype = torch.float64 if double else torch.float32
 
     with ExitStack() as undo:
-        undo.enter_context(torch.inference_mode(False))
-        undo.enter_context(torch.enable_grad())
+        undo.enter_context(exact_settings(module))
         for layer in module.modules():
-            undo.callback(_restore, layer, layer.training, dict(vars(layer)))
-            layer.training = False
-            if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
-                # With these, the gradient is not that of the loss, or is not dense.
-                layer.sparse = layer.scale_grad_by_freq = False
-                if isinstance(layer, nn.Embedding):
-                    layer.padding_idx = None
-            if isinstance(layer, nn.RNNBase):
-                # cuDNN has no gradient for a recurrent layer in inference.
-                undo.callback(
-                    setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled
-                )
-                torch.backends.cudnn.enabled = False
-            for name, buffer in layer.named_buffers(recurse=False, remove_duplicate=False):
-                undo.callback(setattr, layer, name, buffer)
-                setattr(layer, name, _at_least(buffer, dtype).clone())
+            # TorchScript keeps these outside the layer's attributes.
+            if isinstance(layer, torch.jit.ScriptModule):
+                for name, value in [("training", layer.training), *layer.named_buffers("", False)]:
+                    undo.callback(setattr, layer, name, value)
+        undo.enter_context(sandbox(state_of(module), dtype))
+        torch_inference.refuse_gradient_masks(weights)
         for weight in module.parameters():
-            undo.callback(weight.requires_grad_, weight.requires_grad)
-            undo.callback(setattr, weight, "data", weight.data)
-            weight.requires_grad_(id(weight) in moving)
-            weight.data = _at_least(weight.data, dtype)
-        yield TorchModel(module, moving_weights, dtype, seed)
-
-
-def _restore(layer: nn.Module, training: bool, attributes: dict[str, Any]) -> None:
-    vars(layer).clear()
-    vars(layer).update(attributes)
-    layer.training = training
-
-
-def _at_least(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    """Half precision cannot resolve a step."""
-    return tensor.to(dtype) if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
+            if hooks := weight._backward_hooks:
+                undo.callback(hooks.update, hooks.copy())
+                hooks.clear()
+        torch_inference.unmerge(module)
+        for weight in module.parameters():
+            weight.requires_grad_(False)
+        # A cache may go by the weights' versions.
+        torch.autograd.graph.increment_version(trainable)
+        yield TorchModel(module, weights, trainable, dtype, seed)
 
 
 class TorchModel:
-    """The moving weights are views of one vector, so a chain's position is set by one addition."""
+    """Every pass starts from the same state, whatever the one before has written."""
+
+    classes_come_last = False
 
     def __init__(
-        self, module: nn.Module, weights: dict[str, Tensor], dtype: torch.dtype, seed: int
+        self,
+        module: nn.Module,
+        weights: dict[str, Tensor],
+        trainable: list[Tensor],
+        dtype: torch.dtype,
+        seed: int,
     ) -> None:
-        self._module, self._named, self._weights = module, weights, list(weights.values())
-        self._dtype, self._device = dtype, self._weights[0].device
+        self._module, self._trainable = module, trainable
+        self._weights = MovingWeights(weights, list(state_of(module).tensors.values()), dtype)
+        self.names = list(self._weights.shapes)
+        self._dtype, self._device = dtype, self._weights.centre.device
         self.eps, self.itemsize = torch.finfo(dtype).eps, dtype.itemsize
         self._generator = torch.Generator(self._device).manual_seed(seed)
-        self._sizes = [weight.numel() for weight in self._weights]
-        self._centre = torch.cat([weight.detach().to(dtype).flatten() for weight in self._weights])
-        self._position = self._centre.clone()
-        for weight, part in zip(self._weights, self._position.split(self._sizes), strict=True):
-            weight.data = part.view(weight.shape)
+        self._modes = list(Mode)
+        self._note_state()
 
     def array(self, values: Floats) -> Tensor:
         return torch.as_tensor(values, dtype=self._dtype, device=self._device)
 
     def numpy(self, array: Tensor) -> Floats:
-        return np.asarray(array.detach().cpu().numpy(), np.float64)
+        return np.asarray(as_real(array.detach()).cpu().numpy(), np.float64)
 
     def join(self, arrays: Sequence[Tensor]) -> Tensor:
         return torch.cat(list(arrays))
@@ -118,8 +115,7 @@ class TorchModel:
         return partial(function, self)
 
     def centre(self) -> Iterator[Floats]:
-        for weight, part in zip(self._weights, self._centre.split(self._sizes), strict=True):
-            yield self.numpy(part).reshape(weight.shape)
+        return map(self.numpy, self._weights.split(self._weights.centre))
 
     def free_bytes(self) -> int:
         if self._device.type == "cuda":
@@ -129,23 +125,49 @@ class TorchModel:
     def load(self, array: Any) -> Tensor:
         tensor = array.detach() if isinstance(array, Tensor) else torch.from_numpy(np.array(array))
         tensor = tensor.clone() if tensor.is_inference() else tensor
+        if tensor.is_complex():
+            return tensor.to(self._dtype.to_complex())
         return tensor.to(self._dtype) if tensor.is_floating_point() else tensor
 
     def take(self, array: Tensor, rows: Ints | slice) -> Tensor:
         if isinstance(rows, slice):
-            return array[rows].to(self._device)
+            return array[rows].to(self._device, copy=True)
         taken = array.index_select(0, torch.from_numpy(rows.ravel()).to(array.device))
         return taken.view(*rows.shape, *array.shape[1:]).to(self._device)
 
-    def outputs(self, inputs: Tree) -> Tree:
+    def outputs(self, inputs: Tree, offset: Tensor | None = None) -> Tree:
         # Not under no_grad, where a transformer takes another path.
-        return _detached(_call(self._module, inputs))
+        with self._plain(offset):
+            return _detached(_call(self._module, _copied(inputs)))
 
-    def log_softmax(self, logits: Tensor) -> Tensor:
-        return logits.log_softmax(-1)
+    def noisy_outputs(self, inputs: Tree, noise: Noise) -> Tree:
+        with self._plain(noise=noise):
+            return _detached(_call(self._module, _copied(inputs)))
+
+    def own_loss(self, inputs: Tree, labels: Tensor) -> float | None:
+        with self._plain():
+            return torch_probes.own_loss(partial(_call, self._module, _copied(inputs)), labels)
+
+    def class_axis(self, inputs: Tree) -> int | None:
+        def logits() -> Tensor:
+            with sandbox(state_of(self._module)):
+                return logits_of(_call(self._module, _copied(inputs))).detach()
+
+        with self._plain():
+            return torch_probes.class_axis(self._module, logits)
+
+    def classes_last(self, array: Tensor) -> Tensor:
+        return array.movedim(1, -1)
+
+    def log_softmax(self, logits: Tensor, axis: int = -1) -> Tensor:
+        return logits.log_softmax(axis)
 
     def cross_entropy(self, logits: Tensor, classes: Tensor) -> Tensor:
         return nn.functional.cross_entropy(logits, classes, reduction="none")
+
+    def empty_caches(self, inputs: Tree) -> None:
+        torch_inference.empty_caches(self._module, lambda: _call(self._module, _copied(inputs)))
+        self._note_state()
 
     def saved_bytes(self, inputs: Tree) -> int:
         sizes = []
@@ -154,18 +176,36 @@ class TorchModel:
             sizes.append(tensor.nbytes)
             return tensor.detach()
 
-        with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
+        with self._plain(), torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
             outputs = _call(self._module, inputs)
         each(lambda part: sizes.append(2 * getattr(part, "nbytes", 0)), outputs)
         return sum(sizes)
 
     def prepare(self, loss: Loss, batch: Tree, together: int) -> None:
-        self._loss, self._together = loss, False
+        self._loss, self._batch, self._together = loss, batch, False
+        self._as_trained.restore()
+        torch_inference.set_mode(self._module, self._modes[0])
+        self._weights.move(0)
+        # If this mode fails, the guard will see that too.
+        with watch(state_of(self._module)) as written, suppress(Exception):
+            self._pass(_copied(batch[0]))
+        self._written = written if written.containers or written.tensors else None
         if together:
             # Not every layer can be batched, and one that warns is slow.
             with suppress(Exception), warnings.catch_warnings(action="error"):
-                self._at_once(self.array(np.zeros((together, len(self._centre)))), batch, 1, True)
+                origin = self.array(np.zeros((together, len(self._weights.centre))))
+                self._at_once(origin, batch, 1, True)
                 self._together = True
+
+    def try_another_way(self) -> bool:
+        if self._together:
+            self._together = False
+            return True
+        if len(self._modes) == 1:
+            return False
+        self._modes.pop(0)
+        self.prepare(self._loss, self._batch, together=0)
+        return True
 
     def gradient(self, x: Tensor, batch: Tree, scale: float, shared: bool) -> tuple[Tensor, Tensor]:
         if self._together:
@@ -173,15 +213,15 @@ class TorchModel:
         gradient, all_losses = torch.empty_like(x), []
         scales = x.new_full(batch[2].shape[-1:], scale)
         for chain, (offset, row) in enumerate(zip(x, gradient, strict=True)):
-            torch.add(self._centre, offset, out=self._position)
-            inputs, targets = batch[:2] if shared else each(itemgetter(chain), batch[:2])
-            losses = self._loss(_call(self._module, inputs), targets)
-            all_losses.append(losses.detach())
-            if not losses.requires_grad:
-                raise InputError("loss: no gradient leads from it to the weights that move")
-            energy = losses.to(x.dtype) @ scales
-            parts = torch.autograd.grad(energy, self._weights, materialize_grads=True)
-            torch.cat([part.reshape(-1) for part in parts], out=row)
+            self._weights.move(offset)
+            inputs, targets = _copied(batch[:2]) if shared else each(itemgetter(chain), batch[:2])
+            with self._undoing_writes():
+                losses = self._loss(self._pass(inputs), targets)
+                all_losses.append(losses.detach())
+                if losses.requires_grad:
+                    self._weights.gradient(losses.to(x.dtype) @ scales, out=row)
+                else:
+                    row.zero_()
         return (torch.stack(all_losses) - batch[2]).sum(1) * scale, gradient
 
     def _at_once(self, x: Tensor, batch: Tree, scale: float, shared: bool) -> tuple[Tensor, Tensor]:
@@ -191,20 +231,54 @@ class TorchModel:
             outputs = call((), inputs) if isinstance(inputs, Mapping) else call(inputs)
             return (self._loss(outputs, targets) - before).sum()
 
-        position = (self._centre + x).requires_grad_()
-        parts = zip(self._named.items(), position.split(self._sizes, 1), strict=True)
-        weights = {name: part.view(len(x), *weight.shape) for (name, weight), part in parts}
-        energy = torch.func.vmap(rise, (0, None if shared else 0))(weights, batch) * scale
-        return energy.detach(), torch.autograd.grad(energy.sum(), position)[0]
+        position = (self._weights.centre + x).requires_grad_()
+        weights = self._weights.by_name(position)
+        rises = torch.func.vmap(rise, (0, None if shared else 0))
+        with self._undoing_writes():
+            energy = rises(weights, _copied(batch) if shared else batch) * scale
+            return energy.detach(), torch.autograd.grad(energy.sum(), position)[0]
+
+    def _pass(self, inputs: Tree) -> Tree:
+        if self._modes[0] is Mode.EVAL_EACH_PASS:
+            torch_inference.evaluate(self._module)
+        return _call(self._module, inputs)
+
+    def _undoing_writes(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self._written is None else sandbox(self._written)
+
+    def _note_state(self) -> None:
+        self._state: State = state_of(self._module)
+        self._as_trained = Snapshot(self._state)
+
+    @contextmanager
+    def _plain(self, offset: Tensor | None = None, noise: Noise | None = None) -> Iterator[None]:
+        """The module as its user would have it, who had changed the weights and called `eval()`."""
+        self._weights.move(0 if offset is None else offset)
+        with ExitStack() as undo:
+            undo.callback(Snapshot(self._state).restore)
+            self._as_trained.restore()
+            centres = [as_real(weight.detach()) for weight in self._trainable]
+            undo.enter_context(sandbox(self._state))
+            if noise:
+                for weight, centre in zip(self._trainable, centres, strict=True):
+                    moved = centre + torch.from_numpy(noise(tuple(centre.shape))).to(centre)
+                    as_real(weight.detach()).copy_(moved)
+            torch_inference.evaluate(self._module)
+            yield
 
 
-def _call(module: nn.Module, inputs: Tree) -> Tree:
+def _call(module: nn.Module, inputs: Tree, **keywords: Tensor) -> Tree:
     if isinstance(inputs, Mapping):
-        return module(**inputs)
-    return module(*inputs) if isinstance(inputs, tuple) else module(inputs)
+        return module(**{**inputs, **keywords})
+    return module(*inputs, **keywords) if isinstance(inputs, tuple) else module(inputs, **keywords)
+
+
+def _copied(tree: Tree) -> Tree:
+    """A model or a loss may write to its arguments."""
+    return each(torch.clone, tree)
 
 
 def _detached(outputs: Tree) -> Tree:
-    parts = each(lambda part: part.detach() if isinstance(part, Tensor) else part, outputs)
+    parts = each(lambda part: part.detach().clone() if isinstance(part, Tensor) else part, outputs)
     # Hugging Face's outputs are dicts whose entries are attributes too.
     return type(outputs)(**parts) if isinstance(outputs, Mapping) else parts

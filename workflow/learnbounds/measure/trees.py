@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
+from learnbounds.support.errors import InputError
+
 Tree: TypeAlias = Any
 
 
@@ -20,3 +22,14 @@ def leaves(tree: Tree) -> list[Any]:
     found: list[Any] = []
     each(found.append, tree)
     return found
+
+
+def logits_of(outputs: Tree) -> Any:
+    """The one array that a built-in loss reads."""
+    outputs = getattr(outputs, "logits", outputs)
+    if not getattr(outputs, "shape", ()):
+        raise InputError(
+            f"model: it returns a {type(outputs).__name__}, not an array with a row for each "
+            "sample; give `loss` as a function of those outputs and the targets"
+        )
+    return outputs

@@ -121,6 +121,11 @@ class Chains:
         """κ."""
         return self.curvature / self.localization
 
+    @property
+    def position(self) -> Array:
+        """Each chain's w − w*."""
+        return self._x
+
     def find_curvature(self, spread: float) -> None:
         """Measure it afresh, at a draw of the localizing normal times `spread` from the chains."""
         x = self._x + self._arrays.normal(self._shape) * (spread / math.sqrt(self.localization))
