@@ -10,6 +10,10 @@ import numpy as np
 import pytest
 
 import learnbounds as lb
+from learnbounds.measure.jax_model import JaxNetwork
+from learnbounds.measure.jax_weights import choose_leaves
+from learnbounds.measure.localization import local_scale
+from learnbounds.measure.network import Network
 
 RNG = np.random.default_rng(0)
 X, W = RNG.normal(size=(60, 5)), RNG.normal(size=(5, 4))
@@ -86,6 +90,57 @@ def test_a_loss_may_pair_a_column_of_outputs_with_a_vector_of_targets():
     assert abs(result.llc - exact_llc(weights, X @ weights, 100, 1)) < 3 * result.llc_se
 
 
+def test_statistics_stay_a_complex_weight_counts_twice_and_an_unused_one_is_named():
+    precisions = set()
+
+    def model(variables, x):
+        precisions.add(jax.config.jax_default_matmul_precision)
+        return (x - variables["batch_stats"]["mean"]) @ variables["params"]["kernel"]
+
+    variables = {
+        "params": {"kernel": W[:, :2] + 1j * W[:, 2:], "spare": np.ones(2)},
+        "batch_stats": {"mean": np.zeros(5)},
+        "cache": {"keys": np.zeros(3)},
+    }
+    data = (X, X @ variables["params"]["kernel"])
+    with jax.default_matmul_precision("bfloat16"):
+        result = lb.measure_llc(
+            model,
+            data,
+            "squared_error",
+            weights=variables,
+            localization=1,
+            nbeta=1e3,
+            precision=0.05,
+        )
+        assert jax.config.jax_default_matmul_precision == "bfloat16"
+    assert precisions == {"highest"}
+    assert result.unused == ("params.spare",)
+    assert result.llc == pytest.approx(exact_llc(W, X @ W, 1e3, 1), abs=3 * result.llc_se)
+
+
+def test_only_cannot_make_statistics_move():
+    variables = {"params": {"norm": {"scale": W}}, "batch_stats": {"norm": {"mean": W}}}
+    assert list(choose_leaves(variables, "*norm*").moving.values()) == ["params.norm.scale"]
+    with pytest.raises(lb.InputError, match="only: 'batch_stats' matches no weight"):
+        choose_leaves(variables, "batch_stats")
+
+
+@pytest.mark.parametrize(("scale", "variance"), [(1, (X @ W).var(0).mean()), (0, 1)])
+def test_the_default_localization_changes_the_outputs_by_a_quarter_of_their_variance(
+    scale, variance
+):
+    def default(only):
+        weights = {"left": scale * W[:, :2], "right": scale * W[:, 2:]}
+        model = JaxNetwork(lambda w, x: x @ jnp.hstack([w["left"], w["right"]]), weights, only, 0)
+        return local_scale(Network(model, (X, None), "squared_error", "model", None, RNG))
+
+    # A draw adds ‖x‖²/γ to an output's square. Eight draws of 20 weights measure that.
+    expected = 4 * (X**2).sum(1).mean() / variance
+    assert default(None) == pytest.approx(expected, rel=3 * math.sqrt(2 / 160))
+    assert default("left") == default(None)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -110,6 +165,8 @@ def test_a_loss_may_pair_a_column_of_outputs_with_a_vector_of_targets():
         ({"data": (X[:, 1:], CLASSES)}, r"model: it fails .*\(60, 4\)"),
         ({"data": (np.where(np.eye(60, 5, -7), np.nan, X), CLASSES)}, "loss: it is nan .* row 7 "),
         ({"model": lambda w, x: x @ jax.lax.stop_gradient(w)}, "model: its gradient is not"),
+        ({"model": lambda w, x: x @ W}, "model: none of the weights that move changes the loss"),
+        ({"model": lambda w, x: x @ jax.lax.reduce_precision(w, 8, 7)}, "model: .*half precision"),
         ({"weights": {"w": W}, "only": "v"}, "only: 'v' matches no weight"),
     ],
 )

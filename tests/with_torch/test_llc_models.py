@@ -156,6 +156,10 @@ class CachedProperty(Product):
         return self.cache
 
 
+class Memoized(Product):
+    weight = functools.cache(Product.weight)
+
+
 class WithAKeyValueCache(Product):
     def setup(self):
         self.cache = SimpleNamespace(keys=[])
@@ -190,7 +194,7 @@ STATEFUL = [WithAKeyValueCache, WritesToABuffer]
 PRODUCTS = [
     *(InAList, InAHook, ThroughAView, ThroughAViewInATuple, ThroughABuffer, ThroughAnotherWeight),
     *(MergedByEval, FusedForInference, ScaledByEval, WritesToItsInputs, EntersAutocast),
-    *(Cached, CachedInInference, CachedByVersion, CachedProperty, *STATEFUL),
+    *(Cached, CachedInInference, CachedByVersion, CachedProperty, Memoized, *STATEFUL),
 ]
 
 
@@ -311,6 +315,26 @@ def test_a_hook_that_clips_the_gradient_changes_nothing():
     assert_sampled_as(model, torch.randn(20, 3), function, vector(model.a, model.b))
 
 
+def test_a_scalar_weight_that_only_the_loss_reads_is_used():
+    model = nn.Linear(3, 1, bias=False)
+    model.shift = nn.Parameter(torch.zeros(()))
+    inputs = torch.randn(50, 3)
+
+    def loss(outputs, targets):
+        return (outputs + model.shift - targets).square().sum(1) / 2
+
+    result = lb.measure_llc(model, (inputs, model(inputs).detach()), loss, **QUICK)
+    assert result.unused == ()
+    assert result.llc == pytest.approx(2, abs=3 * result.llc_se)
+
+
+def test_a_localization_far_weaker_than_the_weights_is_not_taken_for_a_false_gradient():
+    model = nn.Sequential(nn.Linear(3, 30), nn.Tanh(), nn.Linear(30, 30), nn.Tanh())
+    with borrowed(model, None, 0) as adapter:
+        data, rng = (torch.randn(40, 3), None), np.random.default_rng(0)
+        assert check_model(Network(adapter, data, "squared_error", "model", None, rng), 1e-6) == ()
+
+
 def measured(model, inputs=None, **options):
     data = (torch.randn(50, 3) if inputs is None else inputs, None)
     return lb.measure_llc(model, data, "squared_error", labels="model", **QUICK | options)
@@ -387,9 +411,9 @@ def test_a_model_that_goes_wrong_only_where_the_chains_go_is_flagged():
             self.weight.data.clamp_(-0.5, 0.5)
             return super().forward(x)
 
-    model = Bounded(3, 8, bias=False).apply(lambda layer: layer.weight.data.zero_())
-    assert measured(model, nbeta=1e3).converged
-    result = measured(model, nbeta=3)
+    model = Bounded(3, 30, bias=False).apply(lambda layer: layer.weight.data.zero_())
+    assert measured(model, nbeta=100, precision=0.1).converged
+    result = measured(model, nbeta=3, precision=0.1)
     assert not result.converged
     assert "not that of its loss, for weight" in result.reason
 
@@ -422,15 +446,16 @@ def test_autocast_and_tf32_are_off_and_come_back_after_an_interrupt():
 
 
 @pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="needs PyTorch 2.9")
-def test_tf32_is_off_and_comes_back_if_it_was_set_by_the_newer_switch(monkeypatch):
-    matmul, seen = torch.backends.cuda.matmul, []
-    monkeypatch.setattr(matmul, "fp32_precision", "none")
-    monkeypatch.setattr(torch.backends, "fp32_precision", "tf32")
-    with borrowed(Product(), None, 0):
-        seen.append(matmul.fp32_precision)
-    seen.append(matmul.fp32_precision)
-    torch.backends.fp32_precision = "ieee"
-    assert [*seen, matmul.fp32_precision] == ["ieee", "tf32", "ieee"]
+def test_tf32_is_off_and_comes_back_if_it_was_set_by_the_newer_switch():
+    matmul = torch.backends.cuda.matmul
+    matmul.fp32_precision, torch.backends.fp32_precision = "none", "tf32"
+    try:
+        with borrowed(Product(), None, 0):
+            assert matmul.fp32_precision == "ieee"
+        assert matmul.fp32_precision == "tf32"
+    finally:
+        torch.backends.fp32_precision = "none"
+    assert matmul.fp32_precision == "none"
 
 
 def test_the_default_localization_keeps_a_modular_adder_better_than_guessing_whatever_moves():

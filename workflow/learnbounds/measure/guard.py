@@ -8,66 +8,72 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from learnbounds.measure.localization import own_scale
 from learnbounds.measure.model import MODEL_ERRORS, listed
 from learnbounds.measure.network import Network
 from learnbounds.samplers.kinetic.kernel import Array
-from learnbounds.support.arrays import Floats, Ints
+from learnbounds.support.arrays import Ints
 from learnbounds.support.errors import InputError
 
-# Distances are in standard deviations of the localizing normal. The checks are made this far from
+# Distances are shares of a draw of the localizing normal. The first checks are made this far from
 # w*, where a stale copy of a weight shows and no gradient vanishes by symmetry.
 _AWAY = 0.1
-# The slope must be right over one of these moves: rounding spoils short ones, and kinks long ones.
+# Slopes are tried over these moves, since rounding spoils short ones and kinks spoil long ones.
 _MOVES = (1e-3, 1e-2, 1e-1)
 # The weights are checked in this many groups, so that the steep ones cannot hide the others.
 _GROUPS = 8
 # A slope may be off by the first share of itself, and the second of the slope of all the weights.
 _SLOPE_ERROR, _WHOLE_SLOPE_ERROR = 0.1, 1e-3
-# A rise in loss may differ from the plain call's by this share, and by so many rounding errors.
-_RISE_ERROR, _ROUNDINGS = 1e-3, 100
+# A rise in loss may differ from the plain call's by this share.
+_RISE_ERROR = 1e-3
+# A difference means nothing unless it is this many times the loss's rounding error.
+_ROUNDINGS = 10
 
 
 def check_model(network: Network, localization: float) -> tuple[str, ...]:
     """Settle on the first way to evaluate the model that is right, and name its unused weights."""
-    model = network.model
-    draw = model.normal((network.chains, network.dim)) / math.sqrt(localization)
+    draw, direction = _draws(network, localization, 2)
     errors = []
     while True:
         try:
             _check_at_centre(network)
-            check_at(network, _AWAY * draw, localization)
+            _check_point(network, _AWAY * draw, direction)
             return _unused(network, draw)
         except (*MODEL_ERRORS, AttributeError, KeyError) as error:
             errors.append(error)
-            if not model.try_another_way():
+            if not network.model.try_another_way():
                 break
+    # The later ways are for special models, and their failures say less.
     first = errors[0]
     if isinstance(first, InputError):
         raise first
     cause = str(first).strip().partition("\n")[0]
     raise InputError(
-        f"model: its gradient cannot be taken again and again ({cause}); look for a tensor that "
-        "it computes from its weights once and keeps"
+        f"model: taking its gradient fails ({cause}); look for a tensor that it computes from its "
+        "weights once and keeps"
     ) from first
 
 
 def check_at(network: Network, x: Array, localization: float) -> None:
     """With each chain at w* + x."""
-    rows = network.draw_rows(network.rows_for(1))
-    rises, gradient = network.gradient(x, 1, rows)
-    rises = network.model.numpy(rises)
-    if not np.isfinite(rises).all():
+    _check_point(network, x, *_draws(network, localization, 1))
+
+
+def _check_point(network: Network, x: Array, direction: Array) -> None:
+    point = _Point(network, x)
+    if not np.isfinite(point.rises).all():
         return  # The sampler reports a loss that is not finite nearby.
-    for chain in (0, -1):
-        plain = network.plain_rise(x[chain], _rows_of(network, rows, chain))
-        if abs(rises[chain] - plain) > _RISE_ERROR * abs(rises).max() + _noise(network, plain):
-            raise InputError(
-                f"model: near its weights, a plain call changes the loss by {plain:.3g}, and a "
-                f"pass with a gradient by {rises[chain]:.3g}; compute each pass from the weights "
-                "themselves, and keep nothing between passes"
-            )
-    if false := _false_slopes(network, x, rows, rises, gradient, localization):
+    if false := point.false_slopes(direction):
         raise _false_gradient(false)
+    for chain in (0, -1):
+        plain = network.plain_rise(x[chain], _rows_of(network, point.rows, chain))
+        difference = abs(point.rises[chain] - plain)
+        if difference > _RISE_ERROR * abs(point.rises).max() + point.noise:
+            raise InputError(
+                f"model: near its weights, a plain call and a pass with a gradient differ in loss "
+                f"by {difference:.2g}; look for half precision, or for a copy of the weights that "
+                "is kept between passes"
+            )
 
 
 def _check_at_centre(network: Network) -> None:
@@ -87,56 +93,71 @@ def _check_at_centre(network: Network) -> None:
         )
 
 
-def _false_slopes(
-    network: Network,
-    x: Array,
-    rows: Ints | None,
-    rises: Floats,
-    gradient: Array,
-    localization: float,
-) -> list[str]:
-    """The weights along which the loss does not change as their gradient promises."""
-    model = network.model
-    direction = model.normal((network.chains, network.dim)) / math.sqrt(localization)
-    whole_slope = abs(model.numpy(model.dots(gradient, direction))).sum()
+class _Point:
+    """The chains at w* + x, on one batch: their rises in loss, gradients and rounding `noise`."""
 
-    def is_true(tensors: Sequence[int]) -> bool:
-        for size in _MOVES:
-            move = direction * (size * _mask(network, tensors))
-            moved_rises, moved_gradient = network.gradient(x + move, 1, rows)
-            found = model.numpy(moved_rises) - rises
-            promised = model.numpy(model.dots(gradient + moved_gradient, move)) / 2
-            allowed = _SLOPE_ERROR * abs(found).sum() + _WHOLE_SLOPE_ERROR * size * whole_slope
-            rounding = 10 * model.eps * (abs(network.losses).mean() + abs(rises)).sum()
-            if not abs(found - promised).sum() > allowed + rounding:
-                return True
-        return False
+    def __init__(self, network: Network, x: Array) -> None:
+        self._network, self._x, model = network, x, network.model
+        self.rows = network.draw_rows(network.rows_for(1))
+        rises, self._gradient = network.gradient(x, 1, self.rows)
+        self.rises = model.numpy(rises)
+        nudged = model.numpy(network.gradient(x + network.last_digits(), 1, self.rows)[0])
+        least = model.eps * (abs(network.losses).mean() + abs(self.rises).max())
+        self.noise = _ROUNDINGS * max(least, abs(nudged - self.rises).max())
 
-    count = len(model.names)
-    groups = [group.tolist() for group in np.array_split(np.arange(count), min(count, _GROUPS))]
-    suspects = [index for group in groups if not is_true(group) for index in group]
-    return [model.names[index] for index in suspects if not is_true([index])]
+    def false_slopes(self, direction: Array) -> list[str]:
+        """The weights along which the loss does not change as their gradient promises."""
+        model = self._network.model
+        whole_slope = abs(model.numpy(model.dots(self._gradient, direction))).mean()
+
+        def is_false(tensors: Sequence[int]) -> bool:
+            along, failures = direction * _mask(self._network, tensors), 0
+            for size in _MOVES:
+                rises, gradient = self._network.gradient(self._x + size * along, 1, self.rows)
+                found = model.numpy(rises) - self.rises
+                promised = size * model.numpy(model.dots(self._gradient + gradient, along)) / 2
+                allowed = _SLOPE_ERROR * abs(found).mean() + _WHOLE_SLOPE_ERROR * size * whole_slope
+                error = abs(found - promised).mean()
+                if error <= allowed:
+                    return False
+                if error > allowed + self.noise:
+                    failures += 1
+                # A single failure may be a jump, as when a router picks another expert.
+                if failures > 1:
+                    return True
+            return False
+
+        count = len(model.names)
+        groups = [part.tolist() for part in np.array_split(np.arange(count), min(count, _GROUPS))]
+        suspects = [index for group in groups if is_false(group) for index in group]
+        return [model.names[index] for index in suspects if is_false([index])]
 
 
 def _unused(network: Network, draw: Array) -> tuple[str, ...]:
     """The weights that have no gradient on any row, and that a plain call does without."""
-    model = network.model
-    ends = np.cumsum(network.sizes)[:-1]
-    idle = list(range(len(model.names)))
+    model, near = network.model, _AWAY * draw
     few_rows = network.draw_rows(network.rows_for(1))
-    # Further out, a unit that is dead at w* may wake.
-    for x, rows in ((_AWAY * draw, few_rows), (draw, few_rows), (draw, None)):
-        slopes = np.split(model.numpy(abs(network.gradient(x, 1, rows)[1]).sum(0)), ends)
-        idle = [index for index in idle if not slopes[index].any()]
-        if not idle:
-            return ()
 
-    rows, base = _rows_of(network, few_rows, 0), _AWAY * draw[0]
-    before = network.plain_rise(base, rows)
+    def without_gradient(tensors: Sequence[int], x: Array, rows: Ints | None) -> list[int]:
+        if not tensors:
+            return []
+        slopes = model.numpy(abs(network.gradient(x, 1, rows)[1]).sum(0))
+        by_tensor = np.split(slopes, np.cumsum(network.sizes)[:-1])
+        return [index for index in tensors if not by_tensor[index].any()]
+
+    idle = without_gradient(range(len(model.names)), near, few_rows)
+    # Further out a dead unit may wake, and a rare row may need an expert.
+    idle = without_gradient(idle, near + draw * _mask(network, idle), few_rows)
+    idle = without_gradient(idle, draw, None)
+    if not idle:
+        return ()
+
+    rows, noise = _rows_of(network, few_rows, 0), _Point(network, near).noise
+    before = network.plain_rise(near[0], rows)
 
     def matter(tensors: Sequence[int]) -> bool:
-        after = network.plain_rise(base + draw[0] * _mask(network, tensors), rows)
-        return abs(after - before) > _noise(network, before)
+        after = network.plain_rise(near[0] + draw[0] * _mask(network, tensors), rows)
+        return abs(after - before) > noise
 
     if matter(idle) and (hidden := [model.names[index] for index in idle if matter([index])]):
         raise _false_gradient(hidden)
@@ -146,6 +167,13 @@ def _unused(network: Network, draw: Array) -> tuple[str, ...]:
             "for a merged or cached copy that is used in their place, or name others with `only`"
         )
     return tuple(model.names[index] for index in idle)
+
+
+def _draws(network: Network, localization: float, count: int) -> list[Array]:
+    """Of the localizing normal, but no larger than the weights, or they would saturate a layer."""
+    model = network.model
+    sd = 1 / math.sqrt(max(localization, own_scale(model.centre())))
+    return [sd * model.normal((network.chains, network.dim)) for _ in range(count)]
 
 
 def _false_gradient(names: Sequence[str]) -> InputError:
@@ -164,8 +192,3 @@ def _mask(network: Network, tensors: Sequence[int]) -> Array:
 
 def _rows_of(network: Network, rows: Ints | None, chain: int) -> Ints:
     return np.arange(network.n_rows) if rows is None else rows[chain]
-
-
-def _noise(network: Network, rise: float) -> float:
-    """What rounding may do to a rise in the mean loss."""
-    return float(_ROUNDINGS * network.model.eps * (abs(network.losses).mean() + abs(rise)))

@@ -45,6 +45,7 @@ class JaxNetwork:
         self._leaves, self._structure = jax.tree.flatten(weights)
         leaves = choose_leaves(weights, only)
         self._trainable, self._moving = leaves.trainable, list(leaves.moving)
+        self.n_trainable = sum(self._leaves[index].size for index in self._trainable)
         self.names = list(leaves.moving.values())
         widest = jnp.result_type(jnp.float32, *(self._leaves[index] for index in self._moving))
         self._dtype = jnp.finfo(widest).dtype

@@ -1,20 +1,23 @@
 """The default γ."""
 
 import math
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from learnbounds.measure.model import MODEL_ERRORS
 from learnbounds.measure.network import Network
 from learnbounds.measure.trees import Tree, leaves
-from learnbounds.support.arrays import Floats
+from learnbounds.support.arrays import Floats, Ints
 
 # A draw of the localizing normal may change the outputs by this share of their variance.
 _SHARE_OF_VARIANCE = 0.25
 # Each draw has rows of its own, and fewer of them if that would be too many outputs to keep.
 _DRAWS, _ROWS, _MOST_OUTPUTS = 8, 64, 2**19
+# With many weights a draw is slow, and differs less from the next.
+_MANY_WEIGHTS, _FEW_DRAWS = 1_000_000, 2
 # The search starts here, and strides by this factor, so many times at most.
 _FIRST_GUESS, _STRIDE, _MOST_STRIDES = 100.0, 10.0, 12
 # Outputs count as constant if they differ by no more than this many rounding errors.
@@ -29,31 +32,25 @@ def local_scale(network: Network) -> float:
     """
     from scipy.optimize import brentq
 
-    model, size = network.model, network.pass_rows
-
-    def outputs(rows: np.ndarray, draw: int = 0, sd: float = 0) -> Floats:
-        parts = []
-        for start in range(0, len(rows), size):
-            inputs, rng = network.inputs(rows[start : start + size]), np.random.default_rng(draw)
-            found = model.noisy_outputs(inputs, lambda shape, rng=rng: rng.normal(0, sd, shape))  # type: ignore[misc]
-            parts.append(_as_matrix(network, found, len(leaves(inputs)[0])))
-        return np.concatenate(parts)
-
+    model = network.model
     order = np.random.default_rng(0).permutation(network.n_rows)
-    count = min(_ROWS, math.ceil(_MOST_OUTPUTS / outputs(order[:2]).shape[1]), network.n_rows)
-    row_sets = np.resize(order, (_DRAWS, count))
-    before = np.concatenate([outputs(rows) for rows in row_sets])
+    outputs_a_row = _outputs(network, order[:2]).shape[1]
+    count = min(_ROWS, math.ceil(_MOST_OUTPUTS / outputs_a_row), network.n_rows)
+    draws = _FEW_DRAWS if model.n_trainable > _MANY_WEIGHTS else _DRAWS
+    row_sets = np.resize(order, (draws, count))
+    before = np.concatenate([_outputs(network, rows) for rows in row_sets])
 
     @cache
     def excess(log_gamma: float) -> float:
         """The log of the outputs' mean squared change over what is allowed."""
         sd = math.exp(-log_gamma / 2)
         try:
-            after = np.concatenate([outputs(rows, draw, sd) for draw, rows in enumerate(row_sets)])
-            ratio = _relative_change(before, after, model.eps) / _SHARE_OF_VARIANCE
+            after = [_outputs(network, rows, sd, seed) for seed, rows in enumerate(row_sets)]
+            ratio = _relative_change(before, np.concatenate(after), model.eps) / _SHARE_OF_VARIANCE
         except MODEL_ERRORS:
             ratio = math.inf
-        return math.log(np.clip(np.nan_to_num(ratio, nan=math.inf), 1 / _STRIDE**3, _STRIDE**3))
+        # The root finder needs finite values.
+        return math.log(np.clip(np.nan_to_num(ratio, nan=math.inf), 1e-3, 1e3))
 
     here = math.log(_FIRST_GUESS)
     stride = math.copysign(math.log(_STRIDE), excess(here))
@@ -63,6 +60,16 @@ def local_scale(network: Network) -> float:
         here += stride
     # No noise changes the outputs that much, or all noise does.
     return 1.0
+
+
+def _outputs(network: Network, rows: Ints, sd: float = 0, seed: int = 0) -> Floats:
+    model, parts = network.model, []
+    for part in np.array_split(rows, math.ceil(len(rows) / network.pass_rows)):
+        inputs = network.inputs(part)
+        noise: Callable[..., Any] = partial(np.random.default_rng(seed).normal, 0, sd)
+        outputs = model.noisy_outputs(inputs, noise) if sd else model.outputs(inputs)
+        parts.append(_as_matrix(network, outputs, len(part)))
+    return np.concatenate(parts)
 
 
 def _as_matrix(network: Network, outputs: Tree, count: int) -> Floats:

@@ -57,7 +57,7 @@ def loss_and_targets(
             f"loss: it compares each row with all the others, since the outputs have the shape "
             f"{tuple(first.shape)} and the targets {tuple(given.shape)}; give them the same shape"
         )
-    if shape != (count := len(leaves(first)[0]),):
+    if shape != (count := len(leaves(inputs)[0][rows]),):
         raise InputError(
             f"loss: it gave the shape {shape} for {count} rows; return one loss a row, as with "
             "reduction='none' and a mean over any other axes"

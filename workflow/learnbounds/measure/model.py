@@ -21,6 +21,8 @@ class Model(Arrays, Protocol):
 
     eps: float
     itemsize: int
+    # Whether they move or not.
+    n_trainable: int
     # Of the tensors in `centre`.
     names: list[str]
     # Whether the framework's own losses always take the classes on the last axis.

@@ -105,12 +105,16 @@ class Network:
 
     def rounding(self) -> float:
         """The error of L − L(w*): what moving each weight by its last digits, both ways, shows."""
-        model = self.model
-        centre = np.concatenate([tensor.ravel() for tensor in model.centre()])
-        x = model.normal((self.chains, len(centre))) * model.array(2 * model.eps * centre)
+        model, x = self.model, self.last_digits()
         rows = self.draw_rows(self.rows_for(4096))
         rises = sum(model.numpy(self.gradient(moved, 1, rows)[0]) for moved in (x, -x)) / 2
         return float(np.sqrt(np.mean(rises**2)))
+
+    def last_digits(self) -> Array:
+        """For each chain, a random move as small as the weights' rounding."""
+        model = self.model
+        centre = np.concatenate([tensor.ravel() for tensor in model.centre()])
+        return model.normal((self.chains, self.dim)) * model.array(2 * model.eps * centre)
 
     def inputs(self, rows: Ints | slice) -> Tree:
         return self._take(self._inputs, rows)

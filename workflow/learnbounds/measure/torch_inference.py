@@ -6,8 +6,9 @@ is a candidate, and `guard.py` takes the first that agrees with a plain call of 
 
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from enum import Enum, auto
+from functools import cache
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from learnbounds.support.errors import InputError
 
 # What `nn.Embedding` adds to a norm before it divides by it.
 _NORM_GUARD = 1e-7
+_MEMOIZED = type(cache(print))
 
 
 class Mode(Enum):
@@ -83,6 +85,17 @@ def refuse_gradient_masks(weights: dict[str, Tensor]) -> None:
                     f"model: a hook masks the gradient of {name}, but all its entries would move; "
                     "make those that train a weight of their own, and name it with `only`"
                 )
+
+
+def bypass_memoization(module: nn.Module, undo: ExitStack) -> None:
+    """Methods under `functools.cache` are called afresh, and their caches are left alone."""
+    for kind in {base for layer in module.modules() for base in type(layer).__mro__}:
+        for name, method in list(vars(kind).items()):
+            cached = method.fget if isinstance(method, property) else method
+            if isinstance(cached, _MEMOIZED):
+                fresh = property(cached.__wrapped__) if cached is not method else cached.__wrapped__
+                undo.callback(setattr, kind, name, method)
+                setattr(kind, name, fresh)
 
 
 def empty_caches(module: nn.Module, call: Callable[[], Tree]) -> None:

@@ -61,6 +61,7 @@ def borrowed(
             if hooks := weight._backward_hooks:
                 undo.callback(hooks.update, hooks.copy())
                 hooks.clear()
+        torch_inference.bypass_memoization(module, undo)
         torch_inference.unmerge(module)
         for weight in module.parameters():
             weight.requires_grad_(False)
@@ -84,6 +85,7 @@ class TorchModel:
     ) -> None:
         self._module, self._trainable = module, trainable
         self._weights = MovingWeights(weights, list(state_of(module).tensors.values()), dtype)
+        self.n_trainable = sum(weight.numel() for weight in trainable)
         self.names = list(self._weights.shapes)
         self._dtype, self._device = dtype, self._weights.centre.device
         self.eps, self.itemsize = torch.finfo(dtype).eps, dtype.itemsize
@@ -154,7 +156,7 @@ class TorchModel:
                 return logits_of(_call(self._module, _copied(inputs))).detach()
 
         with self._plain():
-            return torch_probes.class_axis(self._module, logits)
+            return torch_probes.class_axis(logits)
 
     def classes_last(self, array: Tensor) -> Tensor:
         return array.movedim(1, -1)
@@ -194,8 +196,11 @@ class TorchModel:
             # Not every layer can be batched, and one that warns is slow.
             with suppress(Exception), warnings.catch_warnings(action="error"):
                 origin = self.array(np.zeros((together, len(self._weights.centre))))
-                self._at_once(origin, batch, 1, True)
-                self._together = True
+                with self._undoing_writes():
+                    energy = self._rises(origin.requires_grad_(), batch, shared=True).sum()
+                    bypassed = self._weights.reach(energy)
+                    energy.backward(inputs=[origin])
+                self._together = not bypassed
 
     def try_another_way(self) -> bool:
         if self._together:
@@ -225,18 +230,22 @@ class TorchModel:
         return (torch.stack(all_losses) - batch[2]).sum(1) * scale, gradient
 
     def _at_once(self, x: Tensor, batch: Tree, scale: float, shared: bool) -> tuple[Tensor, Tensor]:
+        x = x.detach().requires_grad_()
+        with self._undoing_writes():
+            energy = self._rises(x, batch, shared) * scale
+            return energy.detach(), torch.autograd.grad(energy.sum(), x)[0]
+
+    def _rises(self, x: Tensor, batch: Tree, shared: bool) -> Tensor:
         def rise(weights: dict[str, Tensor], batch: Tree) -> Tensor:
             inputs, targets, before = batch
             call = partial(torch.func.functional_call, self._module, weights)
             outputs = call((), inputs) if isinstance(inputs, Mapping) else call(inputs)
             return (self._loss(outputs, targets) - before).sum()
 
-        position = (self._weights.centre + x).requires_grad_()
-        weights = self._weights.by_name(position)
-        rises = torch.func.vmap(rise, (0, None if shared else 0))
-        with self._undoing_writes():
-            energy = rises(weights, _copied(batch) if shared else batch) * scale
-            return energy.detach(), torch.autograd.grad(energy.sum(), position)[0]
+        weights = self._weights.by_name(self._weights.centre + x)
+        if shared:
+            return torch.func.vmap(rise, (0, None))(weights, (*_copied(batch[:2]), batch[2]))
+        return torch.func.vmap(rise)(weights, batch)
 
     def _pass(self, inputs: Tree) -> Tree:
         if self._modes[0] is Mode.EVAL_EACH_PASS:

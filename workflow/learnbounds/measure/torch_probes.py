@@ -1,14 +1,20 @@
 """What a PyTorch module's own code says about its labels and its classes."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from learnbounds.measure.trees import Tree, leaves
 
-_HEADS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
-_HEADS += (nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)  # type: ignore[assignment]
+# The axis on which each kind of layer puts its features.
+_FEATURE_AXES = {
+    functional.linear: -1,
+    **{getattr(functional, f"conv{kind}{n}d"): 1 for kind in ("", "_transpose") for n in (1, 2, 3)},
+}
 # The share of a change in the logits that one slice must explain, to be one class.
 _ONE_SLICE = 0.9
 
@@ -27,20 +33,12 @@ def own_loss(call: Callable[..., Tree], labels: Tensor) -> float | None:
     return None
 
 
-def class_axis(module: nn.Module, logits: Callable[[], Tensor]) -> int | None:
+def class_axis(logits: Callable[[], Tensor]) -> int | None:
     """1 or −1: the axis along which the features of the last layer to run come out, if any."""
-    ran: list[nn.Module] = []
-    heads = [layer for layer in module.modules() if isinstance(layer, _HEADS)]
-    hooks = [head.register_forward_hook(lambda layer, *_: ran.append(layer)) for head in heads]
-    try:
+    with _Layers() as layers:
         before = logits()
-        if not ran:
-            return None
-        hooks.append(ran[-1].register_forward_hook(_raise_first_feature))
+    with _Layers(raised=layers.count):
         change = (logits() - before).nan_to_num(0, 0, 0)
-    finally:
-        for hook in hooks:
-            hook.remove()
     for axis in (-1, 1):
         first = torch.zeros_like(change)
         first.select(axis, 0).fill_(1)
@@ -51,7 +49,17 @@ def class_axis(module: nn.Module, logits: Callable[[], Tensor]) -> int | None:
     return None
 
 
-def _raise_first_feature(layer: nn.Module, inputs: Tree, outputs: Tensor) -> Tensor:
-    raised = outputs.clone()
-    raised.select(-1 if isinstance(layer, nn.Linear) else 1, 0).add_(1)
-    return raised
+class _Layers(TorchFunctionMode):
+    """Counts the layers that run, and adds 1 to the first feature of the one numbered `raised`."""
+
+    def __init__(self, raised: int | None = None) -> None:
+        super().__init__()
+        self.count, self._raised = 0, raised
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        outputs = func(*args, **(kwargs or {}))
+        if func in _FEATURE_AXES:
+            self.count += 1
+            if self.count == self._raised:
+                outputs.select(_FEATURE_AXES[func], 0).add_(1)
+        return outputs

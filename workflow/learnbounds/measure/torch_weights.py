@@ -21,7 +21,7 @@ class _Alone:
 
     def view(self, part: Tensor) -> Tensor:
         """Of this weight's part of one position, or of one for each chain."""
-        return like(part.view(*part.shape[:-1], *self.shape), self.tensors[0])
+        return like(part.view(part.shape[:-1] + self.shape), self.tensors[0])
 
     def gather(self, gradients: Iterator[Tensor]) -> Tensor:
         return as_real(next(gradients)).reshape(-1)
@@ -106,6 +106,11 @@ class MovingWeights:
     def gradient(self, energy: Tensor, out: Tensor) -> None:
         gradients = iter(torch.autograd.grad(energy, self._tensors, materialize_grads=True))
         torch.cat([part.gather(gradients) for part in self._parts], out=out)
+
+    def reach(self, energy: Tensor) -> bool:
+        """Whether `energy` was computed from the module's own tensors, and not `by_name` alone."""
+        found = torch.autograd.grad(energy, self._tensors, retain_graph=True, allow_unused=True)
+        return any(gradient is not None for gradient in found)
 
     def by_name(self, positions: Tensor) -> dict[str, Tensor]:
         """Each weight with a first axis of chains, for `functional_call`."""
