@@ -17,7 +17,7 @@ def coefficient(
     """The local learning coefficient along training."""
     saved, model, data = torch.load(checkpoint), network(), digits()
     model.load_state_dict(saved["weights"])
-    # One γ for all checkpoints: the default would follow the weights as they grow.
+    # One γ for all checkpoints: the default would differ from one to the next.
     result = lb.measure_llc(
         model,
         data,

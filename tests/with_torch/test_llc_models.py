@@ -350,6 +350,15 @@ def test_an_unused_layer_adds_nothing_and_is_named():
     assert "unused: spare.weight, spare.bias" in repr(result)
 
 
+def test_a_loss_that_is_flat_around_the_weights_has_a_coefficient_of_zero():
+    def beyond_a_margin(outputs, targets):
+        return ((outputs - targets).abs() - 100).relu().sum(1)
+
+    data = (torch.randn(20, 3), torch.zeros(20, 2))
+    result = lb.measure_llc(nn.Linear(3, 2), data, beyond_a_margin, **QUICK)
+    assert (result.llc, result.unused) == (0, ())
+
+
 class Detached(Product):
     def weight(self):
         return self.a @ self.b.data

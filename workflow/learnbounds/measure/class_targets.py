@@ -24,6 +24,8 @@ _ROWS, _MOST_LOGITS = 64, 2**22
 _CLEARLY_LOWER, _STANDARD_ERRORS = 0.8, 4
 # Targets are a copy of the tokens if this share agrees. Padding and masks may differ.
 _AGREEMENT = 0.9
+# They are shifted already if more than this share are the next token, and fewer the same one.
+_MOST = 0.5
 
 
 class Sample:
@@ -80,24 +82,25 @@ def classes_are_second(sample: Sample, targets: Tree) -> bool:
     )
 
 
-def as_predicted(sample: Sample, classes: Floats) -> Floats:
+def as_predicted(sample: Sample, classes: Floats, *, only_marks: bool) -> Floats:
     """The class that each position predicts. `classes` has a row for each row of the data.
 
     A causal language model is given its own tokens as labels, and predicts the next at each.
+    With `only_marks`, the classes serve only to say which positions count.
     """
     if len(sample.shape) != 2 or sample.shape[0] < 2:
         return classes
     shifted = np.pad(classes[:, 1:], [(0, 0), (0, 1)], constant_values=IGNORED)
-    return shifted if _needs_shift(sample, classes, shifted) else classes
+    return shifted if _needs_shift(sample, classes, shifted, only_marks) else classes
 
 
-def _needs_shift(sample: Sample, classes: Floats, shifted: Floats) -> bool:
+def _needs_shift(sample: Sample, classes: Floats, shifted: Floats, only_marks: bool) -> bool:
     model, repeats, tokens = sample.model, 0.0, None
     for array in leaves(sample.all_inputs):
         if tuple(array.shape) == classes.shape:
             values = model.numpy(array)
             same = _agreement(classes, values)
-            if _agreement(classes[:, :-1], values[:, 1:]) > max(same, _AGREEMENT):
+            if _agreement(classes[:, :-1], values[:, 1:]) > max(same, _MOST):
                 return False  # The user has shifted them.
             if same > max(repeats, _AGREEMENT):
                 repeats, tokens = same, array
@@ -114,7 +117,7 @@ def _needs_shift(sample: Sample, classes: Floats, shifted: Floats) -> bool:
     if shifts:
         # An answer that follows the whole row can only stand at its last position.
         return bool((classes[:, :-1] != IGNORED).any())
-    if _is_causal(sample, tokens):
+    if not only_marks and _is_causal(sample, tokens):
         raise InputError(
             "data: the targets repeat the tokens of a causal model, which does not say whether it "
             "predicts the next one; give (tokens[:, :-1], tokens[:, 1:]), or the loss as a function"

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from learnbounds.measure.localization import own_scale
-from learnbounds.measure.model import MODEL_ERRORS, listed
+from learnbounds.measure.model import MODEL_ERRORS, as_matrix, listed
 from learnbounds.measure.network import Network
 from learnbounds.samplers.kinetic.kernel import Array
 from learnbounds.support.arrays import Ints
@@ -18,6 +18,8 @@ from learnbounds.support.errors import InputError
 # Distances are shares of a draw of the localizing normal. The first checks are made this far from
 # w*, where a stale copy of a weight shows and no gradient vanishes by symmetry.
 _AWAY = 0.1
+# Noise of this size on each weight wakes a dead unit.
+_FAR = 10
 # Slopes are tried over these moves, since rounding spoils short ones and kinks spoil long ones.
 _MOVES = (1e-3, 1e-2, 1e-1)
 # The weights are checked in this many groups, so that the steep ones cannot hide the others.
@@ -161,12 +163,21 @@ def _unused(network: Network, draw: Array) -> tuple[str, ...]:
 
     if matter(idle) and (hidden := [model.names[index] for index in idle if matter([index])]):
         raise _false_gradient(hidden)
-    if len(idle) == len(model.names):
-        raise InputError(
-            f"model: none of the weights that move changes the loss ({listed(model.names)}); look "
-            "for a merged or cached copy that is used in their place, or name others with `only`"
-        )
-    return tuple(model.names[index] for index in idle)
+    if len(idle) < len(model.names):
+        return tuple(model.names[index] for index in idle)
+    if _outputs_can_change(network):
+        return ()  # The loss is flat here, as a hinge is beyond its margin.
+    raise InputError(
+        f"model: none of the weights that move changes the loss ({listed(model.names)}); look "
+        "for a merged or cached copy that is used in their place, or name others with `only`"
+    )
+
+
+def _outputs_can_change(network: Network) -> bool:
+    model, count = network.model, network.pass_rows
+    inputs, far = network.inputs(slice(count)), _FAR * model.normal((1, network.dim))[0]
+    here, there = (as_matrix(model, model.outputs(inputs, x), count) for x in (None, far))
+    return not np.array_equal(here, there)
 
 
 def _draws(network: Network, localization: float, count: int) -> list[Array]:

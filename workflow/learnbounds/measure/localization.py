@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from learnbounds.measure.model import MODEL_ERRORS
+from learnbounds.measure.model import MODEL_ERRORS, as_matrix
 from learnbounds.measure.network import Network
-from learnbounds.measure.trees import Tree, leaves
 from learnbounds.support.arrays import Floats, Ints
 
 # A draw of the localizing normal may change the outputs by this share of their variance.
@@ -68,21 +67,8 @@ def _outputs(network: Network, rows: Ints, sd: float = 0, seed: int = 0) -> Floa
         inputs = network.inputs(part)
         noise: Callable[..., Any] = partial(np.random.default_rng(seed).normal, 0, sd)
         outputs = model.noisy_outputs(inputs, noise) if sd else model.outputs(inputs)
-        parts.append(_as_matrix(network, outputs, len(part)))
+        parts.append(as_matrix(model, outputs, len(part)))
     return np.concatenate(parts)
-
-
-def _as_matrix(network: Network, outputs: Tree, count: int) -> Floats:
-    """The real numbers among the outputs, with a row for each of `count` rows of the inputs."""
-    outputs = getattr(outputs, "logits", outputs)
-    if hasattr(outputs, "__dict__") and not hasattr(outputs, "shape"):
-        outputs = [leaves(outputs), vars(outputs)]
-    columns = [
-        network.model.numpy(part).reshape(count, -1)
-        for part in leaves(outputs)
-        if tuple(getattr(part, "shape", ()))[:1] == (count,)
-    ]
-    return np.hstack(columns) if columns else np.zeros((count, 1))
 
 
 def _relative_change(before: Floats, after: Floats, eps: float) -> float:

@@ -165,7 +165,7 @@ def _cross_entropy(
                 f"data: row {bad.any(1).argmax():,} has the class {values[bad][0]:g}; the model "
                 f"has {classes} outputs, so give whole numbers from 0 to {classes - 1}"
             )
-        values = as_predicted(sample, values)
+        values = as_predicted(sample, values, only_marks=own)
         counted = values != IGNORED
         targets = model.load(np.where(counted, values, 0).astype(np.int64).reshape(-1, *shape[:-1]))
     else:

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, Protocol, TypeAlias
 
-from learnbounds.measure.trees import Tree
+import numpy as np
+
+from learnbounds.measure.trees import Tree, leaves
 from learnbounds.samplers.kinetic.kernel import Array, Arrays
 from learnbounds.support.arrays import Floats, Ints
 from learnbounds.support.errors import InputError
@@ -76,6 +78,19 @@ class Model(Arrays, Protocol):
 
         Unless it is `shared`, the batch has a first axis of chains.
         """
+
+
+def as_matrix(model: Model, outputs: Tree, count: int) -> Floats:
+    """The real numbers among the outputs, with a row for each of `count` rows of the inputs."""
+    outputs = getattr(outputs, "logits", outputs)
+    if hasattr(outputs, "__dict__") and not hasattr(outputs, "shape"):
+        outputs = [leaves(outputs), vars(outputs)]
+    columns = [
+        model.numpy(part).reshape(count, -1)
+        for part in leaves(outputs)
+        if tuple(getattr(part, "shape", ()))[:1] == (count,)
+    ]
+    return np.hstack(columns) if columns else np.zeros((count, 1))
 
 
 def chosen(names: Sequence[str], only: str | Sequence[str] | None) -> set[str]:

@@ -79,8 +79,9 @@ def refuse_gradient_masks(weights: dict[str, Tensor]) -> None:
     """A hook that zeroes gradients says that those weights are fixed. Others change no loss."""
     for name, weight in weights.items():
         for hook in (weight._backward_hooks or {}).values():
-            masked = hook(torch.ones_like(weight))
-            if masked is not None and not masked.all():
+            gradient = torch.ones_like(weight)
+            returned = hook(gradient)
+            if not (gradient if returned is None else returned).all():
                 raise InputError(
                     f"model: a hook masks the gradient of {name}, but all its entries would move; "
                     "make those that train a weight of their own, and name it with `only`"

@@ -19,7 +19,7 @@ from learnbounds.measure.torch_memory import as_real
 from learnbounds.measure.torch_settings import exact_settings
 from learnbounds.measure.torch_state import Snapshot, State, sandbox, state_of, watch
 from learnbounds.measure.torch_weights import MovingWeights
-from learnbounds.measure.trees import Tree, each, logits_of
+from learnbounds.measure.trees import Tree, each, leaves, logits_of
 from learnbounds.support.arrays import Floats, Ints
 from learnbounds.support.errors import InputError
 
@@ -188,9 +188,12 @@ class TorchModel:
         self._as_trained.restore()
         torch_inference.set_mode(self._module, self._modes[0])
         self._weights.move(0)
+        inputs, targets = arguments = _copied(batch[:2])
         # If this mode fails, the guard will see that too.
         with watch(state_of(self._module)) as written, suppress(Exception):
-            self._pass(_copied(batch[0]))
+            loss(self._pass(inputs), targets)
+        pairs = zip(leaves(arguments), leaves(batch[:2]), strict=True)
+        self._writes_to_rows = any(used._version or not used.equal(row) for used, row in pairs)
         self._written = written if written.containers or written.tensors else None
         if together:
             # Not every layer can be batched, and one that warns is slow.
@@ -219,7 +222,7 @@ class TorchModel:
         scales = x.new_full(batch[2].shape[-1:], scale)
         for chain, (offset, row) in enumerate(zip(x, gradient, strict=True)):
             self._weights.move(offset)
-            inputs, targets = _copied(batch[:2]) if shared else each(itemgetter(chain), batch[:2])
+            inputs, targets = self._own(batch[:2]) if shared else each(itemgetter(chain), batch[:2])
             with self._undoing_writes():
                 losses = self._loss(self._pass(inputs), targets)
                 all_losses.append(losses.detach())
@@ -244,13 +247,17 @@ class TorchModel:
 
         weights = self._weights.by_name(self._weights.centre + x)
         if shared:
-            return torch.func.vmap(rise, (0, None))(weights, (*_copied(batch[:2]), batch[2]))
+            return torch.func.vmap(rise, (0, None))(weights, self._own(batch))
         return torch.func.vmap(rise)(weights, batch)
 
     def _pass(self, inputs: Tree) -> Tree:
         if self._modes[0] is Mode.EVAL_EACH_PASS:
             torch_inference.evaluate(self._module)
         return _call(self._module, inputs)
+
+    def _own(self, rows: Tree) -> Tree:
+        """Rows that later passes will need too."""
+        return _copied(rows) if self._writes_to_rows else rows
 
     def _undoing_writes(self) -> AbstractContextManager[Any]:
         return nullcontext() if self._written is None else sandbox(self._written)
