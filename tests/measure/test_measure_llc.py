@@ -1,8 +1,10 @@
 """`measure_llc` on JAX functions. tests/with_torch has the PyTorch modules."""
 
 import math
+import sys
 from functools import reduce
 from itertools import pairwise
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
@@ -124,6 +126,19 @@ def test_only_cannot_make_statistics_move():
     assert list(choose_leaves(variables, "*norm*").moving.values()) == ["params.norm.scale"]
     with pytest.raises(lb.InputError, match="only: 'batch_stats' matches no weight"):
         choose_leaves(variables, "batch_stats")
+
+
+@pytest.mark.parametrize(
+    ("tree", "only", "moving"),
+    [
+        ({"params": {"w": W}, "constants": {"c": W}, "noise": W}, None, ["noise", "params.w"]),
+        ({"params": {"w": W}, "adapters": {"a": W}}, "adapters", ["adapters.a"]),
+        (({"norm": {"scale": W}}, {"norm": {"mean": W, "var": W}}), None, ["0.norm.scale"]),
+    ],
+)
+def test_for_a_user_of_linen_other_collections_move_only_by_name(monkeypatch, tree, only, moving):
+    monkeypatch.setitem(sys.modules, "flax.linen", ModuleType("flax.linen"))
+    assert list(choose_leaves(tree, only).moving.values()) == moving
 
 
 @pytest.mark.parametrize(("scale", "variance"), [(1, (X @ W).var(0).mean()), (0, 1)])

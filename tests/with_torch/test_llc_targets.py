@@ -162,6 +162,21 @@ class Endless(Doubling):
             yield from super().__iter__()
 
 
+class Repeating(DataLoader):
+    """Keeps one iterator for all epochs, as loaders do that spare their workers a restart."""
+
+    def __init__(self, rows, batch_size):
+        super().__init__(rows, batch_size)
+        vars(self)["batch_sampler"] = SimpleNamespace(sampler=self.batch_sampler)
+        self.batches = itertools.cycle(DataLoader(rows, batch_size))
+
+    def __len__(self):
+        return len(self.batch_sampler.sampler)
+
+    def __iter__(self):
+        return ((2 * x, y) for x, y in itertools.islice(self.batches, len(self)))
+
+
 class Refilling:
     """No DataLoader, and it yields the same tensor each time."""
 
@@ -181,6 +196,7 @@ def collate_doubled(rows):
         Doubling(ROWS, 4, shuffle=True, drop_last=True),
         Doubling(ROWS, batch_sampler=[[0, 1, 2], list(range(3, 10))]),
         Endless(ROWS, 4),
+        Repeating(ROWS, 4),
         Refilling(),
         DataLoader(ROWS, 4, collate_fn=collate_doubled),
     ],

@@ -64,22 +64,24 @@ def _state_paths(node: Tree, path: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]
     for keys, branch in branches:
         if not keys:
             continue
-        if _is_state(node, _name(keys), branch):
+        if _is_state(node, (*path, *keys), branch):
             yield (*path, *keys)
         else:
             yield from _state_paths(branch, (*path, *keys))
 
 
-def _is_state(parent: Tree, key: str, branch: Tree) -> bool:
-    nnx = sys.modules.get("flax.nnx")
-    if nnx and isinstance(branch, nnx.Variable | nnx.VariableState):
-        kind = type(branch) if isinstance(branch, nnx.Variable) else branch.type
-        return not issubclass(kind, nnx.Param)
+def _is_state(parent: Tree, path: tuple[Any, ...], branch: Tree) -> bool:
+    nnx, key = sys.modules.get("flax.nnx"), _name(path[-1:])
+    if nnx and isinstance(branch, nnx.Variable):
+        return not isinstance(branch, nnx.Param)
+    if nnx and type(branch).__name__ == "VariableState":  # Before Flax 0.11.
+        return not issubclass(branch.type, nnx.Param)
     if key == "batch_stats":
         return True
-    # Linen's variables: "params", and other collections beside it.
-    if not isinstance(parent, Mapping) or "params" not in parent or key == "params":
+    if not isinstance(branch, Mapping) or "params" in [*_name(path).split("."), *branch]:
         return False
-    if not isinstance(branch, Mapping) or "params" in branch:
-        return False
-    return key in _FLAX_STATE or "flax.linen" in sys.modules
+    uses_linen = "flax.linen" in sys.modules
+    if isinstance(parent, Mapping) and "params" in parent:
+        return key in _FLAX_STATE or uses_linen
+    # A batch norm's statistics, in a tree such as `(params, statistics)`.
+    return uses_linen and set(branch) == {"mean", "var"}

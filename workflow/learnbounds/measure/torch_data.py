@@ -12,6 +12,8 @@ from torch.utils.data import (
     Dataset,
     IterableDataset,
     RandomSampler,
+    SequentialSampler,
+    SubsetRandomSampler,
     TensorDataset,
 )
 
@@ -20,6 +22,7 @@ from learnbounds.support.errors import InputError
 
 # The batches, the arrays that they are joined to, and room to work.
 _SHARE_OF_MEMORY = 1 / 3
+_USUAL_SAMPLERS = (SequentialSampler, RandomSampler, SubsetRandomSampler)
 
 
 def read_pairs(data: Any) -> tuple[Tree, Tree]:
@@ -52,6 +55,9 @@ def _in_order(loader: Any) -> Any:
     settings = vars(loader) if isinstance(loader, DataLoader) else {}
     if not settings.get("batch_size") or isinstance(loader.dataset, IterableDataset):
         return loader
+    usual = type(loader.batch_sampler) is BatchSampler and type(loader.sampler) in _USUAL_SAMPLERS
+    if not usual and type(loader).__iter__ is not DataLoader.__iter__:
+        return loader  # Its own code may rely on its own samplers.
     ordered = copy.copy(loader)
     if type(loader.sampler) is RandomSampler and _is_a_shuffle(loader.sampler):
         order = list(range(len(loader.sampler)))  # Without using up the caller's generator.

@@ -97,7 +97,7 @@ class TorchModel:
         return torch.as_tensor(values, dtype=self._dtype, device=self._device)
 
     def numpy(self, array: Tensor) -> Floats:
-        return np.asarray(as_real(array.detach()).cpu().numpy(), np.float64)
+        return np.asarray(as_real(array.detach()).cpu().double().numpy())
 
     def join(self, arrays: Sequence[Tensor]) -> Tensor:
         return torch.cat(list(arrays))
