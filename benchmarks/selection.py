@@ -32,17 +32,21 @@ READERS = {
 
 
 def write_table(path: Path, rows: int) -> None:
-    """Repeats one block of rows, which is quick to write and no quicker to read or factor."""
+    """Repeats one block of inputs, which is quick to write and no quicker to read or factor.
+
+    The noise is new in every row, so the rows are independent and no two are the same.
+    """
     rng = np.random.default_rng(0)
     x = rng.normal(size=(DISTINCT_ROWS, INPUTS))
-    z = x[:, :5] @ rng.normal(size=(5, OUTPUTS + CONCEPTS))
-    values = np.hstack([x, z + rng.normal(size=z.shape)])
-    block = "".join(",".join(f"{value:.6f}" for value in row) + "\n" for row in values)
+    means = x[:, :5] @ rng.normal(size=(5, OUTPUTS + CONCEPTS))
+    starts = [",".join(f"{value:.6f}" for value in row) for row in x]
+    end = ",{:.6f}" * (OUTPUTS + CONCEPTS) + "\n"
     counts = {"x": INPUTS, "y": OUTPUTS, "c": CONCEPTS}
     with path.open("w") as file:
         print(",".join(f"{c}{i}" for c, count in counts.items() for i in range(count)), file=file)
         for _ in range(rows // DISTINCT_ROWS):
-            file.write(block)
+            z = (means + rng.normal(size=means.shape)).tolist()
+            file.writelines(start + end.format(*row) for start, row in zip(starts, z, strict=True))
 
 
 def measure(arguments: Sequence[str]) -> tuple[float, float]:

@@ -45,7 +45,7 @@ def test_the_copies_of_a_row_are_spread_over_the_folds_of_a_streamed_table(monke
     monkeypatch.setattr(rows, "_HELD_ROWS", 10)
     zeros = np.zeros(100)
     block = rows.Block(np.ones((100, 2)), np.arange(100), zeros, zeros, np.empty((100, 0)))
-    turns = np.concatenate([turns for _, turns in rows.with_turns([block] * 20, slice(1, 2))])
+    turns = np.concatenate([turns for _, turns in rows.with_turns([block] * 20, slice(1, 2), True)])
     assert len(set(turns)) == 2000
     assert stats.chisquare(np.bincount(turns % 10)).pvalue > 0.001
 

@@ -113,7 +113,7 @@ class Notation:
         self._thousands = MARKS.get(options.thousands)
         self.decimal = MARKS.get(options.decimal) or _OTHER.get(self._thousands or "")
         self._evidence = ""
-        self._gaps = {marker.casefold() for marker in (*_GAPS, *options.missing)}
+        self.gaps = {marker.casefold() for marker in (*_GAPS, *options.missing)}
         self._markers = {level_name(marker).casefold() for marker in options.missing}
         self.codes = numbers_in(options.missing)
 
@@ -122,7 +122,7 @@ class Notation:
         return bool(self._markers) and level_name(cell).casefold() in self._markers
 
     def is_missing(self, cell: str) -> bool:
-        return cell.strip().casefold() in self._gaps
+        return cell.strip().casefold() in self.gaps
 
     def learn_decimal(
         self, columns: Sequence[Cells], delimiter: str, line_of: Callable[[int], int]
@@ -358,7 +358,7 @@ def parse_block(block: Sequence[Cells], columns: Sequence[Column], notation: Not
     for position in np.flatnonzero(is_left.any(axis=0)).tolist():
         rows, column = np.flatnonzero(is_left[:, position]), columns[position]
         if column.role == "spare":
-            values[:, position] = keys_of(block[position], written, notation.is_missing)
+            values[:, position] = keys_of(block[position], written, notation.gaps)
             continue
         distinct, places = _distinct(block[position], rows, notation.codes)
         parsed: list[float] = []

@@ -6,7 +6,7 @@ No cell of such a column is ever at fault.
 import math
 import re
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,8 +31,8 @@ def spare_among(unused: Sequence[Item]) -> list[Item]:
     return [*unused[:_READ_AT_EACH_END], *unused[-_READ_AT_EACH_END:]]
 
 
-def keys_of(cells: Any, written: Callable[[Any], str], is_missing: Callable[[str], bool]) -> Floats:
-    """A number is its own key, and text has a hash in any case. A missing value is NaN."""
+def keys_of(cells: Any, written: Callable[[Any], str], gaps: Container[str]) -> Floats:
+    """A number is its own key, and text has a hash in any case. One of the `gaps` is NaN."""
     if isinstance(cells, np.ndarray):
         return np.where(np.isfinite(cells), cells, np.nan)
     places: Any
@@ -43,11 +43,12 @@ def keys_of(cells: Any, written: Callable[[Any], str], is_missing: Callable[[str
         seen: dict[str, int] = {}
         places = np.array([seen.setdefault(written(cell), len(seen)) for cell in cells], dtype=int)
         texts = list(seen)
-    return np.array([math.nan if is_missing(text) else _key(text) for text in texts])[places]
+    return np.array([_key(text.strip().casefold(), gaps) for text in texts])[places]
 
 
-def _key(text: str) -> float:
-    text = text.strip().casefold()
-    if _NUMBER.fullmatch(text):
+def _key(text: str, gaps: Container[str]) -> float:
+    if text in gaps:
+        return math.nan
+    if text[0] in "0123456789+-.," and _NUMBER.fullmatch(text):
         return float(text.replace(",", "."))
-    return FIRST_TEXT_KEY + zlib.crc32(text.encode(errors="replace"))
+    return FIRST_TEXT_KEY + zlib.crc32(text.encode("utf-8", "replace"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -31,9 +32,13 @@ Result = TypeVar("Result")
 _FEWEST_ROWS = 4 * FEWEST_GROUPS
 # A design effect below this leaves a false unit rare, and an interval at most 7% short.
 _HARMLESS = 1.15
+# Runs of equal length cut across the true groups, and so understate their effect about this much.
+_RUNS_SHORTFALL = 1.5
 # Neighbours in real tables are often a little alike. Below this mean design effect, a clear
 # relation is fitted as for independent rows, so that the result does not depend on their order.
-_MILD = 1.3
+_STRONG_EFFECT = 1.6
+# The same limit for the correlation of two rows, where no design effect can be measured.
+_STRONG_LIKENESS = 1 / 3
 # The order is trusted over a column, which it often only repeats, if its effect is so much larger.
 _ORDER_OVER_COLUMN = 2
 # Holding out fewer groups costs much power, so such a column is used only if no other shows any.
@@ -142,33 +147,47 @@ class _Search:
     def period(self) -> _Found | None:
         if not self._excerpt.contiguous:
             return None
+        sides, numbers = (self.inputs.columns, self.outputs.columns), self._numbers[1:]
         # Changes from row to row repeat with any period, while a series' slow waves drop out.
-        x, y = (
-            Side.of(np.diff(row_order.ranked(side.columns), axis=0))
-            for side in (self.inputs, self.outputs)
-        )
-        numbers, lengths, found = self._numbers[1:], set[int](), []
-        for columns in x.columns, y.columns:
-            lengths |= row_order.likely_periods(row_order.autocorrelations(columns, numbers))
+        ranks = [Side.of(np.diff(row_order.ranked(side), axis=0)) for side in sides]
+        lengths, found = set[int](), []
+        for side in ranks:
+            lengths |= row_order.likely_periods(row_order.autocorrelations(side.columns, numbers))
         for length in sorted(lengths):
-            groups = Groups(self._numbers % length)
-            if self._can_be_held_out(groups):
-                strata = row_order.alternations(numbers, length)
-                effect = design_effect(x, y, Groups(numbers % length), strata, len(numbers) // 2)
-                found.append(self._if_harmful(Period(length), groups, effect))
+            groups, strata = Groups(self._numbers % length), row_order.alternations(numbers, length)
+            test = partial(design_effect, groups=Groups(numbers % length), strata=strata)
+            # Ranks are not fooled by outliers. Only the values show what the inputs leave over.
+            if self._can_be_held_out(groups) and test(*ranks, tries=len(numbers) // 2):
+                found.append(self._if_harmful(Period(length), groups, test(*self._changes)))
         return max(filter(None, found), key=_mean_effect, default=None)
 
+    @cached_property
+    def _changes(self) -> list[Side]:
+        return [Side.of(np.diff(side.columns, axis=0)) for side in (self.inputs, self.outputs)]
+
     def neighbours(self) -> _Found | None:
-        curves = row_order.sorting_curves(self._both)
-        runs = list(self._runs(curves))
-        if not runs:
+        """Neighbours that are alike enough to have made the relation, or to flatter its error."""
+        if not self.runs:
             return None
-        strongest = max(runs, key=_mean_effect)
-        if not self._is_related_despite(strongest.effect.mean):
+        strongest = max(self.runs, key=_mean_effect)
+        if not self._is_related_despite(_RUNS_SHORTFALL * strongest.effect.mean):
             return strongest
-        beyond_strata = self._runs(np.hstack([curves, row_order.sorted_strata(self._both)]))
-        short = (run for run in beyond_strata if len(run.groups.sizes) >= STRETCHES)
-        return strongest if any(run.effect.mean > _MILD for run in short) else None
+        if self._is_sorted_by_class():
+            # Neighbours then share their class anyway, so only their inputs can show anything.
+            pairs = [run for run in self.runs if run.groups.usual_size <= 2]
+            is_strong = any(run.effect.mean - 1 > _STRONG_LIKENESS for run in pairs)
+        else:
+            # Independent rows that are sorted by species fall into fewer stretches than groups do.
+            runs = self._runs(row_order.sorted_strata(self._both, FEWEST_GROUPS - 1))
+            short = [run for run in runs if len(run.groups.sizes) >= STRETCHES]
+            is_strong = any(run.effect.mean > _STRONG_EFFECT for run in short)
+        return strongest if is_strong else None
+
+    @cached_property
+    def runs(self) -> list[_Found]:
+        """The runs of neighbours that are alike, apart from a split in two such as by sex."""
+        inputs = without(self.inputs.columns, self.outputs.components)
+        return list(self._runs(row_order.sorted_strata(inputs, 2)))
 
     def uneven_step(self, found: _Found | None) -> int | None:
         """A distance at which rows are alike, though the period that was `found` does not fit."""
@@ -191,16 +210,17 @@ class _Search:
                 return period
             is_explained = lag is None or lag % period == 0 or period % lag == 0
             return None if is_explained else lag
-        if lag is None:
+        if lag is None or self.runs:  # Runs make peaks of their own.
             return None
         waves = len(self._both) / lag
         shared = row_order.likeness_near(inputs, lag) * row_order.likeness_near(errors, lag)
-        is_harmless = shared < _MILD - 1 and self._is_related_despite(waves)
+        is_harmless = shared < _STRONG_LIKENESS and self._is_related_despite(waves)
         return None if is_harmless else lag
 
     def _runs(self, strata: Floats) -> Iterator[_Found]:
         """Tests runs of 2, 4, 8, … neighbours, of which some fall within the true groups."""
         rows, length = len(self._both), 2
+        strata = np.hstack([strata, row_order.sorting_curves(self._both)])
         while length <= rows / FEWEST_GROUPS:
             if found := self._tested(Neighbours(), Groups(np.arange(rows) // length), strata):
                 yield found
@@ -230,6 +250,10 @@ class _Search:
         is_late = times > np.quantile(times, 2 / 3, method="lower")
         on_both_sides = np.intersect1d(groups.codes[is_late], groups.codes[~is_late])
         return len(on_both_sides) < FEWEST_GROUPS
+
+    def _is_sorted_by_class(self) -> bool:
+        changes = np.count_nonzero(np.diff(self.outputs.columns, axis=0).any(axis=1))
+        return int(changes) < len(self._table.classes)
 
     def _is_related_despite(self, effect: float) -> bool:
         """Whether the strongest relation would pass the noise floor on so many times fewer rows."""

@@ -12,7 +12,7 @@ from learnbounds.support.arrays import Floats, Ints
 FEWEST_GROUPS = 5
 # The p-value that shows a likeness. Independent rows must pass it on both sides, so they all but
 # never do, however many groupings are tried.
-_SIGNIFICANCE = 1e-3
+_SIGNIFICANCE, _SUSPICION = 1e-3, 1e-2
 # A regression on more principal components would be slow, or would leave too few rows to test.
 _MOST_COMPONENTS, _ROWS_A_COMPONENT = 100, 4
 # Controls that leave less of the groups' indicators unexplained can hide any likeness.
@@ -109,6 +109,10 @@ def design_effect(
     sorted or grouped by their outputs, or by their inputs, do not count as alike. The groups were
     the most suspect of as many as `tries`.
     """
+    # A first look without the inputs is quick, and clears nearly every harmless grouping.
+    suspects = np.hstack([outputs.columns, without(outputs.columns, inputs.components)])
+    if _correlations(suspects, strata, groups).p_values.min(initial=1) > _SUSPICION:
+        return None
     mean = largest = groups.usual_size - 1
     for own, other in (outputs, inputs), (inputs, outputs):
         found = _correlations(own.columns, np.hstack([strata, other.components]), groups)

@@ -3,8 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
-from scipy import fft
-from scipy.ndimage import uniform_filter1d
+from numpy import fft
 
 from learnbounds.concepts.choose.likeness import FEWEST_GROUPS, standardised
 from learnbounds.support.arrays import Floats, Ints
@@ -32,15 +31,12 @@ def sorting_curves(columns: Floats) -> Floats:
     return np.maximum(found - np.quantile(found, np.arange(_KNOTS) / _KNOTS), 0)
 
 
-def sorted_strata(columns: Floats) -> Floats:
-    """Indicators of the few stretches that explain most of the columns, by binary segmentation.
-
-    Independent rows that are sorted by sex or species fall into fewer stretches than make groups.
-    """
+def sorted_strata(columns: Floats, strata: int) -> Floats:
+    """Indicators of so many stretches as explain most of the columns, by binary segmentation."""
     rows = len(columns)
     sums = np.vstack([np.zeros(columns.shape[1]), np.cumsum(columns, axis=0)])
     edges = [0, rows]
-    while len(edges) < FEWEST_GROUPS:
+    while len(edges) <= strata:
         explained = np.zeros(rows)
         for start, stop in pairwise(edges):
             shares = np.arange(1, stop - start) / (stop - start)
@@ -65,7 +61,7 @@ def alternations(numbers: Ints, period: int = 12) -> Floats:
 def autocorrelations(columns: Floats, numbers: Ints) -> Floats:
     """The columns' mean correlation at each lag from 0 up, for rows that have these numbers."""
     span = numbers[-1] - numbers[0] + 1
-    length = fft.next_fast_len(2 * span, real=True)
+    length = 2 ** (2 * int(span)).bit_length()
 
     def lagged_products(values: Floats) -> Floats:
         placed = np.zeros((values.shape[1], span))
@@ -78,9 +74,10 @@ def autocorrelations(columns: Floats, numbers: Ints) -> Floats:
 
 
 def likely_periods(correlations: Floats) -> set[int]:
-    """The lag that stands out most, and its divisors, since a period's multiples stand out too."""
+    """The lag that stands out most, and its divisors that do too, since it may be a multiple."""
     peak = int(_weighed_rises(correlations)[: 2 * len(correlations) // 3].argmax())
-    return {length for length in range(FEWEST_GROUPS, peak + 1) if peak % length == 0}
+    divisors = (length for length in range(FEWEST_GROUPS, peak + 1) if peak % length == 0)
+    return {length for length in divisors if correlations[length] >= correlations[peak] / 3}
 
 
 def slips(columns: Floats, numbers: Ints, period: int) -> bool:
@@ -128,7 +125,7 @@ def uneven_lag(inputs: Floats, outputs: Floats, blurred: bool) -> int | None:
         sides = [_standing_out(side, width)[lags] for side in (inputs, outputs)]
         for own, other in sides, sides[::-1]:
             peak = int(own.argmax())
-            is_large = width * uniform_filter1d(inputs, width)[lags[peak]] > _LEAST_PEAK
+            is_large = _summed(inputs, width)[lags[peak]] > _LEAST_PEAK
             if (
                 is_large
                 and own[peak] > _by_chance(len(lags)) + _CLEAR_PEAK
@@ -148,6 +145,10 @@ def ranked(columns: Floats) -> Floats:
     return standardised(np.column_stack(ranks))
 
 
+def _summed(values: Floats, width: int) -> Floats:
+    return np.convolve(values, np.ones(width), mode="same")
+
+
 def _by_chance(tries: float) -> float:
     """About how many standard errors the best of so many tries stands out by."""
     return float(np.sqrt(2 * np.log(tries)))
@@ -162,8 +163,8 @@ def _weighed_rises(correlations: Floats) -> Floats:
 
 
 def _standing_out(correlations: Floats, width: int) -> Floats:
-    """The rises, smoothed over `width` lags, in standard errors that are taken from themselves."""
-    rises = uniform_filter1d(_weighed_rises(correlations), width)
+    """The rises, summed over `width` lags, in standard errors that are taken from themselves."""
+    rises = _summed(_weighed_rises(correlations), width)
     rises -= np.median(rises)
     # The median size of a standard normal is 0.674.
     return np.asarray(rises / max(np.median(np.abs(rises)) / 0.674, 1e-9))

@@ -6,7 +6,7 @@ relation must hold at many frequencies, and flipping signs shows what chance can
 """
 
 import numpy as np
-from scipy import fft
+import scipy
 from scipy.special import fdtrc
 
 from learnbounds.concepts.choose.likeness import leading_basis, standardised, without
@@ -36,7 +36,7 @@ def most_units(inputs: Floats, outputs: Floats, concepts: Floats) -> int | None:
 
 def _by_frequency(columns: Floats) -> Floats:
     """The cosine transform of the standardised columns, without their means."""
-    return np.asarray(fft.dct(standardised(columns), norm="ortho", axis=0)[1:])
+    return np.asarray(scipy.fft.dct(standardised(columns), norm="ortho", axis=0)[1:])
 
 
 def _components(columns: Floats) -> Floats:

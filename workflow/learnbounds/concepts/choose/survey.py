@@ -13,7 +13,7 @@ from learnbounds.support.arrays import Floats
 from learnbounds.tables.spare import FIRST_TEXT_KEY
 from learnbounds.tables.table import Table
 
-_HEAD_VALUES, _FEWEST_HEAD_ROWS, _MOST_HEAD_ROWS = 1 << 21, 1000, 50_000
+_HEAD_VALUES, _FEWEST_HEAD_ROWS, _MOST_HEAD_ROWS = 1 << 20, 1000, 50_000
 # Each column that is tested costs a regression, and each that is watched slows the whole pass.
 _MOST_TESTED, _MOST_WATCHED = 40, 4
 # The first rows whose names are looked for again. They show a correlation of 0.2.

@@ -7,7 +7,7 @@ import numpy as np
 from learnbounds.concepts.fit.linear import RunningFactor
 from learnbounds.support.arrays import Bools, Floats, Ints
 
-_BUFFERED_VALUES = 1 << 18
+_BUFFERED_VALUES = 1 << 19
 
 
 def equal_rows(flags: Bools) -> Ints:

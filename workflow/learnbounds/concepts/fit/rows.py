@@ -10,7 +10,7 @@ import numpy as np
 from learnbounds.support.arrays import Bools, Floats, Ints
 
 # A table within these sizes is held whole. So is one no larger than its folds' factors would be.
-_HELD_VALUES, _HELD_ROWS, _HELD_ROWS_A_COLUMN = 1 << 21, 50_000, 5
+_HELD_VALUES, _HELD_ROWS, _HELD_ROWS_A_COLUMN = 1 << 20, 50_000, 5
 # Copies are counted for this many different rows, so that the memory does not grow with the rows.
 _COUNTED_ROWS = 1 << 16
 
@@ -45,15 +45,18 @@ class Sample:
     """Keeps the `most` rows of lowest priority among all that are added."""
 
     def __init__(self, most: int) -> None:
-        self._most, self._threshold = most, np.inf
+        self._most, self._held, self._threshold = most, 0, np.inf
         self._blocks: list[Block] = []
         self._priorities: list[Any] = []
 
     def add(self, block: Block, priorities: Floats | Ints) -> None:
         wanted = priorities < self._threshold
+        if self._blocks and not wanted.any():
+            return
         self._blocks.append(block.where(wanted))
         self._priorities.append(priorities[wanted])
-        if sum(map(len, self._blocks)) > 1.5 * self._most:
+        self._held += len(self._blocks[-1])
+        if self._held > 1.5 * self._most:
             self.rows()
 
     def rows(self) -> Block:
@@ -61,7 +64,7 @@ class Sample:
         priorities = np.concatenate(self._priorities)
         kept = np.argsort(priorities, kind="stable")[: self._most]
         self._blocks = [Block.joined(self._blocks).where(kept)]
-        self._priorities = [priorities[kept]]
+        self._priorities, self._held = [priorities[kept]], len(kept)
         if len(kept) == self._most:
             self._threshold = priorities[kept[-1]]
         return self._blocks[0]
@@ -94,10 +97,13 @@ def _same(one: Floats, other: Floats) -> Bools:
     return np.asarray((one == other) | (np.isnan(one) & np.isnan(other)))
 
 
-def with_turns(blocks: Iterable[Block], outputs: slice) -> Iterator[tuple[Block, Ints]]:
+def with_turns(
+    blocks: Iterable[Block], outputs: slice, independent: bool
+) -> Iterator[tuple[Block, Ints]]:
     """The rows with their turns: random whole numbers that do not depend on the rows' order.
 
-    A small table is shuffled, and takes the turns 0, 1, …. In a large one, a turn is a hash.
+    A small table is shuffled, and takes the turns 0, 1, …. In a large one, a turn is a hash of
+    the row; or of its number, which is quicker, if the rows are not `independent` anyway.
     """
     blocks, held, rows = iter(blocks), [], 0
     for block in blocks:
@@ -106,7 +112,8 @@ def with_turns(blocks: Iterable[Block], outputs: slice) -> Iterator[tuple[Block,
         if rows > max(min(_HELD_VALUES // columns, _HELD_ROWS), _HELD_ROWS_A_COLUMN * columns):
             hashes = _RowHashes(columns)
             for each in chain((held.pop(0) for _ in range(len(held))), blocks):
-                yield each, hashes.of(each.values)
+                turns = hashes.of(each.values) if independent else scrambled(each.numbers)
+                yield each, (turns >> 1).astype(np.int64)
             return
     if held:
         whole = Block.joined(held)
@@ -120,27 +127,32 @@ class _RowHashes:
         self._factors = 2 * np.random.default_rng(0).integers(2**63, size=columns, dtype="u8") + 1
         self._known, self._copies = np.empty(0, dtype="u8"), np.empty(0, dtype="u8")
 
-    def of(self, values: Floats) -> Ints:
+    def of(self, values: Floats) -> Any:
         bits = (values + 0.0).view("u8")  # Adding 0 turns −0 into 0.
         bits ^= bits >> 32
         hashes = scrambled(np.einsum("ij,j->i", bits, self._factors))
-        return (scrambled(hashes + self._earlier_copies(hashes)) >> 1).astype(np.int64)
+        return scrambled(hashes + self._earlier_copies(hashes))
 
     def _earlier_copies(self, hashes: Any) -> Any:
         distinct, row, counts = np.unique(hashes, return_inverse=True, return_counts=True)
         if len(self._known) < _COUNTED_ROWS:
-            new = np.setdiff1d(distinct, self._known, assume_unique=True)
+            new = distinct[self._place_of(distinct) < 0]
             places = np.searchsorted(self._known, new)
             self._known = np.insert(self._known, places, new)
             self._copies = np.insert(self._copies, places, 0)
-        places = np.minimum(np.searchsorted(self._known, distinct), len(self._known) - 1)
-        is_known = self._known[places] == distinct
+        places = self._place_of(distinct)
+        is_known = places >= 0
         before = np.where(is_known, self._copies[places], 0)
         self._copies[places[is_known]] += counts[is_known].astype("u8")
         in_block = np.empty(len(hashes), dtype="u8")
         starts = np.repeat(np.cumsum(counts) - counts, counts)
         in_block[np.argsort(row, kind="stable")] = np.arange(len(hashes)) - starts
         return before[row] + in_block
+
+    def _place_of(self, hashes: Any) -> Ints:
+        """Among those that are counted, or −1."""
+        first, end = (np.searchsorted(self._known, hashes, side) for side in ("left", "right"))
+        return np.where(first < end, first, -1)
 
 
 def scrambled(numbers: Any) -> Any:

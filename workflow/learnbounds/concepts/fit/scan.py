@@ -105,9 +105,10 @@ def scan_table(table: FitTable, intercept: bool) -> Scan:
     sample, latest = Sample(sample_size(columns)), Sample(sample_size(columns))
     lowest, highest = np.full(columns, np.inf), np.full(columns, -np.inf)
     seen = {position: np.empty(0) for position in range(len(table.inputs), columns)}
+    outputs = slice(len(table.inputs), table.required)
     # The blocks are too small for threads to help, and waiting threads slow the parser.
     with THREADS.limit(limits=1, user_api="blas"), np.errstate(over="ignore"):
-        for rows, turns in with_turns(table.blocks(), slice(len(table.inputs), table.required)):
+        for rows, turns in with_turns(table.blocks(), outputs, splitter.independent):
             block = rows.values
             gatherer.add(block, splitter.deal(rows, turns))
             sample.add(rows, turns)

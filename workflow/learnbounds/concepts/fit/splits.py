@@ -218,8 +218,9 @@ class Splitter:
 
     def _turns_of(self, keys: Floats) -> Ints:
         groups, first, rows = np.unique(keys, return_index=True, return_inverse=True)
-        for group in groups[np.argsort(first)][:_REMEMBERED_GROUPS].tolist():
-            if len(self._groups) < _REMEMBERED_GROUPS:
-                self._groups.setdefault(group, len(self._groups))
-        turns = [self._groups.get(group, group % len(self._cycle)) for group in groups.tolist()]
-        return np.array(turns, dtype=np.int64)[rows]
+        if len(self._groups) < _REMEMBERED_GROUPS:
+            new = [g for g in groups[np.argsort(first)].tolist() if g not in self._groups]
+            for group in new[: _REMEMBERED_GROUPS - len(self._groups)]:
+                self._groups[group] = len(self._groups)
+        turns = map(self._groups.get, groups.tolist(), (groups % len(self._cycle)).tolist())
+        return np.array(list(turns), dtype=np.int64)[rows]

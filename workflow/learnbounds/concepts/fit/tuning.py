@@ -73,7 +73,7 @@ def nested(design: Floats, head: Head, splits: Splits, grid: Floats, choose: boo
 def calibrated(design: Floats, head: Head, weights: Floats, full: Tuned) -> Floats:
     """The weights, with the class's, which come first, stretched until these rows are calibrated.
 
-    Rows flatter their own fit, so the logits may grow no larger than tuning allowed the `full` fit's.
+    Rows flatter their own fit, so the logits grow no larger than tuning made the `full` fit's.
     """
     if full.stretch is None:
         return weights
