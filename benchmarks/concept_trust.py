@@ -156,13 +156,13 @@ def plans() -> None:
     pilots, rows = [table(1200) for _ in range(TRIALS)], []
     for told in False, True:
         best = [
-            plan_from_pilot(x, y, target_rmse=target, groups=members if told else None).best
+            plan_from_pilot(x, y, target_rmse=target, groups=members if told else False).best
             for x, y, members in pilots
         ]
         planned = np.median([each.n_samples if each else np.inf for each in best])
         enough = (not each or (each.n_samples_high or np.inf) >= needed for each in best)
         rows.append(["yes" if told else "no", needed, f"{planned:.0f}", per_cent(enough)])
-    header = ["groups given", "rows needed", "median plan", "high end enough, %"]
+    header = ["groups held out", "rows needed", "median plan", "high end enough, %"]
     print_table("Plans from a pilot of 200 groups of 6 rows, with 10 inputs", header, rows)
 
 

@@ -72,9 +72,9 @@ def signal_row(
     for _ in range(TRIALS):
         x, y, c = draw_table(rng, n, inputs, outputs, concepts, strengths)
         c[round(share * n) :] = np.nan
-        plain = select_model(x, y, c)
-        shrunk = select_model(x, y, c, ridge="auto")
-        choices.append([plain.best, shrunk.best, plain.best_sbic, plain.best_bic])
+        result = select_model(x, y, c)
+        plain = min(result.best_sbic, result.above_noise)  # What `ridge=0` chooses.
+        choices.append([result.best, plain, result.best_sbic, result.best_bic])
     errors = np.array(choices) - len(strengths)
     rates = [*np.mean(errors == 0, axis=0), *np.mean(errors > 0, axis=0)[:3]]
     rows = f"{n:,}" if share == 1 else f"{n:,}, {round(share * n)} labelled"
@@ -88,14 +88,12 @@ def noise_row(kind: str, n: int, inputs: int, outputs: int) -> list[str]:
         x = COLUMNS[kind](rng, (n, inputs))
         try:
             if outputs < 0:
-                plain = shrunk = select_model(x, label=rng.integers(-outputs, size=n))
+                result = select_model(x, label=rng.integers(-outputs, size=n))
             else:
-                y = COLUMNS[kind](rng, (n, outputs))
-                plain = select_model(x, y)
-                shrunk = plain if plain.ridge else select_model(x, y, ridge="auto")
+                result = select_model(x, COLUMNS[kind](rng, (n, outputs)))
         except InputError:  # A rare column came out constant, or equal to another.
             continue
-        choices.append([plain.best, shrunk.best, plain.best_sbic])
+        choices.append([result.best, result.best_sbic])
     rates = [
         [choice > 0 for choice in rule if choice is not None] for rule in zip(*choices, strict=True)
     ]
@@ -109,14 +107,14 @@ def main() -> None:
         f"Finding the true number of tacit units, in per cent of {TRIALS} tables",
         [
             *("inputs, outputs, concepts", "tacit strengths", "rows"),
-            *("`best` right", "with ridge", "sBIC right", "BIC right"),
-            *("`best` too many", "with ridge", "sBIC too many"),
+            *("`best` right", "with `--ridge 0`", "sBIC right", "BIC right"),
+            *("`best` too many", "with `--ridge 0`", "sBIC too many"),
         ],
         (signal_row(n, *setting) for *setting, sizes in SIGNALS for n in sizes),
     )
     print_table(
         f"Finding a unit in pure noise, in per cent of {TRIALS} tables",
-        ["columns", "rows, inputs, outputs", "`best`", "with ridge", "sBIC"],
+        ["columns", "rows, inputs, outputs", "`best`", "sBIC"],
         (noise_row(*setting) for setting in NOISES),
     )
 

@@ -64,6 +64,18 @@ def test_an_unused_column_is_found_in_every_form_of_table(tmp_path, suffix):
     assert_allclose(result.cv_error, select(frame, groups="site").cv_error)
 
 
+def test_an_estimator_finds_groups_in_the_index():
+    frame = pd.read_csv(WAVES, index_col="site").sample(frac=1, random_state=0)
+    fitted = PCBMRegressor().fit(frame.filter(like="x"), frame.filter(like="y"))
+    assert (fitted.tacit_dim_, fitted.selection_.groups) == (0, "site")
+
+
+def test_independent_rows_of_rare_events_are_neither_grouped_nor_refused():
+    for seed in range(20):
+        events = np.random.default_rng(seed).random((150, 4)) < 0.05
+        assert select_model(events[:, :3], events[:, 3], ridge=1).groups is None
+
+
 def test_nothing_in_an_unused_column_is_a_fault(tmp_path):
     frame = pd.read_csv(WAVES).assign(note=["#DIV/0!", "1,5 kg", "", "1e999"] * 60, code=999)
     frame.loc[::7, "site"] = np.nan

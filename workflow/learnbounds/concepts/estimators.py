@@ -18,7 +18,7 @@ from learnbounds.concepts.options import FitOptions, given
 from learnbounds.concepts.select import in_memory, select_from_table
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
-from learnbounds.tables.arrays import check_indexes, to_pandas
+from learnbounds.tables.arrays import check_indexes, index_levels, to_pandas
 from learnbounds.tables.cells import Notation, written
 from learnbounds.tables.levels import Levels, spelling_notice, usual_spellings
 from learnbounds.tables.names import Header
@@ -64,12 +64,16 @@ class _PCBM(BaseEstimator):
         reading = {name: getattr(self, name) for name in ("missing", "not_missing", "keep_case")}
         return FitOptions.parse(keys | reading)
 
-    def _select(self, x: Any, others: dict[str, Any], classes: list[str] | None = None) -> None:
+    def _select(
+        self, X: Any, x: Any, others: dict[str, Any], classes: list[str] | None = None
+    ) -> None:
+        """`x` is what scikit-learn made of `X`, whose index may say which rows belong together."""
         options, names = self._options(), getattr(self, "feature_names_in_", None)
         parts = {"inputs": x if names is None else pd.DataFrame(_dense(x), columns=names)}
         parts |= {role: _by_position(part) for role, part in given(others).items()}
         tacit: Any = None if self.tacit_dim == "auto" else self.tacit_dim
-        table, find_groups = in_memory(parts, options), others["groups"] is not False
+        unused = pd.DataFrame({level.name: level for level in index_levels(X)})
+        table, find_groups = in_memory(parts, options, unused), others["groups"] is not False
         self.selection_ = select_from_table(table, options, tacit, classes, find_groups=find_groups)
         self.model_ = self.selection_.fit(
             self.selection_.best if self.tacit_dim == "auto" else tacit
@@ -159,7 +163,7 @@ class PCBMRegressor(MultiOutputMixin, RegressorMixin, _PCBM):
         """Fit to inputs, outputs and any `concepts`, which are NaN where they are not known.
 
         The cross-validation inside keeps `groups` together, and never trains on a later `time`.
-        Without `groups`, it finds any that the rows' order shows; `groups=False` forbids that.
+        Without `groups`, it finds any that the rows' index or order shows, unless it is False.
         """
         check_indexes({"X": X, "y": y, "concepts": concepts, "groups": groups, "time": time})
         named = to_pandas(y)
@@ -168,7 +172,9 @@ class PCBMRegressor(MultiOutputMixin, RegressorMixin, _PCBM):
             self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=2, **_NUMBERS
         )
         outputs = pd.DataFrame(y, columns=names)
-        self._select(x, {"outputs": outputs, "concepts": concepts, "groups": groups, "time": time})
+        self._select(
+            X, x, {"outputs": outputs, "concepts": concepts, "groups": groups, "time": time}
+        )
         if y.ndim == 1:
             self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
         return self
@@ -234,7 +240,7 @@ class PCBMClassifier(ClassifierMixin, _PCBM):
         check_classification_targets(y)
         self.classes_, label = self._classes_and_label(y)
         others = {"label": label, "concepts": concepts, "groups": groups, "time": time}
-        self._select(x, others, [*map(str, self.classes_)])
+        self._select(X, x, others, [*map(str, self.classes_)])
         # A class is gone if each of its rows had a missing input.
         self.classes_ = self.classes_[np.isin([*map(str, self.classes_)], self.model_.outputs)]
         return self

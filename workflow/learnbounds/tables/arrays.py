@@ -119,9 +119,7 @@ class InMemory(_Typed):
         whole = (_columns(p[:1] if sparse.issparse(p) else p) for p in self._parts.values())
         filled = (c if c.dtype.kind in "biuf" else c.dropna() for c in chain.from_iterable(whole))
         super().__init__(options, [getattr(c, "iloc", c)[:_SAMPLE_ROWS] for c in filled])
-        self._spare = (
-            _unused_columns(self._parts["inputs"], data, self.names) if "inputs" in parts else []
-        )
+        self._spare = _unused_columns(self._parts.get("inputs"), data, self.names)
         self.spare = [str(column.name) for column in self._spare]
 
     def _blocks(self, indices: Sequence[int]) -> Iterator[tuple[Any, list[Any]]]:
@@ -151,12 +149,17 @@ class InMemory(_Typed):
                     check_roles(name, first, second)
 
 
+def index_levels(frame: Any) -> list[pd.Series]:
+    """Those of a data frame whose index does more than number its rows."""
+    if not isinstance(frame, pd.DataFrame) or isinstance(frame.index, pd.RangeIndex):
+        return []
+    names = enumerate(frame.index.names)
+    return [pd.Series(frame.index.get_level_values(n), name=name or "index") for n, name in names]
+
+
 def _unused_columns(inputs: Any, data: Any, names: Roles) -> list[pd.Series]:
     """The levels of the rows' index, and the columns of `data` that have no role."""
-    found = []
-    if isinstance(inputs, pd.DataFrame) and not isinstance(inputs.index, pd.RangeIndex):
-        for level, name in enumerate(inputs.index.names):
-            found.append(pd.Series(inputs.index.get_level_values(level), name=name or "index"))
+    found = index_levels(inputs)
     if data is not None:
         chosen = set(chain.from_iterable(names.values()))
         unused = [p for p, name in enumerate(data.columns) if str(name) not in chosen]

@@ -17,6 +17,7 @@ _SIGNIFICANCE, _SUSPICION = 1e-3, 1e-2
 _MOST_COMPONENTS, _ROWS_A_COMPONENT = 100, 4
 # Controls that leave less of the groups' indicators unexplained can hide any likeness.
 _LEAST_EXPOSURE = 0.25
+_SHUFFLED_VALUES, _FEWEST_SHUFFLES, _MOST_SHUFFLES = 500_000, 20, 500
 # Of a column's sum of squares: less than this is rounding.
 _ROUNDING = 1e-9
 
@@ -121,15 +122,32 @@ def design_effect(
             found = _correlations(own.columns, np.hstack([strata, other.flags]), groups)
         if not found.are_clear(tries):
             return None
+        clearest = own.columns[:, [found.columns[found.p_values.argmin()]]]
+        if not any(
+            _beats_shuffles(c, groups) for c in (clearest, without(clearest, other.components))
+        ):
+            return None
         mean *= max(float(found.values.mean()), 0)
         largest *= float(found.values.max())
     return DesignEffect(1 + mean, 1 + largest)
 
 
+def _beats_shuffles(column: Floats, groups: Groups) -> bool:
+    """Whether the groups' means differ more than in every shuffle. One outlier fools an F test."""
+    shuffles = int(np.clip(_SHUFFLED_VALUES // len(column), _FEWEST_SHUFFLES, _MOST_SHUFFLES))
+    shuffled = np.random.default_rng(0).permuted(np.tile(np.sort(column, axis=0), shuffles), axis=0)
+    own, *others = (1 / groups.sizes) @ groups.sums(np.hstack([column, shuffled])) ** 2
+    return bool(own > max(others))
+
+
 @dataclass(frozen=True)
 class _Correlations:
-    """`exposure` is the share of the groups' indicators that the controls leave unexplained."""
+    """Those of the `columns` that the controls do not determine.
 
+    `exposure` is the share of the groups' indicators that the controls leave unexplained.
+    """
+
+    columns: Ints
     values: Floats
     p_values: Floats
     exposure: float
@@ -151,7 +169,7 @@ def _correlations(columns: Floats, controls: Floats, groups: Groups) -> _Correla
     between_freedom = len(groups.sizes) - 1 + inner.shape[1] - overall.shape[1]
     within_freedom = rows - len(groups.sizes) - inner.shape[1]
     if between_freedom < 1 or within_freedom < 1:
-        return _Correlations(np.empty(0), np.empty(0), exposure=0)
+        return _Correlations(np.arange(0), np.empty(0), np.empty(0), exposure=0)
     residuals = without(columns, overall)
     total = np.sum(residuals**2, axis=0)
     within = np.sum(without(groups.within(residuals), inner) ** 2, axis=0)
@@ -163,6 +181,7 @@ def _correlations(columns: Floats, controls: Floats, groups: Groups) -> _Correla
     unexplained = indicators - float(np.sum(groups.sums(overall) ** 2))
     shared = (between_square - within_square) * between_freedom / unexplained
     return _Correlations(
+        np.flatnonzero(has_noise),
         shared / (np.maximum(shared, 0) + within_square),
         fdtrc(between_freedom, within_freedom, between_square / within_square),
         exposure=unexplained / indicators,

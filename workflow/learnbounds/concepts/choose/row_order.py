@@ -9,7 +9,7 @@ from learnbounds.concepts.choose.likeness import FEWEST_GROUPS, standardised
 from learnbounds.support.arrays import Floats, Ints
 
 _KNOTS = 8
-_MOST_COLUMNS = 20
+_MOST_COLUMNS, _FEWEST_EVENTS = 20, 25
 # Standard errors beyond chance. One side's lag is the best of many, and the other confirms it.
 _CLEAR_PEAK, _CONFIRMED_PEAK, _CLEAR_SLIP = 1.0, 2.0, 1.0
 _LONGEST_SLIP = 3
@@ -133,6 +133,12 @@ def uneven_lag(inputs: Floats, outputs: Floats, blurred: bool) -> int | None:
             ):
                 return int(lags[peak])
     return None
+
+
+def without_rare(columns: Floats) -> Floats:
+    """Leaves out columns of rare events, a few of which may lie evenly spaced by chance."""
+    unusual = np.count_nonzero(columns != np.median(columns, axis=0), axis=0)
+    return columns[:, unusual >= min(_FEWEST_EVENTS, len(columns) / 3)]
 
 
 def ranked(columns: Floats) -> Floats:
