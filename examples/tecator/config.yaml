@@ -6,7 +6,6 @@ datasets:
     inputs: x_*
     outputs: [fat, protein]
     concepts: water
-    ridge: auto
   rank:                     # no concepts: the rank of the map from spectrum to outputs
     path: tecator.csv
     inputs: x_*

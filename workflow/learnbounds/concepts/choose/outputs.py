@@ -103,7 +103,7 @@ def select_for_outputs(
         if cv_ridge < _WORTH_SHRINKING * error and clearly_lower(losses(rival), losses(own)):
             warnings.append(
                 f"A shrunk fit predicts clearly better, with a cross-validated error of "
-                f"{cv_ridge:.4g} against {error:.4g}. To use it, leave out {option('ridge', '0')}."
+                f"{cv_ridge:.4g} against {error:.4g}. To use it, give {option('ridge', 'auto')}."
             )
     else:
         fits = regressions.tuned_fits(candidates, validated)
