@@ -13,6 +13,8 @@ _MOST_COLUMNS, _FEWEST_EVENTS = 20, 25
 # Standard errors beyond chance. One side's lag is the best of many, and the other confirms it.
 _CLEAR_PEAK, _CONFIRMED_PEAK, _CLEAR_SLIP = 1.0, 2.0, 1.0
 _LONGEST_SLIP = 3
+# Fewer lags do not show how large a peak can be by chance.
+_FEWEST_LAGS = 30
 # Of the inputs' correlation, summed over the peak's lags. Less hardly moves a weight's variance.
 _LEAST_PEAK = 0.25
 _PEAK_WIDTHS = (1, 3, 7)
@@ -121,6 +123,8 @@ def uneven_lag(inputs: Floats, outputs: Floats, blurred: bool) -> int | None:
     People who miss waves leave a peak that is `blurred` over several lags.
     """
     lags = np.arange(FEWEST_GROUPS, len(inputs) // 2 + 1)
+    if len(lags) < _FEWEST_LAGS:
+        return None
     for width in _PEAK_WIDTHS if blurred else (1,):
         sides = [_standing_out(side, width)[lags] for side in (inputs, outputs)]
         for own, other in sides, sides[::-1]:

@@ -11,10 +11,13 @@ from learnbounds.concepts.fit.descent import Solution
 from learnbounds.concepts.fit.folds import Folds, equal_rows
 from learnbounds.concepts.fit.gaussian import search_ranks
 from learnbounds.concepts.fit.linear import RidgePath, untuned_penalty
-from learnbounds.concepts.fit.splits import Splits
+from learnbounds.concepts.fit.splits import Splits, total_error
 from learnbounds.support.arrays import Bools, Floats, Ints
 
 _FOLD_TOLERANCE = 1e-7
+# The standard errors by which maximum likelihood must lead. On few rows it often wins by luck and
+# then predicts badly, but with concepts it more often has a real edge: it trusts the precise ones.
+_LEAD, _LEAD_WITH_CONCEPTS = 2, 1
 
 
 class ColumnPaths:
@@ -216,8 +219,14 @@ class Validation:
             return np.full(len(ranks), untuned_penalty(penalties, self.inputs))
         if not self.complete:
             return np.full(len(ranks), self._best_with_gaps(candidates, splits, most_searched))
-        errors = sum(candidates.errors(split.full.paths[0], split.test) for split in splits)
-        best = penalties[np.argmin(errors @ self._shares, axis=0)]
+        errors = [candidates.errors(split.full.paths[0], split.test) for split in splits]
+        losses, shrunk = np.array(errors) @ self._shares, np.flatnonzero(penalties > 0)
+        places = shrunk[np.argmin(losses[:, shrunk].sum(axis=0), axis=0)]
+        best = penalties[places]
+        if penalties[0] == 0:
+            for tacit, place in enumerate(places):
+                if self._beats(losses[:, 0, tacit], losses[:, place, tacit]):
+                    best[tacit] = 0
         if ranks[0] == 0:  # Rank 0 has nothing to shrink.
             best[0] = best[-1]
         return np.asarray(best)
@@ -232,16 +241,23 @@ class Validation:
         if len(grid) == len(candidates.penalties):
             return shrunk
 
-        def least_loss(penalty: float) -> float:
-            losses = np.zeros(len(candidates.ranks))
-            for split in splits[:most_searched]:
+        def losses_of_best_rank(penalty: float) -> Floats:
+            losses = np.zeros((len(splits[:most_searched]), len(candidates.ranks)))
+            for own, split in zip(losses, splits, strict=False):
                 design, targets = np.split(split.test, [1 + self.inputs], axis=1)
                 for tacit, weights in enumerate(self._searched(candidates, split, penalty)):
-                    losses[tacit] += np.nansum((targets - design @ weights) ** 2 * self._shares)
-            return float(losses.min())
+                    own[tacit] = np.nansum((targets - design @ weights) ** 2 * self._shares)
+            return losses[:, losses.sum(axis=0).argmin()]
 
-        return min(shrunk, 0.0, key=least_loss)
+        return 0.0 if self._beats(losses_of_best_rank(0), losses_of_best_rank(shrunk)) else shrunk
 
     def _searched(self, candidates: Candidates, split: _Split, penalty: float) -> list[Floats]:
         found = candidates.search(split.train, split.full, penalty, _FOLD_TOLERANCE)
         return [solution.weights for solution in found]
+
+    def _beats(self, unshrunk: Floats, shrunk: Floats) -> bool:
+        """Whether maximum likelihood clearly has the lower losses, which run by split."""
+        savings = shrunk - unshrunk
+        has_concepts = len(self._shares) > self.outputs
+        lead = _LEAD_WITH_CONCEPTS if has_concepts else _LEAD
+        return bool(savings.sum() > (lead * total_error(savings) if len(savings) > 1 else 0))
