@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 def test_every_row_informs_the_outputs(xyc):
     x, y, c = xyc
-    result = select_model(x, y, np.where(np.arange(300)[:, None] < 60, c, np.nan))
+    result = select_model(x, y, np.where(np.arange(300)[:, None] < 60, c, np.nan), ridge=0)
     assert (result.n_samples, result.n_dropped, result.n_labelled) == (300, 0, 60)
     assert (result.best, result.rule) == (1, "sbic")
     # The likelihood factors into that of y given x, and that of c given x and y.
