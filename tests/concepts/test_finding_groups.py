@@ -95,6 +95,14 @@ def test_waves_are_found_in_the_order_even_if_rows_are_dropped():
     assert select(frame, drop_missing=True).groups == "rows 30 apart"
 
 
+@pytest.mark.parametrize(("inputs", "signal"), [(40, 1), (3, 0.2)])
+def test_a_design_that_is_repeated_with_new_errors_is_left_alone(inputs, signal):
+    rng = np.random.default_rng(0)
+    x = np.tile(rng.normal(size=(100, inputs)), (8, 1))
+    y = x @ rng.normal(size=(inputs, 2)) * signal + rng.normal(size=(800, 2))
+    assert select_model(x, y).groups is None
+
+
 def test_waves_of_uneven_length_are_refused():
     frame = pd.read_csv(WAVES).drop(index=100)
     with pytest.raises(InputError, match=r"step varies.*--groups.*--no-groups"):

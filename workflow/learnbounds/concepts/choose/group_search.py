@@ -33,6 +33,8 @@ _RUNS_SHORTFALL = 1.5
 _STRONG_EFFECT = 1.6
 # The same limit for the correlation of two rows, where no design effect can be measured.
 _STRONG_LIKENESS = 1 / 3
+# Inputs with this correlation repeat at an exact step, which the test of periods has judged.
+_EXACT_REPEAT = 0.8
 
 
 @dataclass(frozen=True)
@@ -121,11 +123,15 @@ class GroupSearch:
             return None
         x, y = (row_order.ranked(side) for side in self._common)
         strata = leading_basis(standardised(row_order.alternations(self._numbers)))
+        residuals = row_order.ranked(without(self._common[1], self.inputs.components))
         inputs, errors, outputs = (
             row_order.autocorrelations(without(side, strata), self._numbers)
-            for side in (without(x, leading_basis(y)), without(y, leading_basis(x)), y)
+            for side in (without(x, leading_basis(y)), residuals, y)
         )
+        # A design that is repeated makes the outputs alike, but not their errors.
         lag = row_order.uneven_lag(inputs, outputs, blurred=found is None)
+        if row_order.uneven_lag(inputs, errors, blurred=found is None) is None:
+            lag = None
         if found:
             period, changes = len(found.groups.sizes), np.diff(np.hstack(self._common), axis=0)
             if row_order.slips(row_order.ranked(changes), self._numbers[1:], period):
@@ -133,6 +139,8 @@ class GroupSearch:
             is_explained = lag is None or lag % period == 0 or period % lag == 0
             return None if is_explained else lag
         if lag is None or self.runs:  # Runs make peaks of their own.
+            return None
+        if inputs[lag] > _EXACT_REPEAT:
             return None
         waves = len(self._both) / lag
         shared = row_order.likeness_near(inputs, lag) * row_order.likeness_near(errors, lag)
