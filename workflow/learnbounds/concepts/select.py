@@ -121,20 +121,21 @@ def select_model(
         "time": time,
     }
     parts = {"inputs": inputs} | given(roles)
+    find_groups = groups is not False
     table: Table
     if data is None:
         options = FitOptions.parse(keys)
         table = in_memory(parts, options)
-        selection = select_from_table(table, options, find_groups=groups is not False)
+        selection = select_from_table(table, options, find_groups=find_groups)
     elif isinstance(data, str | os.PathLike):
         named, path = ColumnOptions.parse(keys | parts), user_path(data)
         with faults_in(path):
             table = open_file(path, named)
-            selection = select_from_table(table, named, find_groups=groups is not False)
+            selection = select_from_table(table, named, find_groups=find_groups)
     else:
         named = ColumnOptions.parse(keys | parts)
         table = open_named(lambda roles: in_memory(choose_columns(data, roles), named, data), named)
-        selection = select_from_table(table, named, find_groups=groups is not False)
+        selection = select_from_table(table, named, find_groups=find_groups)
     for warning in selection.warnings:
         warnings.warn(warning, stacklevel=2)
     return selection

@@ -85,10 +85,8 @@ def select_for_outputs(
             evidence, losses(validated.errors), regressions.relation, has_concepts
         )
     else:
-        best, rule = (
-            for_dependent_rows(losses(validated.errors), sizes, most),
-            "cross_validation",
-        )
+        rule = "cross_validation"
+        best = for_dependent_rows(losses(validated.errors), sizes, most)
     rival = validated.errors[:, best]
     cv_ridge = float(regressions.output_errors(rival).sum())
     if options.ridge == 0:
