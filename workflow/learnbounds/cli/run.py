@@ -41,6 +41,12 @@ def init(config: Path) -> None:
     help="Simulate this sweep afresh. Its old shards stay until gc.",
 )
 @click.option(
+    "--keep",
+    multiple=True,
+    metavar="SWEEP",
+    help="Accept this sweep's stored cells under today's libraries and environment.",
+)
+@click.option(
     "--cell-timeout",
     type=click.FloatRange(min=1e-3),
     metavar="SECONDS",
@@ -60,6 +66,7 @@ def run(
     partition: str | None,
     max_runtime: int | None,
     recompute: tuple[str, ...],
+    keep: tuple[str, ...],
     cell_timeout: float | None,
     keep_going: bool,
     dry_run: bool,
@@ -80,11 +87,13 @@ def run(
     if slurm and not is_preview:
         check_slurm()
     keep_going |= not {"-k", "--keep-going"}.isdisjoint(snakemake_options)
-    flags = {"cell_timeout": cell_timeout, "keep_going": keep_going}
+    flags = {"cell_timeout": cell_timeout, "keep_going": keep_going, "keep": keep}
     sweeps = load_config(config, {key: value for key, value in flags.items() if value})
     for name in recompute:
         if name not in sweeps.sweeps:
             raise InputError(f"--recompute: {unknown_key(name, sweeps.sweeps, 'sweep')}")
+        if name in keep:
+            raise InputError(f"{name} is under both --keep and --recompute; choose one")
         if sweeps.sweeps[name].study.simulation is None:
             raise InputError(f"--recompute: {name} simulates nothing, so it is always up to date")
     cores = cores or host.available_cores()

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
+from pydantic import PlainValidator
+
 from learnbounds.concepts.options import DatasetSection
 from learnbounds.config.figures import FigureEntry, parse_figures
 from learnbounds.config.reading import read_config_file
@@ -22,6 +24,13 @@ from learnbounds.support.paths import user_path
 _FILE_NAME = re.compile(r"\w([\w .-]{0,58}\w)?")
 
 
+def _sweep_names(given: Any) -> tuple[str, ...]:
+    names = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("give the names of sweeps, like [probe]")
+    return tuple(names)
+
+
 class Options(StrictModel):
     seed: Seed = 0
     shard_seconds: Annotated[float, Number(1e-6, 1e6)] | None = None
@@ -29,6 +38,7 @@ class Options(StrictModel):
     recheck: Annotated[bool, Boolean()] = True
     cell_timeout: Annotated[float, Number(1e-3, 1e9)] | None = None
     keep_going: Annotated[bool, Boolean()] = False
+    keep: Annotated[tuple[str, ...], PlainValidator(_sweep_names)] = ()
 
 
 TOP_LEVEL_KEYS = ("plugins", "datasets", "plots", *Options.model_fields)
@@ -110,6 +120,9 @@ def parse_config(data: Mapping[str, Any], folder: Path) -> Config:
     rank = {name: index for index, name in enumerate(STUDY_NAMES)}
     order = sorted(found, key=lambda name: (rank.get(name, len(rank)), name))
     sweeps = {name: found[name] for name in order}
+    for name in options.keep:
+        if name not in sweeps:
+            raise InputError(f"keep: {unknown_key(name, sweeps, 'sweep')}")
     datasets = _parse_datasets(_plain(data.get("datasets")), folder)
     if not sweeps and not datasets:
         names = ", ".join(registry.names)

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any, SupportsIndex
 
@@ -34,6 +34,13 @@ class Columns:
                 self.columns[name] = np.full(len(self.done), np.nan)
             self.columns[name][rows] = value
         self.done[rows] = True
+
+    def record_each(self, rows: Sequence[int], values: Sequence[Mapping[str, Any]]) -> None:
+        """Many single rows. Neighbours with the same results are recorded together, for speed."""
+        for names, group in groupby(range(len(rows)), lambda index: values[index].keys()):
+            indices = list(group)
+            part = slice(indices[0], indices[-1] + 1)
+            self.record(np.array(rows[part]), {n: [v[n] for v in values[part]] for n in names})
 
 
 class Outcomes(Columns):
@@ -110,6 +117,11 @@ def models(rows: Coordinates, along: str | None, done: Bools) -> Iterator[slice]
             changes |= column[1:] != column[:-1]
     bounds = [0, *(np.flatnonzero(changes) + 1).tolist(), len(done)]
     return (slice(start, stop) for start, stop in pairwise(bounds) if not done[start])
+
+
+def row_values(columns: Mapping[str, Floats], row: int) -> dict[str, float]:
+    """Each number that the study returned for a row, by a name, for comparing two calls."""
+    return {name: column.item(row) for name, column in columns.items() if not name.startswith("_")}
 
 
 def row_label(rows: Coordinates, row: SupportsIndex) -> str:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
+from numbers import Integral
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -107,6 +108,8 @@ class Simulation:
     variables: tuple[Variable, ...]
     seconds: Cost | None
     megabytes: Cost
+    threads: int
+    gpus: int
     revision: int | str
     is_pinned: bool  # Or the revision is the hash of the code.
     chaotic: bool
@@ -368,6 +371,8 @@ def study(
     withdrawn: Mapping[str, Callable[[Cells], Any]] | None = None,
     seconds: float | Function | None = None,
     megabytes: float | Function = 500,
+    threads: int = 1,
+    gpus: int = 0,
     variables: Sequence[Variable] = (),
     checks: Sequence[Check] = (),
     limits: Callable[[Cells], None] | None = None,
@@ -393,8 +398,8 @@ def study(
         A function of some axes that is true in the possible cells. The others are NaN, and are
         never called. Or a dict of such functions by their wording, which are given whole arrays.
     inputs
-        Files, folders or globs, relative to the plugin, that the function reads unnoticed, as
-        through DuckDB or another program. Its cells are computed again when they change.
+        Files, folders or globs, relative to the plugin. Its cells are computed again when they
+        change, whether or not they read them. What a cell reads on Linux counts without this.
     revision
         Keep stored results until this changes. By default they are computed again when the
         function, or a local module that it imports, changes in more than comments.
@@ -408,6 +413,11 @@ def study(
         with an array for each axis and each setting's value. By default it is measured.
     megabytes
         The memory of one call, given in the same way. A cluster job asks for it.
+    threads
+        The cores that one call uses. Each job that runs its cells gets that many, and holds BLAS,
+        OpenMP and Numba to them.
+    gpus
+        The GPUs that one call uses. Each job that runs its cells gets that many to itself.
     variables
         A `Variable` or an `Estimate` for each result. By default each result is averaged over the
         replicates and has a standard error.
@@ -457,6 +467,9 @@ def study(
 
     if not isinstance(revision, int | str | None):
         raise ValueError(f"revision={revision!r}; give a whole number or text")
+    for option, count, least in (("threads", threads, 1), ("gpus", gpus, 0)):
+        if not isinstance(count, Integral) or isinstance(count, bool) or count < least:
+            raise ValueError(f"{option}={count!r}; give a whole number of at least {least}")
     withdrawn = withdrawn or {}
     if not isinstance(withdrawn, Mapping) or not all(
         isinstance(reason, str) and callable(applies) for reason, applies in withdrawn.items()
@@ -486,6 +499,8 @@ def study(
         variables=variables,
         seconds=None if seconds is None else read_cost(made.name, "seconds", seconds, keys),
         megabytes=read_cost(made.name, "megabytes", megabytes, keys),
+        threads=int(threads),
+        gpus=int(gpus),
         revision=made.source if revision is None else revision,
         is_pinned=revision is not None,
         chaotic=chaotic,

@@ -50,6 +50,11 @@ class Agenda:
         shards = {name: sweep.shards for name, sweep in self.sweeps.items()}
         self.products = product_tasks(config, shards, self.code_checks, warning_checks)
         self.pending = self._pending()
+        # Their outcome decides which cells are stored, so a run does them and then plans again.
+        self.first_checks = [task for task in warning_checks if task in self.pending]
+        # Lines for the user: why cells are computed again, and what to be wary of at the end.
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
         for task in self.pending:
             if task.stage == "select":
                 _check_dataset(config, task.spec["name"])
@@ -63,6 +68,9 @@ class Agenda:
         inputs = (*names, *(task.output for task in self.products))
         output, spec = layout.product("publish", key_of(inputs)), {"files": files, "shards": names}
         self.receipt = Task("publish", "publish", output, Code("publish.py"), spec, inputs)
+
+    def adopt(self) -> None:
+        """Call it under the lock, on each agenda that a run makes, before any of its work."""
 
     def is_done(self) -> bool:
         """Whether the folder now shows this agenda's results, with every shard behind them."""

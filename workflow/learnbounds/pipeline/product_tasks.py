@@ -77,8 +77,18 @@ def recheck_task(check: Recheck) -> Task:
         label += ", though none is cheap enough to compute again"
     spec = {"samples": samples, "warnings": warnings}
     spec |= {"is_strict": check.is_strict, "rejection": check.rejection}
-    cost = 2 * sum(s.seconds for s in samples), max((s.megabytes for s in samples), default=0)
-    return Task("recheck", label, check.output, Code("recheck.py"), spec, (), (), *cost)
+    simulation = check.groups[0][0].sweep.simulation
+    return Task(
+        "recheck",
+        label,
+        check.output,
+        Code("recheck.py"),
+        spec,
+        seconds=2 * sum(sample.seconds for sample in samples),
+        megabytes=max((sample.megabytes for sample in samples), default=0),
+        threads=simulation.threads,
+        gpus=simulation.gpus,
+    )
 
 
 def _product(

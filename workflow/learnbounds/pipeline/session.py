@@ -36,6 +36,7 @@ def session(
             remove(old.rename(old.with_name(uuid.uuid4().hex)))
         agenda = Agenda(config, results, packing, recompute)
         say(status.opening(agenda))
+        agenda.adopt()
         remove_partials(results)
         _clear(agenda)
         run = results.absolute() / layout.RUNS / uuid.uuid4().hex

@@ -101,6 +101,8 @@ class ShardPlanner:
             spec={"sweep": sweep.name, "request": request, "header": header},
             seconds=float(seconds),
             megabytes=float(megabytes) + 8e-6 * count * columns,
+            threads=sweep.simulation.threads,
+            gpus=sweep.simulation.gpus,
         )
 
     def _simulation(self, sweep: Sweep) -> SweepShards:

@@ -27,6 +27,7 @@ def opening(agenda: Agenda, explain: bool = False) -> str:
         if explain or any(task.stage == name for task in agenda.shards.pending.values()):
             lines += [f"{name}: {reason}" for reason in islice(store.unused(), _SHOWN_LINES)]
     lines += [f"{n} is truncated or altered, and will be recomputed" for n in agenda.shards.damaged]
+    lines += agenda.notes
     if explain:
         lines += _other_stages(agenda)
     lines += [
@@ -92,6 +93,7 @@ def closing(agenda: Agenda) -> str:
     paths = (agenda.results / task.output / products.WARNINGS for task in agenda.products)
     texts = (path.read_text(encoding="utf-8") for path in paths if path.is_file())
     lines = [f"Warning: {line}" for text in texts for line in text.splitlines()]
+    lines += [f"Warning: {line}" for line in agenda.warnings]
     results = agenda.results.resolve()
     shown = {name.split("/")[0] + "/" * ("/" in name): None for name in agenda.publication.files}
     lines.append(f"Results are in {results}: {', '.join(shown)}")

@@ -47,6 +47,8 @@ class Task:
     publishes: tuple[str, ...] = ()
     seconds: float = 1
     megabytes: float = 0
+    threads: int = 1
+    gpus: int = 0
 
     @property
     def key(self) -> str:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from learnbounds.engine.agreement import compare, processor_key
-from learnbounds.engine.cells import SECONDS, row_label
+from learnbounds.engine.cells import SECONDS, row_label, row_values
 from learnbounds.engine.costs import declared_cost
 from learnbounds.engine.grid import Coordinates
 from learnbounds.engine.metadata import package_versions
@@ -184,11 +184,8 @@ def _computed(
         for _ in supervisor.run():
             pass
         for row in range(len(alike)):
-            failure, columns = (
-                supervisor.failures.get(row_label(rows, row)),
-                supervisor.results.columns,
-            )
-            values = {name: column.item(row) for name, column in columns.items()}
+            failure = supervisor.failures.get(row_label(rows, row))
+            values = row_values(supervisor.results.columns, row)
             computed.append(failure.message if failure else values)
     return computed
 
@@ -226,11 +223,7 @@ def _sample(store: Store, row: _Row, sweeps: list[str]) -> Sample:
     use, simulation = row.use, row.use.sweep.simulation
     shard, header = store.shard(use.name), store.headers[use.name]
     names = [v.name for v in simulation.variables] or shard.names
-    stored = {
-        name: shard.values(name).item(row.number)
-        for name in names
-        if name in shard.names and not name.startswith("_")
-    }
+    stored = row_values({n: shard.values(n) for n in names if n in shard.names}, row.number)
     request = request_for(
         use.sweep, store.inputs, _table(store, use, [row.number]), header["arguments"]
     )

@@ -18,7 +18,6 @@ import uuid
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -170,11 +169,7 @@ class Supervisor:
                 rows.append(start)
                 values.append(outcome)
             self._next_row = stop
-        for names, group in groupby(range(len(rows)), lambda index: values[index].keys()):
-            part = slice((indices := list(group))[0], indices[-1] + 1)
-            self.results.record(
-                np.array(rows[part]), {n: [v[n] for v in values[part]] for n in names}
-            )
+        self.results.record_each(rows, values)
         self.tried |= self.results.done
         return is_waiting
 
