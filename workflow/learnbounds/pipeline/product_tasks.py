@@ -100,7 +100,7 @@ def _product(
     after: Iterable[Task] = (),
     publishes: Sequence[str] = (),
     unnamed_inputs: Sequence[str] = (),
-    **cost: float,
+    **cost: Any,
 ) -> Task:
     """A product named by its code, its spec and the tasks that it comes `after`.
 
