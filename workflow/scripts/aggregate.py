@@ -10,17 +10,22 @@ with running_job() as job:
     from learnbounds.engine.registry import load_sweep
     from learnbounds.store import layout, products
     from learnbounds.store.cubes import from_blocks, write_cube
-    from learnbounds.store.inputs import Inputs
-    from learnbounds.store.simulations import check_inputs, read_simulated
+    from learnbounds.store.simulations import changed_input, read_simulated
+    from learnbounds.support.errors import InputError
 
     grid = json.loads((job.inputs[0] / products.GRID).read_bytes())
-    sweep = replace(load_sweep(**grid | {"study": job.spec["study"]}), folder=job.spec["folder"])
     shards = job.spec["shards"]
+    if changed := changed_input(job.spec["folders"], job.spec["folder"], shards):
+        raise InputError(
+            f"{grid['name']}: {changed} changed during the run; run it again. If the study itself "
+            "changes it, let it write to a file that it does not read"
+        )
+    job.follow_reads()
+    sweep = replace(load_sweep(**grid | {"study": job.spec["study"]}), folder=job.spec["folder"])
     arrays: Arrays = from_blocks(sweep, [job.results / name for name in shards])
     variables = {}
     if sweep.study.simulation:
         tables = read_simulated(sweep, job.results, shards)
-        check_inputs(sweep, Inputs(sweep.study, job.spec["folders"]), job.results, shards)
         if missing := (sweep.possible(sweep.simulated) & ~finished_cells(sweep, tables)).sum():
             raise RuntimeError(f"{missing} cells of {sweep.name} are in no shard")
         variables = cube_arrays(sweep, tables)

@@ -3,6 +3,8 @@
 from job import running_job
 
 with running_job() as job:
+    job.follow_reads()
+
     from learnbounds.report.claims import check_claims
     from learnbounds.store import layout, products
     from learnbounds.store.opening import opened

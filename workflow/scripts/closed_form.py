@@ -3,6 +3,8 @@
 from job import running_job
 
 with running_job() as job:
+    job.follow_reads()
+
     from learnbounds.engine.metadata import package_versions
     from learnbounds.engine.registry import load_sweep
     from learnbounds.store.shards import write_shard

@@ -3,6 +3,8 @@
 from job import running_job
 
 with running_job() as job:
+    job.follow_reads()
+
     from learnbounds.report.page import Picture, SweepResult, render_page
     from learnbounds.store import layout, products
     from learnbounds.store.opening import opened
@@ -26,6 +28,7 @@ with running_job() as job:
         parts = {}
         checks = (job.results / check / products.WARNINGS for check in job.spec["rechecks"])
         rechecked = [line for path in checks for line in path.read_text("utf-8").splitlines()]
+        rechecked += job.spec["warnings"]
         for name, study in job.studies().items():
             warnings = (paths[name].parents[1] / products.WARNINGS).read_text(encoding="utf-8")
             own = [line for line in rechecked if line.startswith(f"{name}: ")]

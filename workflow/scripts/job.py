@@ -34,6 +34,11 @@ class Job:
         (self.run / folder).mkdir(exist_ok=True)
         (self.run / folder / name).write_text(text, encoding="utf-8", errors="backslashreplace")
 
+    def follow_reads(self) -> None:
+        """Record all that the job reads from here on, if it runs the user's code."""
+        if reads := self.spec.get("reads"):
+            reads.watch(self.run)
+
     def studies(self) -> dict[str, "Study"]:
         from learnbounds.engine.registry import load_study
 

@@ -3,6 +3,8 @@
 from job import running_job
 
 with running_job() as job:
+    job.follow_reads()
+
     import os
     from importlib import import_module
 

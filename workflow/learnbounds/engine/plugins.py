@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Iterator
@@ -23,6 +24,12 @@ ENTRY_POINT_GROUP = "learnbounds.studies"
 IMPORTING: list[str] = []
 # Where each study that `lb.run` has run from this process came from, for `lb.plot`.
 RUN_ORIGINS: dict[str, str] = {}
+# The environment variables that importing a plugin has set, with what they held before.
+_REPLACED: dict[str, str | None] = {}
+
+
+def environment_before_plugins() -> dict[str, str]:
+    return {name: value for name, value in {**os.environ, **_REPLACED}.items() if value is not None}
 
 
 def installed_origins() -> list[str]:
@@ -69,7 +76,9 @@ def _run_file(path: Path) -> ModuleType:
     sys.path[:] = [folder, *(entry for entry in sys.path if entry != folder)]
     importlib.invalidate_caches()
     module = ModuleType(module_name(path))
-    for name, found in plugin_files({module.__name__: path}).items():
+    imported = plugin_files({module.__name__: path})
+    del imported[module.__name__]
+    for name, found in imported.items():
         stem = path.parent.joinpath(*name.split("."))
         beside = [
             file for file in (stem / "__init__.py", stem.with_suffix(".py")) if file.is_file()
@@ -85,6 +94,7 @@ def _run_file(path: Path) -> ModuleType:
 @contextmanager
 def _importing(origin: str) -> Iterator[None]:
     IMPORTING.append(origin)
+    before = os.environ.copy()
     try:
         yield
     except InputError as error:
@@ -98,3 +108,5 @@ def _importing(origin: str) -> Iterator[None]:
         ) from None
     finally:
         IMPORTING.pop()
+        for name, _ in before.items() ^ os.environ.copy().items():
+            _REPLACED.setdefault(name, before.get(name))

@@ -1,8 +1,10 @@
 """Every task that a config needs, compared with what a results folder holds."""
 
+import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from learnbounds.config.model import Config
@@ -17,6 +19,10 @@ from learnbounds.store.publishing import Publication, read_manifest
 from learnbounds.store.rechecking import code_check, surroundings_check
 from learnbounds.support.errors import InputError
 from learnbounds.support.fingerprint import key_of
+
+# A change of library or variable is often harmless, so a run asks before it spends more on one.
+_UNASKED_SECONDS = 600
+_SHOWN_NOTES = 8
 
 
 class Agenda:
@@ -35,26 +41,34 @@ class Agenda:
     ) -> None:
         read_manifest(results)  # Refuses a folder that a newer release wrote.
         self.config, self.results, self.packing = config, results, packing
-        self.shards = ShardPlanner(results, packing, recompute, generations)
-        # First, so that the other sweeps take the rows that they share from the new shards.
-        order = sorted(config.sweeps, key=lambda name: name not in recompute)
+        keep = [name for name in config.options.keep if name not in recompute]
+        self.shards = ShardPlanner(results, packing, recompute, generations, keep)
+        # These go first, so that the other sweeps take the rows that they share from them.
+        order = sorted(config.sweeps, key=lambda name: (name not in recompute, name not in keep))
         planned = {name: self.shards.add(config.sweeps[name]) for name in order}
         self.sweeps = {name: planned[name] for name in config.sweeps}
-        self.code_checks, warning_checks = {}, []
+        self.code_checks, other_checks = {}, []
         for name, store in self.shards.stores.items() if config.options.recheck else ():
             new = {n: task.seconds for n, task in self.shards.pending.items() if task.stage == name}
             if check := code_check(store):
                 self.code_checks[name] = recheck_task(check)
             if check := surroundings_check(store, new):
-                warning_checks.append(recheck_task(check))
+                other_checks.append(recheck_task(check))
         shards = {name: sweep.shards for name, sweep in self.sweeps.items()}
-        self.products = product_tasks(config, shards, self.code_checks, warning_checks)
+        # What to be wary of in the results.
+        self.warnings = [
+            f"{name}: stored cells were kept with --keep, although {'; '.join(sweep.kept)}"
+            for name, sweep in self.sweeps.items()
+            if sweep.kept
+        ]
+        checks = self.code_checks, other_checks
+        self.products = product_tasks(config, results, shards, *checks, self.warnings)
         self.pending = self._pending()
         # Their outcome decides which cells are stored, so a run does them and then plans again.
-        self.first_checks = [task for task in warning_checks if task in self.pending]
-        # Lines for the user: why cells are computed again, and what to be wary of at the end.
-        self.notes: list[str] = []
-        self.warnings: list[str] = []
+        self.first_checks = [task for task in other_checks if task in self.pending]
+        self.notes = [*islice(self.shards.followed.outdated.values(), _SHOWN_NOTES)]
+        if self._question:
+            self.notes.append("A run stops here, and asks for --keep or --recompute.")
         for task in self.pending:
             if task.stage == "select":
                 _check_dataset(config, task.spec["name"])
@@ -71,6 +85,11 @@ class Agenda:
 
     def adopt(self) -> None:
         """Call it under the lock, on each agenda that a run makes, before any of its work."""
+        if self._question:
+            raise InputError(self._question)
+        for study in {self.config.sweeps[name].study.name for name in self.config.options.keep}:
+            if study in self.shards.stores:
+                self.shards.stores[study].decisions.save()
 
     def is_done(self) -> bool:
         """Whether the folder now shows this agenda's results, with every shard behind them."""
@@ -86,19 +105,49 @@ class Agenda:
         published = read_manifest(self.results) == self.publication.manifest()
         return not (published and (self.results / self.receipt.output).exists())
 
+    @cached_property
+    def _question(self) -> str:
+        """Why the run may not go on unasked, if changes that may be harmless would cost much."""
+        doubted = {name: sweep for name, sweep in self.sweeps.items() if sweep.doubted_seconds}
+        seconds = sum(sweep.doubted_seconds for sweep in doubted.values())
+        if seconds <= _UNASKED_SECONDS:
+            return ""
+        reasons = (f"{name}: {'; '.join(sweep.doubts)}" for name, sweep in doubted.items())
+        keep, recompute = (
+            shlex.join(word for name in doubted for word in (option, name))
+            for option in ("--keep", "--recompute")
+        )
+        return (
+            f"{'. '.join(reasons)}. Computing the stored cells again would take about "
+            f"{seconds / 60:,.0f} CPU minutes. If their values still hold, use `learnbounds run "
+            f"{keep}`, and otherwise `learnbounds run {recompute}`"
+        )
+
     def _pending(self) -> list[Task]:
-        """A new shard may have the name of a deleted one, so all that follows from it is remade."""
+        """An output that is made again may differ under its old name, so all that follows from it
+        is made again too. Only a built-in closed form is sure to be the same."""
+        followed = self.shards.followed
         new = {
-            name for name, task in self.shards.pending.items() if task.stage in self.shards.stores
+            name
+            for name, task in self.shards.pending.items()
+            if task.stage in self.shards.stores or task.code.files
         }
+        pending = []
         for task in self.products:
+            reads = followed.reads_of(task.code, task.output, self.config.folder)
+            if reads:
+                task.spec["reads"] = reads
             if not new.isdisjoint(task.inputs):
                 new.add(task.output)
-        return [
-            task
-            for task in self.products
-            if task.output in new or not products.is_intact(self.results / task.output)
-        ]
+            elif not products.is_intact(self.results / task.output):
+                if reads:
+                    new.add(task.output)
+            elif followed.is_outdated(reads, task.label):
+                new.add(task.output)
+            else:
+                continue
+            pending.append(task)
+        return pending
 
     def jobs(self) -> Jobs:
         # New rows wait for the check, or changed numerics would be stored under the old revision.

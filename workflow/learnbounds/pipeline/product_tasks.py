@@ -26,11 +26,18 @@ SELECTION_PLOT = "learnbounds.concepts.report.figure"
 
 
 def product_tasks(
-    config: Config, shards: Mapping[str, Shards], code_checks: Tasks, warning_checks: Sequence[Task]
+    config: Config,
+    results: Path,
+    shards: Mapping[str, Shards],
+    code_checks: Tasks,
+    other_checks: Sequence[Task],
+    warnings: Sequence[str],
 ) -> list[Task]:
     """Each comes after those that it reads. `code_checks` are by study."""
     grids = {name: _grid(sweep) for name, sweep in config.sweeps.items()}
-    cubes = {n: _cube(s, grids[n], shards[n], code_checks) for n, s in config.sweeps.items()}
+    cubes = {
+        n: _cube(s, results, grids[n], shards[n], code_checks) for n, s in config.sweeps.items()
+    }
     selections = {name: _selection(name, dataset) for name, dataset in config.datasets.items()}
     plots = [_plot(config, figure, cubes, selections) for figure in config.figures]
     studies = [sweep.study for sweep in config.sweeps.values()]
@@ -56,15 +63,22 @@ def product_tasks(
             for f, p in zip(config.figures, plots, strict=True)
         ],
         "claims": f"{claims.output}/{layout.CLAIMS}",
-        "rechecks": [check.output for check in warning_checks],
+        "rechecks": [check.output for check in other_checks],
+        "warnings": list(warnings),
         "template": [file_digest(path) for path in sorted((PACKAGE_DIR / "report/web").iterdir())],
     }
-    derived = [*warning_checks, *cubes.values(), *selections.values(), *plots, claims]
+    derived = [*other_checks, *cubes.values(), *selections.values(), *plots, claims]
     code = _code("html_report.py", studies, reports)
     report = _product(
         "html_report", "report", code, page, places, derived, [layout.REPORT], megabytes=megabytes
     )
-    return [*code_checks.values(), *grids.values(), *derived, report, _provenance(config, shards)]
+    return [
+        *code_checks.values(),
+        *grids.values(),
+        *derived,
+        report,
+        _provenance(config, results, shards),
+    ]
 
 
 def recheck_task(check: Recheck) -> Task:
@@ -75,8 +89,14 @@ def recheck_task(check: Recheck) -> Task:
     label += ", whose code has changed" * check.is_strict
     if not (samples or is_done):
         label += ", though none is cheap enough to compute again"
-    spec = {"samples": samples, "warnings": warnings}
-    spec |= {"is_strict": check.is_strict, "rejection": check.rejection}
+    spec = {
+        "study": store.study.name,
+        "samples": samples,
+        "warnings": warnings,
+        "is_strict": check.is_strict,
+        "rejection": check.rejection,
+        "at_stake": {} if is_done else check.at_stake(),
+    }
     simulation = check.groups[0][0].sweep.simulation
     return Task(
         "recheck",
@@ -135,7 +155,7 @@ def _grid(sweep: Sweep) -> Task:
     return _product("grid", f"grid of {sweep.name}", Code("grid.py"), spec)
 
 
-def _cube(sweep: Sweep, grid: Task, shards: Shards, code_checks: Tasks) -> Task:
+def _cube(sweep: Sweep, results: Path, grid: Task, shards: Shards, code_checks: Tasks) -> Task:
     study, recheck = sweep.study, code_checks.get(sweep.study.name)
     cells = sweep.grid.size * sweep.replicates
     return _product(
@@ -154,7 +174,7 @@ def _cube(sweep: Sweep, grid: Task, shards: Shards, code_checks: Tasks) -> Task:
             "study": study.address,
             "shards": shards,
             "folder": sweep.folder,
-            "folders": Folders.of(sweep),
+            "folders": Folders.of(sweep, results),
         },
         after=[grid],
         publishes=[layout.cube(sweep.name)],
@@ -217,7 +237,7 @@ def _described(shards: Shards) -> dict[str, Any]:
     return {name: vars(changes) for name, changes in shards.items()}
 
 
-def _provenance(config: Config, shards: Mapping[str, Shards]) -> Task:
+def _provenance(config: Config, results: Path, shards: Mapping[str, Shards]) -> Task:
     own = {name: sweep for name, sweep in config.sweeps.items() if sweep.study.files}
     plugins = config.plugin_files()
     files = project.source_files() | {f"own {place}": Path(path) for place, path in plugins.items()}
@@ -231,7 +251,10 @@ def _provenance(config: Config, shards: Mapping[str, Shards]) -> Task:
             "source": source,
             "rows": [_described(shards[n]) for n in own],
         },
-        {"plugins": plugins, "sweeps": {n: (Folders.of(s), shards[n]) for n, s in own.items()}},
+        {
+            "plugins": plugins,
+            "sweeps": {n: (Folders.of(s, results), shards[n]) for n, s in own.items()},
+        },
         unnamed_inputs=list({shard: None for name in own for shard in shards[name]}),
         publishes=provenance_files(plugins),
     )

@@ -53,7 +53,8 @@ def session(
 
 
 def _clear(agenda: Agenda) -> None:
-    for name in (*agenda.shards.damaged, *(task.output for task in agenda.pending)):
+    outdated = agenda.shards.followed.outdated
+    for name in (*(task.output for task in agenda.pending), *agenda.shards.damaged, *outdated):
         remove(agenda.results / name)
 
 

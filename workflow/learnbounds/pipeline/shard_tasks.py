@@ -15,6 +15,7 @@ from learnbounds.engine.costs import declared_cost, fitted_seconds
 from learnbounds.engine.grid import Coordinates, Grid
 from learnbounds.engine.registry import sweep_spec
 from learnbounds.engine.sweep import REPLICATE, Sweep
+from learnbounds.pipeline.followed import Followed
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.task import Code, Task
 from learnbounds.store import layout, shards
@@ -35,7 +36,11 @@ _GUESSED_SECONDS, _GUESSED_TOTAL = 300, 256 * 3600
 
 @dataclass
 class SweepShards:
-    """A sweep's shards, stored or not. `pending` are those that no earlier sweep computes."""
+    """A sweep's shards, stored or not. `pending` are those that no earlier sweep computes.
+
+    `doubted_seconds` is the CPU time of the rows that are to do only because of the `doubts`.
+    `kept` are the doubts that were accepted.
+    """
 
     cells: int = 0
     stored_cells: int = 0
@@ -44,12 +49,16 @@ class SweepShards:
     shards: dict[str, Changes] = field(default_factory=dict)
     pending: list[Task] = field(default_factory=list)
     is_timed: bool = True
+    doubted_seconds: float = 0
+    doubts: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
 
 
 class ShardPlanner:
     """Plans sweeps in turn. Those of one study share its stored shards and its pending ones.
 
     `recompute` names the sweeps to simulate afresh. A run that plans twice keeps its `generations`.
+    `keep` names those whose stored cells are accepted under today's libraries and environment.
     """
 
     def __init__(
@@ -58,13 +67,16 @@ class ShardPlanner:
         packing: Packing,
         recompute: Collection[str] = (),
         generations: Mapping[str, int] | None = None,
+        keep: Collection[str] = (),
     ) -> None:
+        self._keep = keep
         self.results, self.packing, self.recompute = results, packing, recompute
         self.stores: dict[str, Store] = {}
         self.pending: dict[str, Task] = {}
         self._generations = generations or {}
         self._pending_rows = defaultdict[str, list[tuple[Task, dict[str, set[Any]]]]](list)
         self._damaged_blocks: list[str] = []
+        self.followed = Followed(results)
 
     @property
     def damaged(self) -> list[str]:
@@ -115,15 +127,19 @@ class ShardPlanner:
             if coverage.may_want(values) and coverage.take(request.rows, request.arguments)[0].size:
                 coverage.shards[task.output] = Changes()
         shared = possible & ~coverage.missing
-        self.stores[name].cover(coverage, sweep.name in self.recompute)
+        self.stores[name].cover(coverage, sweep.name in self.recompute, sweep.name in self._keep)
         cells, rows, to_do = int(possible[0].sum()), int(possible.sum()), shared | coverage.missing
         stored = cells - int(to_do.any(axis=0).sum()), rows - int(to_do.sum())
         needs = SweepShards(cells, stored[0], rows, stored[1], coverage.shards)
+        needs.doubts, needs.kept = sorted(coverage.doubts), sorted(coverage.kept)
         for arguments, positions in sweep.variants(coverage.missing):
             if sweep.simulation.seconds is None:  # Mixed, so that a wrong estimate harms all alike.
                 positions = np.random.default_rng(0).permutation(positions)
             table = sweep.table(positions)
             seconds = self._seconds(sweep, table, arguments, needs)
+            if coverage.doubted:
+                is_doubted = np.isin(positions, np.concatenate(coverage.doubted))
+                needs.doubted_seconds += seconds[is_doubted].sum() * sweep.simulation.threads
             for part in self.packing.shards(seconds):
                 task = self.task(sweep, _rows(table, part), arguments, seconds[part].sum())
                 self.pending[task.output], needs.shards[task.output] = task, Changes()
@@ -162,13 +178,20 @@ class ShardPlanner:
                 key = key_of(FORMAT_VERSION, code.key, form.name, axes, block.spans)
                 output = layout.shard(form.name, key)
                 needs.shards[output] = Changes()
-                if shards.is_intact(self.results / output):
+                reads = self.followed.reads_of(code, output, sweep.folder)
+                if not shards.is_intact(self.results / output):
+                    if (self.results / output).exists():
+                        self._damaged_blocks.append(output)
+                elif not self.followed.is_outdated(reads, form.name):
                     continue
                 is_stored = False
-                if (self.results / output).exists():
-                    self._damaged_blocks.append(output)
                 if output not in self.pending:
-                    spec = {"sweep": sweep_spec(sweep), "form": form.name, "slices": slices}
+                    spec: dict[str, Any] = {
+                        "sweep": sweep_spec(sweep),
+                        "form": form.name,
+                        "slices": slices,
+                    }
+                    spec["reads"] = reads
                     label = f"{form.name}: {counted(block.size, 'cell')}"
                     cost = 0.5 + _CLOSED_FORM_SECONDS * block.size, 4e-4 * block.size
                     self.pending[output] = Task(form.name, label, output, code, spec, (), (), *cost)

@@ -31,7 +31,7 @@ def stored_cube(sweep: Sweep, results: Path, attempts: int = 3) -> xr.Dataset:
     if sweep.study.simulation is None:
         return to_dataset(sweep, cube_arrays(sweep, []).values()).assign({_POSSIBLE: possible})
     try:
-        Store(results, sweep).cover(coverage := Coverage(sweep))
+        Store(results, sweep, trusts_unseen=True).cover(coverage := Coverage(sweep))
         tables = read_simulated(sweep, results, coverage.shards)
         cube = to_dataset(sweep, cube_arrays(sweep, tables).values())
     except (DamagedShardError, FileNotFoundError):

@@ -1,43 +1,49 @@
 """The files that stored rows were computed from, and whether they still hold what they did.
 
-A shard's header has three records. `inputs` has the digest of each pattern that the study declares,
-`paths` that of each value of a `Path` axis, and `reads` each `Read` with the rows that rest on it.
+In a shard's header, `inputs` has the digest of each pattern that the study declares, and `paths`
+that of each value of a `Path` axis. `reads` has each `Read` with the rows that rest on it. `left`
+has the state in which the job left those that the study itself changed.
 """
 
 import os
-import sys
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from itertools import chain
+from functools import cached_property
 from pathlib import Path
+from stat import S_ISDIR, S_ISREG
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from learnbounds.engine.study import Study
 from learnbounds.engine.sweep import Sweep
+from learnbounds.store import layout
+from learnbounds.store.surroundings import Surroundings
 from learnbounds.support.errors import InputError
-from learnbounds.support.files import content_digest, matching
+from learnbounds.support.files import CLUTTER, content_digest, matching
 from learnbounds.support.fingerprint import key_of
 from learnbounds.support.paths import user_path
 
 Header = Mapping[str, Any]
+Kind = Literal["file", "optional", "size", "names", "scratch", "listing", "new"]
+_NO_NAMES = {*CLUTTER, ".snakemake"}
+_SQLITE_ENDINGS = ("-wal", "-shm", "-journal")
 
 
 class Read(NamedTuple):
-    """A file that a cell opened. `path` is relative to the working folder or to the plugin's.
+    """What a cell has learnt from a path, which is relative to the working folder or the plugin's.
 
-    The digest of a missing file is None. A "listing" is the names in a folder that have one suffix,
-    like data/*.csv. A file that is "optional" counts only while it exists, and so does one that is
-    "new", which was written during the cell, perhaps by the cell's own compiled code.
+    That is the content of a "file", a file's "size", or the "names" in a folder. `digest` is None
+    where nothing was. An "optional" file counts only while it exists, and a "scratch" file never.
+
+    Earlier releases also wrote "listing", for the names that match a pattern like data/*.csv, and
+    "new", for an optional file that the cell's own compiled code may have written.
     """
 
     path: str
     base: Literal["working", "plugin"]
     digest: str | None
-    kind: Literal["file", "listing", "optional", "new"] = "file"
+    kind: Kind = "file"
 
 
 @dataclass(frozen=True)
@@ -47,40 +53,74 @@ class Folders:
     working: Path
     plugin: Path
     project: Path
+    results: Path
 
     @classmethod
-    def of(cls, sweep: Sweep, working: Path | None = None) -> "Folders":
+    def of(cls, sweep: Sweep, results: Path) -> "Folders":
         plugin = _plugin_folder(sweep.study) or sweep.folder
         project = sweep.folder if plugin.is_relative_to(sweep.folder) else plugin
-        return cls(working or Path.cwd(), plugin, project)
+        return cls(Path.cwd(), plugin, project, results.resolve())
+
+    @cached_property
+    def published(self) -> set[Path]:
+        """What a run writes."""
+        names = (*layout.ARCHIVED, layout.WORK, layout.LOGS, layout.EDITED)
+        holds_project = any(f.is_relative_to(self.results) for f in (self.project, self.working))
+        return {self.results / name for name in names} if holds_project else {self.results}
 
     def place_of(self, read: Read) -> Path:
+        if read.path.startswith("~/"):
+            return user_path(read.path)
         return (self.working if read.base == "working" else self.plugin) / read.path
 
 
 @dataclass(frozen=True)
 class Changes:
-    """How the files of a shard differ today.
-
-    `reads` are the indices of those that have changed. For each `Path` axis, `paths` maps a stored
-    value to the sweep's file that has its content now, or to "" if none has.
-    """
+    """How the files of a shard differ today: by index in `reads`, and by value of a `Path` axis."""
 
     reads: list[int] = field(default_factory=list)
-    paths: dict[str, dict[str, str]] = field(default_factory=dict)
-
-    @property
-    def has_renames(self) -> bool:
-        return any(new for renamed in self.paths.values() for new in renamed.values())
+    paths: dict[str, list[str]] = field(default_factory=dict)
 
 
-class Inputs:
-    """A study's files as they are now. Each is looked at once."""
+class Files:
+    """Files as they are now. Each is looked at once."""
+
+    def __init__(self, folders: Folders) -> None:
+        self.folders = folders
+        self._states: dict[tuple[str, ...], str | None] = {}
+
+    def state(self, read: Read) -> str | None:
+        if (key := (read.path, read.base, read.kind)) not in self._states:
+            self._states[key] = state_of(str(self.folders.place_of(read)), read.kind, self.folders)
+        return self._states[key]
+
+    def has_changed(self, read: Read) -> bool:
+        now = self.state(read)
+        return now != read.digest and (now is not None or read.kind not in ("optional", "new"))
+
+    def changed_reads(self, header: Header, scratch: Collection[str] = ()) -> list[int]:
+        """By index, less those that the study writes itself."""
+        written = {read.path for read in left_of(header)}
+        return [
+            index
+            for index, read in enumerate(reads_of(header))
+            if read.path not in written
+            and not (read.kind == "new" and read.path in scratch)
+            and self.has_changed(read)
+        ]
+
+
+class Inputs(Files):
+    """All that a study may rest on, as it is now."""
 
     def __init__(self, study: Study, folders: Folders) -> None:
-        self.study, self.folders = study, folders
-        self._digests: dict[tuple[str, ...], str | None] = {}
+        super().__init__(folders)
+        self.study = study
         self._paths: dict[tuple[str, str], dict[str, str]] = {}
+
+    @cached_property
+    def surroundings(self) -> Surroundings:
+        return Surroundings.now()
 
     @cached_property
     def declared(self) -> dict[str, str]:
@@ -105,37 +145,50 @@ class Inputs:
         return [name for name, digest in self.declared.items() if stored.get(name) != digest]
 
     def changes(self, header: Header, sweep: Sweep, scratch: Collection[str]) -> Changes:
-        """`scratch` names the "new" files that the study is known to write itself."""
-        reads = [
-            index
-            for index, read in enumerate(reads_of(header))
-            if not (read.kind == "new" and read.path in scratch) and self._has_changed(read)
-        ]
         paths = {}
         for axis in sweep.folders:
             stored, now = header.get("paths", {}).get(axis, {}), self.paths(sweep, axis)
-            moved = [name for name, digest in stored.items() if now.get(name) != digest]
-            if moved:
-                free = defaultdict(list)
-                for name in (name for name, digest in now.items() if stored.get(name) != digest):
-                    free[now[name]].append(name)
-                paths[axis] = {name: _take_likest(name, free[stored[name]]) for name in moved}
-        return Changes(reads, paths)
+            if changed := [name for name, digest in stored.items() if now.get(name) != digest]:
+                paths[axis] = changed
+        return Changes(self.changed_reads(header, scratch), paths)
 
-    def _has_changed(self, read: Read) -> bool:
-        if (key := (read.path, read.base)) not in self._digests:
-            place = self.folders.place_of(read)
-            try:
-                digest = listing_digest(place) if read.kind == "listing" else content_digest(place)
-            except OSError:
-                digest = None
-            self._digests[key] = digest
-        now = self._digests[key]
-        return now != read.digest and (now is not None or read.kind in ("file", "listing"))
+
+def state_of(place: str, kind: Kind, folders: Folders) -> str | None:
+    """What a read of this kind would learn now."""
+    try:
+        if kind == "size":
+            return _size(place)
+        if kind == "names":
+            entries = (e for e in Path(place).resolve().iterdir() if e not in folders.published)
+            names = {entry.name for entry in entries} - _NO_NAMES
+            return key_of(sorted(name for name in names if not is_sqlites(name, names)))
+        if kind == "listing":
+            pattern = Path(place)
+            shown = (path for path in pattern.parent.iterdir() if not path.name.startswith("."))
+            return key_of(sorted(path.name for path in shown if f"*{path.suffix}" == pattern.name))
+        if place.endswith("-wal") and not Path(place).stat().st_size:
+            return None  # Any reader of an SQLite database may leave an empty log.
+        return content_digest(place)
+    except OSError:
+        return None
+
+
+def is_sqlites(name: str, databases: Collection[str]) -> bool:
+    """Whether it is one of the files that SQLite keeps beside a database."""
+    return name.endswith(_SQLITE_ENDINGS) and name.rpartition("-")[0] in databases
+
+
+def generation_of(header: Header) -> int:
+    """The shards of one run are a generation. Where two have a row, the later one counts."""
+    return int(header.get("generation", 0))
 
 
 def reads_of(header: Header) -> list[Read]:
     return [Read(*read) for read, _ in header.get("reads", ())]
+
+
+def left_of(header: Header) -> list[Read]:
+    return [Read(*read) for read in header.get("left", ())]
 
 
 def rests_on(header: Header, indices: Collection[int], rows: Any) -> Any:
@@ -157,37 +210,14 @@ def declared_digests(patterns: Collection[str], folder: Path) -> dict[str, str]:
     return digests
 
 
-def listing_digest(pattern: Path) -> str:
-    names = (path for path in pattern.parent.iterdir() if not path.name.startswith("."))
-    return key_of(sorted(path.name for path in names if f"*{path.suffix}" == pattern.name))
-
-
-def library_versions(modules: Collection[str] | None = None) -> dict[str, str]:
-    """The installed packages, or those of them that provide these top-level modules."""
-    return {
-        name: version
-        for name, (version, folder) in _installed().items()
-        if modules is None or name in modules or not _modules_in(folder).isdisjoint(modules)
-    }
-
-
-@cache
-def _installed() -> dict[str, tuple[str, Path]]:
-    """By the names of their folders, since `importlib.metadata` would slow every run."""
-    folders = (found for entry in sys.path[::-1] for found in Path(entry).glob("*-*.dist-info"))
-    return {f.stem.split("-")[0].lower(): (f.stem.split("-")[1], f) for f in folders}
-
-
-def _modules_in(folder: Path) -> set[str]:
-    listing = folder / "top_level.txt"
-    return set(listing.read_text(encoding="utf-8").split() if listing.is_file() else ())
-
-
-def _take_likest(name: str, equal_files: list[str]) -> str:
-    namesakes = (other for other in equal_files if Path(other).name == Path(name).name)
-    if likest := next(chain(namesakes, equal_files), ""):
-        equal_files.remove(likest)
-    return likest
+def _size(place: str) -> str:
+    """With a link's target, since a study may go on by that name."""
+    path = Path(place)
+    link = f" by way of {key_of(str(path.readlink()))}" if path.is_symlink() else ""
+    status = path.stat()
+    if S_ISREG(status.st_mode):
+        return f"{status.st_size} bytes{link}"
+    return f"{'folder' if S_ISDIR(status.st_mode) else 'special file'}{link}"
 
 
 def _digest(path: Path) -> str:

@@ -51,8 +51,7 @@ def write_inputs(folder: Path, results: Path, sweeps: Mapping[str, tuple[Folders
             header, changed = read_header(results / name), set(changes.reads)
             digests |= header.get("inputs", {})
             for axis, paths in header.get("paths", {}).items():
-                renamed = changes.paths.get(axis, {})
-                digests |= {renamed.get(n, n): d for n, d in paths.items() if renamed.get(n, n)}
+                digests |= {n: d for n, d in paths.items() if n not in changes.paths.get(axis, ())}
             for index, read in enumerate(reads_of(header)):
                 if index not in changed and (read.kind, read.base) != ("optional", "plugin"):
                     digests[read.path], place = read.digest, folders.place_of(read)

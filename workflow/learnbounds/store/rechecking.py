@@ -1,7 +1,7 @@
 """Computes a few stored cells again, to catch a change that no hash has seen.
 
-Code that has changed under a fixed revision must agree with its stored cells, or the run stops. An
-upgraded library or an environment variable may be harmless, so those only get a warning.
+Code that has changed under a fixed revision must agree with its stored cells, or the run stops. If
+a user's cells disagree for any other reason, the run computes them again.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,8 +18,9 @@ from learnbounds.engine.costs import declared_cost
 from learnbounds.engine.grid import Coordinates
 from learnbounds.engine.metadata import package_versions
 from learnbounds.store import layout
-from learnbounds.store.inputs import Header, library_versions
-from learnbounds.store.simulations import Store, Use, generation_of, usable_rows
+from learnbounds.store.decisions import Disagreement
+from learnbounds.store.inputs import generation_of
+from learnbounds.store.simulations import Store, Use, recipe, usable_rows
 from learnbounds.store.worker import Request, Supervisor, request_for
 from learnbounds.support.fingerprint import key_of
 
@@ -31,7 +32,10 @@ Values = dict[str, float]
 
 
 class Sample(NamedTuple):
-    """A stored row, and the sweeps that have rows which were made as it was."""
+    """A stored row, and the sweeps that have rows which were made as it was.
+
+    `cause` is what is known to differ since, and may be empty.
+    """
 
     request: Request
     stored: Values
@@ -68,6 +72,20 @@ class Recheck:
     def concerns(self, sweep: str) -> bool:
         return any(use.sweep.name == sweep for uses in self.groups for use in uses)
 
+    def at_stake(self) -> dict[str, str]:
+        """The shards that a disagreement rules out, by checksum, each with its circumstances.
+
+        They include those of the same settings that would take the place of the ones in use.
+        """
+        store = self.store
+        used = (store.headers[use.name] for uses in self.groups for use in uses)
+        names = store.made_with({recipe(store.study, header["arguments"]) for header in used})
+        return {
+            store.shard(name).seal: store.doubts.circumstances(store.headers[name])
+            for name in names
+            if not store.is_kept(name)
+        }
+
     def samples(self) -> tuple[list[Sample], list[str]]:
         """Cheap rows of each group, and warnings for the groups that have none."""
         chosen, warnings, store = [], [], self.store
@@ -77,13 +95,12 @@ class Recheck:
             candidates = [row for use in uses for row in _cheap_rows(store, use)]
             least = min(candidates, key=lambda row: row.seconds)
             cheap = [row for row in candidates if row.seconds <= _CHEAP_SECONDS] or [least]
-            is_needed = self.is_strict or least.use.changes.has_renames
-            if is_needed or least.seconds <= max(_LONGEST_SECONDS, _SHARE * self.new_seconds):
+            if self.is_strict or least.seconds <= max(_LONGEST_SECONDS, _SHARE * self.new_seconds):
                 count = _MAX_CELLS if self.is_strict else max(_MAX_CELLS // 2 // len(groups), 1)
                 chosen += [_sample(store, row, sweeps) for row in _spread(cheap, count)]
-            elif upgrades := _upgrades(store.headers[least.use.name]):
+            elif cause := store.doubts.cause(store.headers[least.use.name]):
                 warnings += [
-                    f"{sweep}: stored cells were made with {upgrades}, and none is cheap enough to "
+                    f"{sweep}: stored cells were made with {cause}, and none is cheap enough to "
                     f"check; {_remedy(sweep)}"
                     for sweep in sweeps
                 ]
@@ -100,19 +117,27 @@ def code_check(store: Store) -> Recheck | None:
 
 
 def surroundings_check(store: Store, new: Mapping[str, float]) -> Recheck | None:
-    """Of a user's rows, if they are of several runs, of other libraries, or of renamed files.
+    """Of a user's rows, if they are of several runs or something around them has changed.
 
     `new` has the estimated seconds of each shard that the run will add.
     """
-    headers = {use.name: store.headers[use.name] for use in store.uses}
-    generations = {*map(generation_of, headers.values()), *[store.generation] * bool(new)}
-    upgrades = sorted(set(filter(None, map(_upgrades, headers.values()))))
-    renames = sorted({key_of(use.changes.paths) for use in store.uses if use.changes.has_renames})
-    uses = [use for use in store.uses if generation_of(headers[use.name]) != store.generation]
-    if not (store.study.files and uses and (len(generations) > 1 or upgrades or renames)):
+    if not store.study.files:
         return None
-    key = key_of(store.study.source, sorted({*headers, *new}), upgrades, renames)
-    groups = _grouped(uses, lambda u: (generation_of(headers[u.name]), u.changes.has_renames))
+    headers = {use.name: store.headers[use.name] for use in store.uses}
+    generations = set(map(generation_of, headers.values()))
+    if new:
+        generations.add(store.generation)
+    earlier = {
+        name: header
+        for name, header in headers.items()
+        if generation_of(header) != store.generation and not store.is_kept(name)
+    }
+    changed = {store.doubts.circumstances(h) for h in earlier.values() if store.doubts.cause(h)}
+    if not earlier or not (len(generations) > 1 or changed):
+        return None
+    key = key_of(store.study.source, sorted({*headers, *new}), sorted(changed))
+    uses = [use for use in store.uses if use.name in earlier]
+    groups = _grouped(uses, lambda use: generation_of(headers[use.name]))
     return Recheck(store, False, key, groups, sum(new.values()))
 
 
@@ -123,6 +148,7 @@ class Verdict(NamedTuple):
     line: str
     difference: str = ""
     is_unsteady: bool = False
+    has_failed: bool = False
 
     def refusal(self, results: Path) -> str:
         return (
@@ -133,28 +159,58 @@ class Verdict(NamedTuple):
         )
 
     def warning(self, sweep: str) -> str:
-        if self.is_unsteady:
-            return f"{sweep}: stored cells cannot be checked: {self.difference}; {_remedy(sweep)}"
-        return (
-            f"{sweep}: stored cells disagree with what the study gives now: {self.difference}. "
-            f"{self.sample.cause}; {_remedy(sweep)}"
-        )
+        return f"{sweep}: stored cells cannot be checked: {self.difference}; {_remedy(sweep)}"
+
+    def disagreement(self, circumstances: str) -> Disagreement:
+        """If a library, a variable or a machine may explain it, it holds only while they do."""
+        reason = f"a check found that {self.difference}"
+        if self.sample.cause:
+            return Disagreement(f"{reason}, with {self.sample.cause}", circumstances)
+        return Disagreement(reason, circumstances if self.has_failed else None)
 
 
-def verdicts(samples: Sequence[Sample], scratch: Path, timeout: float | None) -> Iterator[Verdict]:
-    fresh = _computed(samples, scratch, timeout)
-    first = [_verdict(s, values, values) for s, values in zip(samples, fresh, strict=True)]
-    # A result that does not repeat itself, such as a time, shows nothing.
-    again = iter(_computed([v.sample for v in first if v.difference], scratch, timeout))
-    for verdict, values in zip(first, fresh, strict=True):
-        yield _verdict(verdict.sample, values, next(again)) if verdict.difference else verdict
+class Rechecker:
+    """`left` is as in a shard's header, for the cells that it has computed."""
+
+    def __init__(self, scratch: Path, timeout: float | None) -> None:
+        self._scratch, self._timeout = scratch, timeout
+        self.left: list[Any] = []
+
+    def verdicts(self, samples: Sequence[Sample]) -> Iterator[Verdict]:
+        fresh = self._computed(samples)
+        first = [_verdict(s, values, values) for s, values in zip(samples, fresh, strict=True)]
+        # A result that does not repeat itself, such as a time, shows nothing.
+        again = iter(self._computed([v.sample for v in first if v.difference]))
+        for verdict, values in zip(first, fresh, strict=True):
+            yield _verdict(verdict.sample, values, next(again)) if verdict.difference else verdict
+
+    def _computed(self, samples: Sequence[Sample]) -> list[Values | str]:
+        """Each sample's values, or why it failed. Neighbours share a worker if they can."""
+        computed: list[Values | str] = []
+        requests = (sample.request for sample in samples)
+        for _, group in groupby(requests, lambda r: (r.arguments, r.paths, set(r.rows))):
+            alike = list(group)
+            rows = {axis: np.concatenate([r.rows[axis] for r in alike]) for axis in alike[0].rows}
+            request = replace(alike[0], rows=rows)
+            supervisor = Supervisor(request, self._scratch, self._timeout, singly=True)
+            for _ in supervisor.run():
+                pass
+            if supervisor.watcher:
+                self.left += supervisor.watcher.record()["left"]
+            for row in range(len(alike)):
+                failure = supervisor.failures.get(row_label(rows, row))
+                values = row_values(supervisor.results.columns, row)
+                computed.append(failure.message if failure else values)
+        return computed
 
 
 def _verdict(sample: Sample, fresh: Values | str, again: Values | str) -> Verdict:
     cell, stored = row_label(sample.request.rows, 0), sample.stored
     where = f"{sample.request.address[0]} at {cell}"
     if isinstance(fresh, str):
-        return Verdict(sample, f"{where} fails", f"the cell {cell} now fails ({fresh})")
+        return Verdict(
+            sample, f"{where} fails", f"the cell {cell} now fails ({fresh})", has_failed=True
+        )
     for name in (name for name in stored if name not in fresh and not np.isnan(stored[name])):
         return Verdict(sample, f"{where} differs", f"{name} at {cell} is no longer returned")
     absent = dict.fromkeys(stored, np.nan)
@@ -169,25 +225,6 @@ def _verdict(sample: Sample, fresh: Values | str, again: Values | str) -> Verdic
         return Verdict(sample, f"{where} does not repeat itself", text, is_unsteady=True)
     outcome = "drew other numbers, within sampling error" if other_draws else "agrees"
     return Verdict(sample, f"{where} {outcome}")
-
-
-def _computed(
-    samples: Sequence[Sample], scratch: Path, timeout: float | None
-) -> list[Values | str]:
-    """Each sample's values, or why it failed. Neighbours share a worker if they can."""
-    computed: list[Values | str] = []
-    requests = (sample.request for sample in samples)
-    for _, group in groupby(requests, lambda r: (r.arguments, r.paths, set(r.rows))):
-        alike = list(group)
-        rows = {axis: np.concatenate([r.rows[axis] for r in alike]) for axis in alike[0].rows}
-        supervisor = Supervisor(replace(alike[0], rows=rows), scratch, timeout, singly=True)
-        for _ in supervisor.run():
-            pass
-        for row in range(len(alike)):
-            failure = supervisor.failures.get(row_label(rows, row))
-            values = row_values(supervisor.results.columns, row)
-            computed.append(failure.message if failure else values)
-    return computed
 
 
 class _Row(NamedTuple):
@@ -205,11 +242,7 @@ def _cheap_rows(store: Store, use: Use) -> list[_Row]:
         seconds = declared_cost(simulation.seconds, rows, arguments)
     else:
         seconds = shard.values(SECONDS)[use.rows] if SECONDS in shard.names else megabytes * 0 + 1
-    is_wanted = np.ones(len(seconds), dtype=bool)
-    for axis, renamed in use.changes.paths.items():
-        if (is_renamed := np.isin(rows[axis], list(renamed.values()))).any():
-            is_wanted = is_renamed
-    cheap = np.flatnonzero(is_wanted & (seconds <= max(_CHEAP_SECONDS, seconds[is_wanted].min())))
+    cheap = np.flatnonzero(seconds <= max(_CHEAP_SECONDS, seconds.min()))
     return [_Row(use, use.rows[i], seconds[i], megabytes[i]) for i in _spread(cheap, _MAX_CELLS)]
 
 
@@ -227,24 +260,14 @@ def _sample(store: Store, row: _Row, sweeps: list[str]) -> Sample:
     request = request_for(
         use.sweep, store.inputs, _table(store, use, [row.number]), header["arguments"]
     )
-    if use.changes.has_renames:
-        cause = "Its file has been renamed, and the result depends on the name"
-    elif upgrades := _upgrades(header):
-        cause = f"It was made with {upgrades}"
-    else:
-        cause = "Something untracked has changed, such as an environment variable"
+    has_moved = header.get("processor") != processor_key()
+    cause = store.doubts.cause(header) or ("another processor" if has_moved else "")
     # Whether unchanged code could have drawn other random numbers there than here.
     then, now = header["versions"], package_versions()
     may_redraw = any(then.get(name, now[name]) != now[name] for name in _NUMERICS) or (
-        simulation.chaotic and header.get("processor") != processor_key()
+        simulation.chaotic and has_moved
     )
     return Sample(request, stored, use.name, sweeps, may_redraw, cause, row.seconds, row.megabytes)
-
-
-def _upgrades(header: Header) -> str:
-    then = header["versions"] | header.get("libraries", {})
-    now = library_versions() | package_versions()
-    return ", ".join(f"{n} {v} (now {now[n]})" for n, v in then.items() if now.get(n, v) != v)
 
 
 def _remedy(sweep: str) -> str:

@@ -5,6 +5,7 @@ import json
 import struct
 import zipfile
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -93,6 +94,13 @@ class Shard:
             for part, _, name in entries
             if part == "coordinates"
         }
+
+    @cached_property
+    def seal(self) -> str:
+        """Its checksum, which tells it from a later shard of the same name."""
+        with self.path.open("rb") as file:
+            file.seek(-_SEAL_BYTES, 2)
+            return file.read().decode()
 
     def values(self, variable: str) -> NDArray[Any]:
         return self._array(f"values/{variable}")

@@ -11,7 +11,7 @@ import numpy as np
 from learnbounds.engine.agreement import processor_key
 from learnbounds.engine.cells import row_label
 from learnbounds.engine.metadata import package_versions
-from learnbounds.store.inputs import Read, declared_digests, library_versions
+from learnbounds.store.inputs import declared_digests
 from learnbounds.store.shards import ROW, Shard, is_intact, read_header, write_shard
 from learnbounds.store.worker import Failure, Supervisor
 from learnbounds.support.errors import InputError
@@ -31,14 +31,12 @@ class ShardWriter:
     def __init__(self, path: Path, header: Mapping[str, Any], supervisor: Supervisor) -> None:
         self.path, self.checkpoint = path, path.with_stem(f"{path.stem}-0")
         self.header, self.supervisor, self.results = header, supervisor, supervisor.results
-        self._libraries: dict[str, str] = {}
+        self._earlier: dict[str, Any] = {}
         if is_intact(self.checkpoint):  # A cluster's second attempt at this job.
-            saved, earlier = Shard(self.checkpoint), read_header(self.checkpoint)
+            saved, self._earlier = Shard(self.checkpoint), read_header(self.checkpoint)
             values = {name: saved.values(name) for name in saved.names}
             self.results.record(values.pop(ROW).astype(np.int64), values)
             supervisor.tried |= self.results.done
-            supervisor.reads |= {Read(*read): rows for read, rows in earlier["reads"]}
-            self._libraries = earlier["libraries"]
 
     def skip(self, failures: Mapping[str, Failure]) -> None:
         """Take these rows, by label, to have failed already."""
@@ -71,10 +69,10 @@ class ShardWriter:
         header = {
             **self.header,
             "versions": package_versions(),
-            "libraries": self._libraries | library_versions(self.supervisor.libraries),
             "processor": processor_key(),
-            "reads": sorted(self.supervisor.reads.items(), key=str),
         }
+        if self.supervisor.watcher:
+            header |= self.supervisor.watcher.record(self._earlier)
         if self.results.done.all():
             write_shard(self.path, header, request.rows, self.results.columns)
             self.checkpoint.unlink(missing_ok=True)

@@ -1,7 +1,7 @@
 """The stored rows of a simulated study, and which of them a sweep can use."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,15 +15,28 @@ from learnbounds.engine.grid import Coordinates
 from learnbounds.engine.study import Study, cell_label
 from learnbounds.engine.sweep import REPLICATE, Sweep
 from learnbounds.store import layout
-from learnbounds.store.inputs import Changes, Folders, Header, Inputs, reads_of, rests_on
+from learnbounds.store.decisions import Decisions
+from learnbounds.store.doubts import UNSEEN, Doubt, Doubts
+from learnbounds.store.inputs import (
+    Changes,
+    Files,
+    Folders,
+    Header,
+    Inputs,
+    Read,
+    declared_digests,
+    generation_of,
+    reads_of,
+    rests_on,
+)
 from learnbounds.store.shards import ROW, DamagedShardError, Shard, is_intact, read_header
 from learnbounds.store.withdrawals import withdrawn_rows
 from learnbounds.support.arrays import Bools, Floats, Ints
-from learnbounds.support.errors import InputError
 from learnbounds.support.fingerprint import key_of
+from learnbounds.support.paths import user_path
 from learnbounds.support.wording import counted
 
-_MAX_TIMED_SHARDS, _MAX_LISTED_VALUES = 64, 10_000
+_MAX_TIMED_SHARDS, _MAX_LISTED_VALUES, _SHOWN_DOUBTS = 64, 10_000, 3
 # The shards of a sweep, in the order in which they give it rows.
 Shards = Mapping[str, Changes]
 
@@ -34,15 +47,10 @@ def recipe(study: Study, arguments: Mapping[str, Any]) -> str:
     return key_of(study.name, study.simulation.revision, arguments)
 
 
-def generation_of(header: Header) -> int:
-    """The shards of one run are a generation. Where two have a row, the later one counts."""
-    return int(header.get("generation", 0))
-
-
 def usable_rows(
     study: Study, shard: Shard, header: Header, changes: Changes
 ) -> tuple[Ints, Coordinates]:
-    """The indices of the rows that still count, and those rows with today's paths.
+    """The indices of the rows that still count, and those rows.
 
     A row counts unless the study has withdrawn it, or it rests on a changed file.
     """
@@ -55,20 +63,26 @@ def usable_rows(
     if changes.reads:
         numbers = shard.values(ROW) if ROW in shard.names else np.arange(count)
         usable &= ~rests_on(header, changes.reads, numbers)
-    for axis, renamed in changes.paths.items():
-        rows[axis] = np.array([renamed.get(name, name) for name in rows[axis].tolist()])
-        usable &= rows[axis] != ""
+    for axis, changed in changes.paths.items():
+        usable &= ~np.isin(rows[axis], changed)
     if not usable.all():
         rows = {axis: column[usable] for axis, column in rows.items()}
     return np.flatnonzero(usable), rows
 
 
 class Coverage:
-    """The shards that hold rows of a sweep, and the rows that none holds."""
+    """The shards that hold rows of a sweep, and the rows that none holds.
+
+    `doubted` are the positions of the missing rows that `--keep` would take from stored shards, and
+    `doubts` says why those are not used. `kept` says what was accepted of the shards that are.
+    """
 
     def __init__(self, sweep: Sweep) -> None:
         self.sweep, self.missing = sweep, sweep.possible(sweep.rows)
         self.shards: dict[str, Changes] = {}
+        self.doubted: list[Ints] = []
+        self.doubts: set[str] = set()
+        self.kept: set[str] = set()
         self._values = value_sets({axis: sweep.rows.values[axis] for axis in sweep.simulated_axes})
 
     def may_want(self, values: Mapping[str, set[Any]]) -> bool:
@@ -101,19 +115,33 @@ def read_simulated(sweep: Sweep, results: Path, shards: Shards) -> list[Simulate
     return list(map(table, shards))
 
 
-def check_inputs(sweep: Sweep, inputs: Inputs, results: Path, shards: Shards) -> None:
-    """Refuse if a file behind the sweep's shards is no longer as the run found it."""
+def changed_input(folders: Folders, folder: Path, shards: Shards) -> str | None:
+    """A file behind these shards that is no longer as the run found it.
+
+    The values of `Path` axes are relative to `folder`.
+    """
+    files = Files(folders)
     for name, planned in shards.items():
-        header = read_header(results / name)
+        header = read_header(folders.results / name)
         reads = reads_of(header)
-        now = inputs.changes(header, sweep, {read.path for read in reads if read.kind == "new"})
-        changed = inputs.changed_declarations(header)
-        changed += [reads[index].path for index in sorted({*now.reads} - {*planned.reads})]
-        for axis in sweep.folders:
-            then, moved = planned.paths.get(axis, {}), now.paths.get(axis, {})
-            changed += [then.get(n, n) for n in {*then, *moved} if then.get(n) != moved.get(n)]
+        for index in sorted({*files.changed_reads(header)} - {*planned.reads}):
+            read = reads[index]
+            # This job may be on a machine whose other folders differ.
+            if read.kind == "file" or (read.kind != "new" and read.path[0] not in "/~"):
+                return read.path
+        declared = header.get("inputs", {})
+        now = declared_digests(declared, folders.plugin)
+        changed = [pattern for pattern in declared if now[pattern] != declared[pattern]]
+        for axis, digests in header.get("paths", {}).items():
+            for path in digests.keys() - {*planned.paths.get(axis, ())}:
+                if (
+                    files.state(Read(str(folder / user_path(path)), "working", None))
+                    != digests[path]
+                ):
+                    changed.append(path)
         if changed:
-            raise InputError(f"{sweep.name}: {max(changed)} changed during the run; run it again")
+            return str(max(changed))
+    return None
 
 
 @dataclass
@@ -129,13 +157,20 @@ class Use:
 class Store:
     """A study's folder of shards. It only reads. Names are relative to the results folder.
 
-    New shards will be of `generation`, which is by default the next.
+    New shards will be of `generation`, which is by default the next. Shards whose reads are not all
+    known are used only by the run that made them, or by a reader that `trusts_unseen` ones.
     """
 
-    def __init__(self, results: Path, sweep: Sweep, generation: int | None = None) -> None:
-        study = sweep.study
+    def __init__(
+        self,
+        results: Path,
+        sweep: Sweep,
+        generation: int | None = None,
+        trusts_unseen: bool = False,
+    ) -> None:
+        study, self._trusts_unseen = sweep.study, trusts_unseen
         self.results, self.study, self.revision = results, study, sweep.simulation.revision
-        self.inputs = Inputs(study, Folders.of(sweep))
+        self.inputs = Inputs(study, Folders.of(sweep, results))
         self.inputs.declared  # noqa: B018 - A missing input is refused before any job.
         paths = layout.hashed(results, layout.shard(study.name, "*"))
         headers = {layout.shard(study.name, path.stem): read_header(path) for path in paths}
@@ -143,6 +178,8 @@ class Store:
         self._current = {n: h for n, h in self.headers.items() if self._is_current(h)}
         latest = (generation_of(h) for n, h in self._current.items() if is_intact(results / n))
         self.generation = generation or next(latest, 0) + 1
+        self.decisions = Decisions.of(results, study.name)
+        self.doubts = Doubts(self.inputs, self._current, self.decisions)
         self.uses: list[Use] = []
         self.damaged: list[str] = []
         self._by_recipe = defaultdict[str, list[str]](list)
@@ -157,8 +194,11 @@ class Store:
         self._arguments: dict[str, dict[str, Any]] = {}
         self._reasons: dict[str, str] = {}
 
-    def cover(self, coverage: Coverage, recompute: bool = False) -> None:
-        """A sweep that is or has been recomputed takes nothing from earlier generations."""
+    def cover(self, coverage: Coverage, recompute: bool = False, keep: bool = False) -> None:
+        """A sweep that is or has been recomputed takes nothing from earlier generations.
+
+        To `keep` is to accept every doubt about the shards that it needs.
+        """
         sweep = coverage.sweep
         first = self.generation if recompute else self._recomputed.get(sweep.name, 0)
         variants = {recipe(self.study, a): a for a, _ in sweep.variants(coverage.missing)}
@@ -173,15 +213,28 @@ class Store:
             elif changed := self.inputs.changed_declarations(header):
                 self._reasons[name] = f"{changed[0]} has changed, or was not yet among inputs="
             else:
-                candidates.append((name, self.inputs.changes(header, sweep, self._scratch)))
-        for name, changes in sorted(candidates, key=lambda pair: pair[1].has_renames):
-            header = self.headers[name]
-            usable, rows = usable_rows(self.study, self.shard(name), header, changes)
-            if (taken := coverage.take(rows, header["arguments"])[0]).size:
-                coverage.shards[name] = changes
-                self.uses.append(Use(name, sweep, changes, usable[taken]))
+                candidates.append((name, self.inputs.changes(header, sweep, self.doubts.scratch)))
+        doubts = {name: self._doubts_of(name) for name, _ in candidates}
+        refused = []
+        for name, changes in sorted(candidates, key=lambda pair: bool(doubts[pair[0]])):
+            kept = self.decisions.kept[self.shard(name).seal]
+            unsettled = [doubt for doubt in doubts[name] if doubt.key not in kept]
+            if unsettled and not keep:
+                refused.append((name, changes, unsettled))
+            elif self._take(coverage, name, changes):
+                kept += [doubt.key for doubt in unsettled if doubt.key != UNSEEN]
+                coverage.kept.update(doubt.reason for doubt in doubts[name])
         for name, changes in candidates:
             self._explain(sweep, coverage, name, changes)
+        for name, changes, unsettled in refused:
+            self._refuse(coverage, name, changes, unsettled)
+
+    def made_with(self, recipes: Collection[str]) -> list[str]:
+        return [name for key in recipes for name in self._by_recipe[key] if self._open(name)]
+
+    def is_kept(self, name: str) -> bool:
+        """Whether a shard is in use only because `--keep` has accepted a change."""
+        return any(doubt.key != UNSEEN for doubt in self._doubts_of(name))
 
     def new_name(self, arguments: Mapping[str, Any], rows_key: str) -> str:
         """One that no shard has, since the same rows may be stored for other inputs."""
@@ -223,19 +276,35 @@ class Store:
         for (extent, reason), count in reasons.most_common():
             yield f"{counted(count, 'stored shard')} {extent}: {reason}"
 
-    @cached_property
-    def _scratch(self) -> set[str]:
-        """Files that were written anew during several cells. The study writes those itself."""
-        new = {read for h in self._current.values() for read in reads_of(h) if read.kind == "new"}
-        return {path for path, count in Counter(read.path for read in new).items() if count > 1}
+    def _doubts_of(self, name: str) -> list[Doubt]:
+        header = self.headers[name]
+        doubts = self.doubts.of(header, self.shard(name).seal)
+        is_trusted = self._trusts_unseen or generation_of(header) == self.generation
+        return [doubt for doubt in doubts if not (doubt.key == UNSEEN and is_trusted)]
+
+    def _take(self, coverage: Coverage, name: str, changes: Changes) -> bool:
+        header = self.headers[name]
+        usable, rows = usable_rows(self.study, self.shard(name), header, changes)
+        if (taken := coverage.take(rows, header["arguments"])[0]).size:
+            coverage.shards[name] = changes
+            self.uses.append(Use(name, coverage.sweep, changes, usable[taken]))
+        return bool(taken.size)
+
+    def _refuse(self, coverage: Coverage, name: str, changes: Changes, doubts: list[Doubt]) -> None:
+        header = self.headers[name]
+        self._reasons[name] = "; ".join(doubt.reason for doubt in doubts[:_SHOWN_DOUBTS])
+        if not any(doubt.is_certain for doubt in doubts):
+            rows = usable_rows(self.study, self.shard(name), header, changes)[1]
+            positions = coverage.sweep.locate(rows, header["arguments"])[1]
+            if coverage.missing.flat[positions].any():
+                coverage.doubted.append(positions)
+                coverage.doubts.update(doubt.reason for doubt in doubts[:_SHOWN_DOUBTS])
 
     def _open(self, name: str) -> tuple[Shard, dict[str, set[Any]]] | None:
         if name not in self._opened:
             try:
                 shard = Shard(self.results / name)
-                paths = self.headers[name].get("paths", ())
-                plain = {axis: c for axis, c in shard.coordinates.items() if axis not in paths}
-                self._opened[name] = shard, value_sets(plain)
+                self._opened[name] = shard, value_sets(shard.coordinates)
             except DamagedShardError:
                 self._opened[name] = None
                 self.damaged.append(name)
@@ -246,8 +315,8 @@ class Store:
             return
         reads = reads_of(self.headers[name]) if changes.reads else []
         changed = [reads[index].path for index in changes.reads]
-        for axis, renamed in changes.paths.items():
-            changed += [path for path in renamed if path in self.inputs.paths(sweep, axis)]
+        for axis, paths in changes.paths.items():
+            changed += [path for path in paths if path in self.inputs.paths(sweep, axis)]
         if changed:
             others = f", and so have {len(changed) - 1:,} more" * (len(changed) > 1)
             self._reasons[name] = f"{changed[0]} has changed{others}"

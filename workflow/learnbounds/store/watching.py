@@ -1,246 +1,194 @@
-"""Notices, inside a worker, which files each cell rests on.
+"""Forks a process for users' code, and keeps the record of all that it reads."""
 
-A cell rests on the files that it opens, and on those that an earlier cell may have kept for it in a
-cache. A file counts as kept if the cell that read it left anything behind in the user's modules, or
-if the later cell does not come to the line of code that read it.
-"""
-
-import gc
 import json
+import mmap
 import os
-import sys
-import tempfile
-import threading
+import select
+import socket
 import time
-from collections.abc import Collection, Mapping
+import uuid
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from learnbounds.engine.plugins import module_name
-from learnbounds.store.inputs import Folders, Read, listing_digest
+from learnbounds.store import file_calls
+from learnbounds.store.file_calls import Call
+from learnbounds.store.file_uses import FileUses
+from learnbounds.store.input_paths import InputPaths
+from learnbounds.store.inputs import Folders, Header, Read, left_of
+from learnbounds.store.surroundings import Surroundings, Usage
 from learnbounds.support.child_site import sitecustomize
 from learnbounds.support.files import content_digest, remember_digests, stamp
+from learnbounds.support.processes import die_with_parent
 
-_SYSTEM = (
-    "/proc",
-    "/sys",
-    "/dev/fd",
-    "/etc",
-    "/usr/lib",
-    "/usr/share/fonts",
-    "/usr/share/zoneinfo",
-)
-_CACHE_VARIABLES = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "MPLCONFIGDIR", "NUMBA_CACHE_DIR")
-_CACHES = {"__pycache__", ".cache", "joblib"}
-_METADATA = (".dist-info", ".egg-info")
-_MAX_OBJECTS = 20_000
-
-
-class _Opened(NamedTuple):
-    reads: list[Read]
-    stamp: list[int] | None
-    may_write: bool
+# The values of `Watcher.row` before the first cell and after the last.
+LOADING, FINISHED = -1, 2**62
+_READING = ("read", "run", "look", "list")
 
 
 class Watcher:
-    """`code` are the files that the study's source hash covers."""
+    """`code` are the user's files behind the source hash, and `own_files(row)` has the planned
+    digest of each file of that row's `Path` axes, on which no other row rests.
 
-    def __init__(self, folders: Folders, code: Collection[str], journal: Path) -> None:
-        self.folders, self._journal = folders, journal
-        self._code = {file: content_digest(file) for file in code}
-        self._source = b"".join(Path(file).read_bytes() for file in code)
-        hidden = (os.environ.get(name) for name in _CACHE_VARIABLES)
-        self._foreign = tuple(f"{folder}/" for folder in (*_SYSTEM, *hidden, Path.home()) if folder)
-        self._temporary = (f"{tempfile.gettempdir()}/", "/dev/shm/")
-        self._pid, self._began = os.getpid(), time.time_ns()
-        # Of this cell: the files, the lines of code that opened them, and the folders it listed.
-        self._opened: dict[str, _Opened] = {}
-        self._lines: dict[Any, set[str]] = {}
-        self._listed: dict[str, tuple[str, Any]] = {}
-        self._own: Mapping[str, str] = {}
-        self._home, self._has_moved = folders.working, False
-        # Of all cells so far.
-        self._written: set[str] = set()
-        self._kept: set[Read] = set()
-        self._by_line: dict[Any, set[Read]] = {}
-        self._state: list[Any] | None = None
-        self._last: set[Read] = set()
-        self._is_unchanged = False
+    The child keeps `row[0]` at the row that it computes.
+    """
 
-        journal.touch()
-        self._children = journal.open("rb", buffering=0)
-        self._unread = b""
-        plugins = {module_name(Path(file)): file for file in code}
-        os.environ[sitecustomize.SETTINGS] = json.dumps([str(journal), plugins])
+    def __init__(
+        self,
+        folders: Folders,
+        code: Collection[str],
+        surroundings: Surroundings,
+        scratch: Path,
+        own_files: Callable[[int], dict[str, str]] = lambda _row: {},
+    ) -> None:
+        self._code, self._surroundings, self._own_files = code, surroundings, own_files
+        self._working = str(folders.working)
+        self._paths = InputPaths(folders, code, surroundings.host != socket.gethostname())
+        self._uses, self._usage = FileUses(self._paths, folders), Usage(code)
+        self.row = memoryview(mmap.mmap(-1, 8)).cast("q")
+        self._is_complete = file_calls.can_report()
+        self._listener: int | None = None
+        self._journal, self._noted = scratch / uuid.uuid4().hex, 0
+        self._journal.touch()
+        self._began = time.time_ns()
+        self._own_row, self._own = LOADING, dict[str, str]()
+        # The folder that each thread is listing, and the name that each was reached by.
+        self._listing: dict[int, str] = {}
+        self._linked_folders: dict[str, str] = {}
+        self._made_links: tuple[str, ...] = ()
+
+    def fork(self) -> int:
+        """As `os.fork`. The child's file calls wait until the parent calls `serve`."""
+        self.stop()
+        self.row[0] = LOADING
+        is_reported = file_calls.can_report()
+        pid, self._listener = file_calls.fork_reporting() if is_reported else (os.fork(), None)
+        if pid:
+            self._is_complete &= self._listener is not None
+            return pid
+        die_with_parent()
+        plugins = {module_name(Path(file)): file for file in self._code}
+        os.environ[sitecustomize.SETTINGS] = json.dumps([str(self._journal), plugins, is_reported])
         paths = (str(Path(sitecustomize.__file__).parent), os.environ.get("PYTHONPATH"))
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-        sitecustomize.watch(self._hear, code)
+        sitecustomize.take_notes(str(self._journal), plugins, is_reported)
+        return 0
 
-    def loaded(self) -> None:
-        """What was read while the plugin was imported is there for every cell."""
-        self._home = Path.cwd()
-        self._kept |= self._close_cell()[0]
-        self._state = self._user_state()
+    def serve(self, seconds: float, until_readable: Collection[int] = ()) -> None:
+        """Note the child's calls for this long, or until one of the descriptors is readable."""
+        deadline, waiting = time.monotonic() + seconds, select.poll()
+        for descriptor in (*until_readable, *filter(None, [self._listener])):
+            waiting.register(descriptor, select.POLLIN)
+        while (left := deadline - time.monotonic()) > 0:
+            for descriptor, event in waiting.poll(1000 * left):
+                if descriptor != self._listener:
+                    deadline = 0
+                elif event & select.POLLIN:
+                    self._answer(descriptor)
+                else:  # The child and all its children have ended.
+                    waiting.unregister(descriptor)
+                    self.stop()
+        if not self._is_complete:
+            self._read_journal()
 
-    def begin(self, own_files: Mapping[str, str]) -> None:
-        """`own_files` has the planned digests of the cell's own files, those of its `Path` axes."""
-        self._own, self._began = own_files, time.time_ns()
-        for path in own_files:
-            self._note("own", path, self.folders.working, "own")
+    def stop(self) -> None:
+        if self._listener is not None:
+            os.close(self._listener)
+            self._listener = None
 
-    def end(self) -> tuple[set[Read], set[Read]] | None:
-        """The reads that this cell rests on and the last did not, and the reverse."""
-        if text := self._children.read(1):
-            *lines, self._unread = (self._unread + text + self._children.read()).split(b"\n")
-            for action, path, working in map(json.loads, dict.fromkeys(lines)):
-                with suppress(OSError, ValueError):
-                    self._note(action, path, Path(working), None)
-        if self._is_unchanged and not self._lines and not self._has_moved:
-            return None
-        self._is_unchanged = not self._lines
-        own = {read for path in self._own for read in self._opened[path].reads}
-        planned = set(self._own.values())
-        opened, by_line = self._close_cell()
-        if opened - self._kept:
-            before, self._state = self._state, self._user_state()
-            if _differ(before, self._state):
-                self._kept |= opened
-        self._kept |= by_line.pop(None, set())
-        reads = opened | self._kept
-        reads.update(*(found for line, found in self._by_line.items() if line not in by_line))
-        for line, found in by_line.items():
-            self._by_line.setdefault(line, set()).update(found)
-        reads -= {read for read in own if read.digest in planned}
-        changes, self._last = (reads - self._last, self._last - reads), reads
-        return changes
-
-    def _hear(self, action: str, path: str, line: Any) -> None:
-        if os.getpid() != self._pid:
-            sitecustomize.note_in_journal(str(self._journal), action, path)
-        elif action == "enter":
-            self._has_moved = True
-        elif line or threading.current_thread() is not threading.main_thread():
-            self._note(action, path, Path.cwd(), None if action == "import" else line)
-
-    def _note(self, action: str, path: str, working: Path, line: Any) -> None:
-        place = os.path.normpath(working / path)
-        name = path if working == self.folders.working else place
-        if action == "write":
-            # A folder that the study writes into is no input either.
-            self._written.update((place, *map(str, Path(place).parents)))
-        elif action == "list":
-            self._listed[place] = name, line
-        elif action == "own" or (action != "enter" and self._is_input(place)):
-            self._lines.setdefault(line, set()).add(place)
-            if place not in self._opened:
-                self._opened[place] = self._open(action, name, place)
-
-    def _is_input(self, place: str) -> bool:
-        if place in self._written or place.startswith(tuple(f"{p}/" for p in self._own)):
-            return False
-        path = Path(place)
-        if path.is_relative_to(self.folders.project):
-            inner = path.relative_to(self.folders.project).parts[:-1]
-        else:
-            *others, home = self._foreign
-            if place.startswith((*others, f"{home}.", f"{home}Library/Caches/")):
-                return False
-            inner = path.parts[:-1]
-        return _CACHES.isdisjoint(inner) and not path.parent.name.endswith(_METADATA)
-
-    def _open(self, action: str, name: str, place: str) -> _Opened:
-        before = stamp(place)
-        if action == "load":
-            # A folder that holds the project would hold the results too.
-            is_whole = Path(place).is_dir() and not self.folders.project.is_relative_to(place)
-            action = "read"
-        else:
-            is_whole = action == "own"
-        if not is_whole and not Path(place).is_file():
-            is_ours = not Path(name).is_absolute() or self.folders.project in Path(place).parents
-            is_absent = before is None and action == "read" and is_ours
-            return _Opened(self._named(name, place, None) * is_absent, before, False)
-        digest = content_digest(place)
-        if self._code.get(os.path.realpath(place)) == digest:
-            return _Opened([], before, False)
-        is_new = action == "read" and before is not None and before[-1] > self._began
-        reads = self._named(name, place, digest, "new" if is_new else "file")
-        return _Opened(reads, before, action == "update")
-
-    def _named(self, name: str, place: str, digest: str | None, kind: Any = "file") -> list[Read]:
-        """By where the study will look for the file once the project has moved."""
-        project, beside = self.folders.project, os.path.relpath(place, self.folders.plugin)
-        if not Path(name).is_absolute():
-            return [Read(str(Path(name)), "working", digest, kind)]
-        if project in Path(place).parents and os.fsencode(f"{project}/") not in self._source:
-            return [Read(beside, "plugin", digest, kind)]
-        if kind != "file":
-            return [Read(place, "working", digest, kind)]
-        # A copy that is staged on a cluster's node cannot be seen from elsewhere.
-        is_staged = place.startswith(self._temporary) and project not in Path(place).parents
-        here = Read(place, "working", digest, "optional" if is_staged else "file")
-        return [here, Read(beside, "plugin", digest, "optional")]
-
-    def _close_cell(self) -> tuple[set[Read], dict[Any, set[Read]]]:
-        """The cell's reads, and the same by line."""
-        opened, lines, listed = self._opened, self._lines, self._listed
-        self._opened, self._lines, self._listed = {}, {}, {}
-        if self._has_moved:
-            os.chdir(self._home)
-            self._has_moved = False
-        final = {place: self._settled(place, file) for place, file in opened.items()}
-        by_line = {
-            line: {read for place in places for read in final[place]}
-            for line, places in lines.items()
-        }
-        files = [Path(place) for place, reads in final.items() if reads and listed]
-        steps = (step for file in files for step in (file, *file.parents[:-1]))
-        for pattern in {s.with_name(f"*{s.suffix}") for s in steps if str(s.parent) in listed}:
-            name, line = listed[str(pattern.parent)]
-            with suppress(OSError):
-                found = str(Path(name, pattern.name)), str(pattern), listing_digest(pattern)
-                by_line.setdefault(line, set()).update(self._named(*found, "listing"))
+    def record(self, earlier: Header | None = None) -> dict[str, Any]:
+        """Part of a shard's header. `earlier` is that of a checkpoint that it goes on from."""
+        self._read_journal()
+        first_rows, left = self._uses.reads()
         remember_digests()
-        return set().union(*by_line.values()), by_line
-
-    def _settled(self, place: str, file: _Opened) -> list[Read]:
-        """Nothing for a file that the study writes. One that changed under the cell spoils it."""
-        if place in self._written or not file.reads:
-            return []
-        if (after := stamp(place)) == file.stamp:
-            return file.reads
-        if file.may_write or file.stamp is None or (after is None and file.reads[0].kind == "new"):
-            return []
-        is_same = content_digest(place) == file.reads[0].digest
-        return file.reads if is_same else [file.reads[0]._replace(digest="", kind="file")]
-
-    def _user_state(self) -> list[Any] | None:
-        """Every object that the user's modules hold, or None if there are too many."""
-        files = {
-            name: vars(m).get("__file__")
-            for name, m in list(sys.modules.items())
-            if type(m) is ModuleType
+        if earlier:
+            self._usage.add(earlier)
+            self._is_complete &= earlier["is_complete"]
+            left = [*left_of(earlier), *left]
+            for fields, [(row, _)] in earlier["reads"]:
+                first_rows[Read(*fields)] = min(row, first_rows.get(Read(*fields), row))
+        return {
+            "reads": [[read, [[max(row, 0), FINISHED]]] for read, row in first_rows.items()],
+            "left": left,
+            "is_complete": self._is_complete,
+            **self._surroundings.record(self._usage),
         }
-        local = {
-            name
-            for name, file in files.items()
-            if file
-            and name not in ("__main__", "__mp_main__")
-            and (file in self._code or not sitecustomize.is_library(file))
-        }
-        found: list[Any] = [vars(sys.modules[name]) for name in sorted(local)]
-        seen = {id(vars(sys.modules["builtins"]))}
-        for item in found:
-            is_code = isinstance(item, type | FunctionType) and item.__module__ not in local
-            if id(item) not in seen and not is_code and not isinstance(item, ModuleType | CodeType):
-                seen.add(id(item))
-                found += gc.get_referents(item)
-                if len(found) > _MAX_OBJECTS:
-                    return None
-        return found
 
+    def _answer(self, listener: int) -> None:
+        # The caller may have died or given a bad path, and then its call fails anyway.
+        with suppress(OSError):
+            notification = file_calls.receive(listener)
+            try:
+                for call in file_calls.calls_of(notification):
+                    self._hear(call, self.row[0])
+            except PermissionError:
+                self._is_complete = False
+            finally:
+                file_calls.let_go_on(listener, notification)
 
-def _differ(before: list[Any] | None, after: list[Any] | None) -> bool:
-    return before is None or after is None or list(map(id, before)) != list(map(id, after))
+    def _hear(self, call: Call, row: int) -> None:
+        action, place = call.action, self._place_of(call)
+        was_listing = self._listing.pop(call.thread, None)
+        if action == "list":
+            self._listing[call.thread] = place
+            if was_listing == place:  # A listing takes several calls.
+                return
+            self._uses.listings[place] += 1
+            place = self._linked_folders.get(place, place)
+        if row == FINISHED and action in _READING:
+            return
+        if action == "run" and not Path(place).name.startswith("python"):
+            self._usage.has_all_variables = True
+        if (library := self._paths.library_of(place)) is not None:
+            if action == "read":
+                self._usage.installed.add(library)
+            return
+        self._uses.entered.add(place.rpartition("/")[0])
+        if not self._paths.counts(place, action in ("read", "run", "update", "create")):
+            return
+        if action in _READING and self._is_own(place, row):
+            return
+        if action == "link":
+            self._made_links += (f"{place}/",)
+        elif action in ("look", "read") and os.path.isdir(place):  # noqa: PTH112
+            self._linked_folders[os.path.realpath(place)] = place
+        is_relative = call.folder == self._working and not call.path.startswith("/")
+        self._uses.note(action, place, is_relative, row)
+
+    def _place_of(self, call: Call) -> str:
+        place = os.path.join(call.folder, call.path)  # noqa: PTH118 - pathlib is slow.
+        if ".." in place:  # It leads out of a link's target, and not out of the link's folder.
+            before, dots, after = place.rpartition("/../")
+            place = f"{os.path.realpath(before + dots)}/{after}" if dots else place
+        place = os.path.normpath(place)
+        if call.action in ("read", "look") and f"{place}/".startswith(self._made_links):
+            return os.path.realpath(place)  # The link may be gone by the next run.
+        return place
+
+    def _is_own(self, place: str, row: int) -> bool:
+        if row != self._own_row and row != LOADING:
+            self._own_row, self._own = row, {}
+            for path, planned in self._own_files(row).items():
+                if content_digest(path) != planned:
+                    self._uses.spoil(path, row)
+                self._own |= {f"{path}/": planned, f"{os.path.realpath(path)}/": planned}
+        return row != LOADING and f"{place}/".startswith(tuple(self._own))
+
+    def _read_journal(self) -> None:
+        with self._journal.open("rb") as journal:
+            journal.seek(self._noted)
+            lines = journal.read().split(b"\n")[:-1]
+        self._noted += sum(len(line) + 1 for line in lines)
+        for what, name, flags in map(json.loads, lines):
+            if what == "search":
+                self._uses.listings[os.path.realpath(name)] -= 1
+            elif what in ("open", "list"):
+                action = file_calls.opening_action(flags) if what == "open" else "list"
+                if action == "read" and (now := stamp(name)) and now[-1] > self._began:
+                    action = "replace"  # The study has most likely written it, unseen.
+                self._listing.clear()
+                self._hear(Call(action, name, "/", 0), LOADING)
+            else:
+                self._usage.note_variable(what, name)

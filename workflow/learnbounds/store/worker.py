@@ -14,10 +14,10 @@ import signal
 import sys
 import time
 import traceback
-import uuid
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -29,18 +29,18 @@ from learnbounds.engine.grid import Coordinates
 from learnbounds.engine.registry import load_study
 from learnbounds.engine.streams import GLOBAL_GENERATORS
 from learnbounds.engine.sweep import Sweep
-from learnbounds.store.inputs import Folders, Inputs, Read
-from learnbounds.store.watching import Watcher
+from learnbounds.store.inputs import Folders, Inputs
+from learnbounds.store.surroundings import Surroundings
+from learnbounds.store.watching import FINISHED, Watcher
 from learnbounds.support import host
 from learnbounds.support.errors import EDITED, InputError
 from learnbounds.support.files import stamp
 from learnbounds.support.fingerprint import PACKAGE_DIR
 from learnbounds.support.paths import user_path
+from learnbounds.support.processes import adopt_orphans, die_with_parent
 
 _POLL_SECONDS, _GATHER_SECONDS, _EXIT_SECONDS = 0.1, 0.05, 5
 _PIPE_BYTES = 1 << 20
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_LAST_ROW = 2**62
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Request:
     """Rows to compute, with the study as it was planned.
 
     `code` are the user's files behind `source`. `paths` has the digest of each value of each `Path`
-    axis, and those values are relative to `folder`.
+    axis, and those values are relative to `folder`. A built-in study has no `surroundings`.
     """
 
     address: tuple[str, str | None]
@@ -60,6 +60,7 @@ class Request:
     paths: Mapping[str, Mapping[str, str]]
     arguments: Mapping[str, Any]
     rows: Coordinates
+    surroundings: Surroundings | None
 
 
 def request_for(
@@ -71,7 +72,10 @@ def request_for(
         paths[axis] = {name: digests[name] for name in np.unique(rows[axis]).tolist()}
     code, along = study.files, sweep.simulation.along
     places = inputs.folders, sweep.folder
-    return Request(study.address, study.source, code, along, *places, paths, arguments, rows)
+    around = inputs.surroundings if code else None
+    return Request(
+        study.address, study.source, code, along, *places, paths, arguments, rows, around
+    )
 
 
 class Failure(NamedTuple):
@@ -82,11 +86,7 @@ class Failure(NamedTuple):
 
 
 class Supervisor:
-    """`reads` holds the ranges of rows that rest on each file, and `failures` are by row label.
-
-    `libraries` are the top-level modules that the study has loaded. If rows go `singly`, no two
-    share a call.
-    """
+    """`failures` are by row label. If rows go `singly`, no two share a call."""
 
     def __init__(
         self, request: Request, scratch: Path, timeout: float | None = None, singly: bool = False
@@ -96,10 +96,12 @@ class Supervisor:
         self.results = Columns(request.rows)
         self.tried = self.results.done.copy()
         self.failures: dict[str, Failure] = {}
-        self.reads: dict[Read, list[list[int]]] = {}
-        self.libraries: set[str] = set()
+        self.watcher = None
+        if request.surroundings:
+            watched = request.folders, request.code, request.surroundings
+            self.watcher = Watcher(*watched, self.scratch, partial(_own_files, request))
         self._stamps = list(map(stamp, request.code))
-        self._signal = self._next_row = 0
+        self._signal = 0
 
     def models(self) -> Iterator[slice]:
         if self._singly:
@@ -119,9 +121,6 @@ class Supervisor:
             while not self.tried.all():
                 with _Worker(self, stepwise) as worker:
                     yield from self._follow(worker)
-                # A new worker holds nothing that this one read.
-                held = {read for read, rows in self.reads.items() if rows[-1][1] == _LAST_ROW}
-                self._rest_on(set(), held, self._next_row)
 
     def _follow(self, worker: "_Worker") -> Iterator[None]:
         """Until every row is tried, or a cell ends the worker or runs out of time."""
@@ -154,13 +153,7 @@ class Supervisor:
         for message in messages:
             if isinstance(message, InputError):
                 raise message
-            start, stop, outcome, news = message
-            is_waiting = False
-            if news:
-                changes, libraries, is_waiting = news
-                self.libraries.update(libraries)
-                if changes:
-                    self._rest_on(changes[0], changes[1], start)
+            start, stop, outcome, is_waiting = message
             if isinstance(outcome, Failure):
                 self.fail(slice(start, stop), outcome)
             elif outcome and self.request.along:
@@ -168,16 +161,9 @@ class Supervisor:
             elif outcome:
                 rows.append(start)
                 values.append(outcome)
-            self._next_row = stop
         self.results.record_each(rows, values)
         self.tried |= self.results.done
         return is_waiting
-
-    def _rest_on(self, added: set[Read], dropped: set[Read], row: int) -> None:
-        for read in dropped:
-            self.reads[read][-1][1] = row
-        for read in added:
-            self.reads.setdefault(read, []).append([row, _LAST_ROW])
 
     def _check_code(self) -> None:
         """A touch or a new comment is harmless, which only loading the plugin again can tell."""
@@ -214,14 +200,15 @@ class _Worker:
     """The forked process, as its supervisor sees it. It and its children end with the block."""
 
     def __init__(self, supervisor: Supervisor, stepwise: bool) -> None:
-        _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # Or a pool would outlive a worker that crashed.
+        adopt_orphans()  # Or a pool would outlive a worker that crashed.
         (self._messages, sending), (waiting, self._resuming) = os.pipe(), os.pipe()
         self._unread, self._pause, self._capacity = b"", 0.0, _PIPE_BYTES // 128
         with suppress(AttributeError, OSError):  # Only Linux can enlarge a pipe.
             self._capacity = fcntl.fcntl(sending, fcntl.F_SETPIPE_SZ, _PIPE_BYTES) // 2
         self._status: int | None = None
         sys.stdout.flush()
-        self._pid = os.fork()
+        self._watcher = supervisor.watcher
+        self._pid = self._watcher.fork() if self._watcher else os.fork()
         if self._pid == 0:
             os.close(self._messages)
             os.close(self._resuming)
@@ -234,14 +221,17 @@ class _Worker:
 
     def __exit__(self, *_: object) -> None:
         self.kill()
+        if self._watcher:
+            self._watcher.stop()
         os.close(self._messages)
         os.close(self._resuming)
 
     def receive(self) -> list[Any]:
         """The messages that have come, after waiting a little for one."""
-        time.sleep(self._pause)  # Waking for each of many quick cells would slow them.
+        self._wait(self._pause)  # Waking for each of many quick cells would slow them.
         chunk = b""
-        if select.select([self._messages], [], [], _POLL_SECONDS)[0]:
+        self._wait(_POLL_SECONDS, until_readable=[self._messages])
+        if select.select([self._messages], [], [], 0)[0]:
             chunk = os.read(self._messages, _PIPE_BYTES)
         self._pause = _GATHER_SECONDS * (len(chunk) < self._capacity)
         unread, start, messages = self._unread + chunk, 0, []
@@ -266,7 +256,7 @@ class _Worker:
         """Let it close the files that the study left open."""
         deadline = time.monotonic() + _EXIT_SECONDS
         while self.status() is None and time.monotonic() < deadline:
-            time.sleep(0.01)
+            self._wait(0.01)
 
     def kill(self) -> None:
         for process in psutil.Process().children(recursive=True):
@@ -274,6 +264,12 @@ class _Worker:
                 process.kill()
         if self._status is None:
             self._status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+
+    def _wait(self, seconds: float, until_readable: Sequence[int] = ()) -> None:
+        if self._watcher:
+            self._watcher.serve(seconds, until_readable)
+        else:
+            select.select(until_readable, [], [], seconds)
 
 
 def _serve(supervisor: Supervisor, stepwise: bool, sending: int, waiting: int) -> NoReturn:
@@ -285,10 +281,12 @@ def _serve(supervisor: Supervisor, stepwise: bool, sending: int, waiting: int) -
 
     try:
         _detach()
-        for message in _cells(supervisor, stepwise):
-            send(message)
-            if message[-1] and message[-1][-1] and not os.read(waiting, 1):
+        for start, stop, outcome, waits in _cells(supervisor, stepwise):
+            send((start, stop, outcome, waits))
+            if waits and not os.read(waiting, 1):
                 break
+        if supervisor.watcher:
+            supervisor.watcher.row[0] = FINISHED
         print(f"thread pools: {host.thread_pools()}")
         gc.freeze()
         ctypes.pythonapi.Py_Exit(0)  # Unlike `sys.exit`, it does not unwind the supervisor's stack.
@@ -301,7 +299,7 @@ def _serve(supervisor: Supervisor, stepwise: bool, sending: int, waiting: int) -
 
 
 def _detach() -> None:
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent()
     # A cell must not hear Ctrl-C, or it might return half a result, as scikit-learn's `fit` does.
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
@@ -312,24 +310,23 @@ def _detach() -> None:
 
 
 def _cells(supervisor: Supervisor, stepwise: bool) -> Iterator[tuple[Any, ...]]:
-    """For each model, its rows and outcome. News is of reads, libraries, or that it waits."""
-    request, journal = supervisor.request, supervisor.scratch / uuid.uuid4().hex
+    """For each model, its rows, its outcome, and whether the worker then waits."""
+    request, watcher = supervisor.request, supervisor.watcher
     os.chdir(request.folders.working)
-    watcher = Watcher(request.folders, request.code, journal) if request.code else None
     with GLOBAL_GENERATORS.borrowed():
         GLOBAL_GENERATORS.seed({})  # What a plugin draws on import is the same in every worker.
-        study, modules, pid = load_study(*request.address), 0, os.getpid()
+        study, pid = load_study(*request.address), os.getpid()
     if study.source != request.source or study.simulation is None:
         raise InputError(EDITED)
     folders = dict.fromkeys(request.paths, request.folder)
     outcomes = Outcomes(study.simulation, request.rows, request.arguments, folders)
-    if watcher:
-        watcher.loaded()
-    yield 0, 0, None, None
+    home = str(Path.cwd())
+    yield 0, 0, None, False
     with GLOBAL_GENERATORS.borrowed():
         for model in supervisor.models():
             if watcher:
-                watcher.begin(_own_files(request, model.start) if folders else {})
+                watcher.row[0] = model.start
+                os.chdir(home)
             outcome: Any
             try:
                 outcome, waits = outcomes.call(model), stepwise
@@ -339,11 +336,7 @@ def _cells(supervisor: Supervisor, stepwise: bool) -> Iterator[tuple[Any, ...]]:
                 os._exit(0)
             if signal.SIGINT in signal.sigpending():  # A program that the cell ran has heard it.
                 os._exit(130)
-            libraries: Any = ()
-            if watcher and len(sys.modules) != modules:
-                modules, libraries = len(sys.modules), {n.split(".")[0] for n in list(sys.modules)}
-            news = watcher and watcher.end(), libraries, waits
-            yield model.start, model.stop, outcome, news if any(news) else None
+            yield model.start, model.stop, outcome, waits
 
 
 def _own_files(request: Request, row: int) -> dict[str, str]:
@@ -369,8 +362,3 @@ def _ending(status: int | None, timeout: float | None = None) -> str:
         return f"its process exited with status {status}"
     hint = ", most likely for want of memory" * (-status == signal.SIGKILL)
     return f"its process died of signal {-status} ({signal.strsignal(-status)}){hint}"
-
-
-def _prctl(option: int, value: int) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)

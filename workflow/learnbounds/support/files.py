@@ -16,7 +16,7 @@ from learnbounds.support.caches import cache_folder, save_cache
 from learnbounds.support.fingerprint import file_digest, key_of
 from learnbounds.support.paths import user_path
 
-_CLUTTER = {".DS_Store", ".git", ".ipynb_checkpoints", "__pycache__"}
+CLUTTER = {".DS_Store", ".git", ".ipynb_checkpoints", "__pycache__"}
 # A folder's digests are remembered between processes once this much of it has been read.
 _WORTH_REMEMBERING = 1 << 20
 # For each folder, how many bytes this process has read to digest them.
@@ -60,7 +60,7 @@ def content_digest(path: str | Path) -> str | None:
         return None
     mode, _, size, _, changed = before
     if S_ISDIR(mode):
-        entries = (entry for entry in Path(path).iterdir() if entry.name not in _CLUTTER)
+        entries = (entry for entry in Path(path).iterdir() if entry.name not in CLUTTER)
         return key_of({entry.name: content_digest(entry) for entry in entries})
     if not S_ISREG(mode):
         return None
