@@ -27,6 +27,11 @@ def study_source(modules: dict[str, Path], function: str) -> str:
     return key_of(sorted(("" if name in modules else name, tree_key(t)) for name, (_, t) in trees))
 
 
+def reachable_tree(path: Path, function: str) -> ast.Module:
+    """A plugin without its figures, claims and other studies."""
+    return ast.Module(_reachable(ast.parse(path.read_bytes(), path).body, function, set()), [])
+
+
 def _followed(modules: dict[str, Path], function: str | None) -> dict[str, tuple[Path, ast.AST]]:
     packages = {name.split(".")[0] for name in modules}
     found: dict[str, tuple[Path, ast.AST]] = {}

@@ -61,7 +61,8 @@ class InputPaths:
             *(Path(prefix, name) for prefix in prefixes for name in _SOFTWARE),
             *(platformdirs.user_cache_path(name) for name in _CACHES),
             *filter(None, [cache_folder(), *map(os.environ.get, _CACHE_VARIABLES)]),
-            *(PACKAGE_DIR, project.SCRIPTS, folders.results / layout.WORK),
+            *(PACKAGE_DIR, project.SCRIPTS),
+            *(folders.results / name for name in (layout.WORK, layout.SHARDS, layout.LOGS)),
         ]
         self._others = _prefixes(f for f in others if not folders.project.is_relative_to(f))
         searched = (os.environ.get(name, "").split(":") for name in ("PATH", "LD_LIBRARY_PATH"))

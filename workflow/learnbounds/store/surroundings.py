@@ -31,10 +31,12 @@ _SCRYPT_COST = 2**13
 
 
 class Usage:
-    """What a worker has used. `installed` are the names under which libraries' files lie."""
+    """What a worker has used. `installed` are the names under which libraries' files lie.
 
-    def __init__(self, code: Collection[str]) -> None:
-        trees = [ast.parse(Path(file).read_bytes()) for file in code]
+    `trees` are the user's code. The `capitalised` words of its texts may name variables.
+    """
+
+    def __init__(self, trees: Collection[ast.AST]) -> None:
         imported = {name.split(".")[0] for tree in trees for name in imported_names(tree, "")}
         # A worker reads no file of a module that its supervisor has loaded. NumPy draws for `rng`.
         self.installed = {"numpy", *(imported & sys.modules.keys())}
@@ -42,8 +44,10 @@ class Usage:
         self.libraries_variables: set[str] = set()
         # The study has copied the environment, or has started a program, which gets all of it.
         self.has_all_variables = False
-        texts = (n.value for tree in trees for n in ast.walk(tree) if isinstance(n, ast.Constant))
-        self.capitalised = set(re.findall(r"\b[A-Z][A-Z0-9_]+\b", " ".join(map(str, texts))))
+        nodes = [node for tree in trees for node in ast.walk(tree)]
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        texts = (str(n.value) for n in nodes if isinstance(n, ast.Constant) and n not in docstrings)
+        self.capitalised = set(re.findall(r"\b[A-Z][A-Z0-9_]+\b", " ".join(texts)))
 
     def add(self, header: Mapping[str, Any]) -> None:
         """Take in what an earlier attempt at the same job used."""

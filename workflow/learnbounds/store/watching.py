@@ -1,5 +1,6 @@
 """Forks a process for users' code, and keeps the record of all that it reads."""
 
+import ast
 import json
 import mmap
 import os
@@ -12,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from learnbounds.engine.plugin_source import reachable_tree
 from learnbounds.engine.plugins import module_name
 from learnbounds.store import file_calls
 from learnbounds.store.file_calls import Call
@@ -29,10 +31,10 @@ _READING = ("read", "run", "look", "list")
 
 
 class Watcher:
-    """`code` are the user's files behind the source hash, and `own_files(row)` has the planned
-    digest of each file of that row's `Path` axes, on which no other row rests.
+    """`code` are the user's files behind the source hash, and `study` is an address.
 
-    The child keeps `row[0]` at the row that it computes.
+    The child keeps `row[0]` at the row that it computes. `own_files(row)` has the planned digest of
+    each file of that row's `Path` axes, on which no other row rests.
     """
 
     def __init__(
@@ -41,12 +43,20 @@ class Watcher:
         code: Collection[str],
         surroundings: Surroundings,
         scratch: Path,
+        study: tuple[str, str | None] = ("", None),
         own_files: Callable[[int], dict[str, str]] = lambda _row: {},
     ) -> None:
         self._code, self._surroundings, self._own_files = code, surroundings, own_files
         self._working = str(folders.working)
         self._paths = InputPaths(folders, code, surroundings.host != socket.gethostname())
-        self._uses, self._usage = FileUses(self._paths, folders), Usage(code)
+        name, plugin = study
+        trees = [
+            reachable_tree(Path(file), name)
+            if file == plugin
+            else ast.parse(Path(file).read_bytes())
+            for file in code
+        ]
+        self._uses, self._usage = FileUses(self._paths, folders), Usage(trees)
         self.row = memoryview(mmap.mmap(-1, 8)).cast("q")
         self._is_complete = file_calls.can_report()
         self._listener: int | None = None

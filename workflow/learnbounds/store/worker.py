@@ -99,7 +99,9 @@ class Supervisor:
         self.watcher = None
         if request.surroundings:
             watched = request.folders, request.code, request.surroundings
-            self.watcher = Watcher(*watched, self.scratch, partial(_own_files, request))
+            self.watcher = Watcher(
+                *watched, self.scratch, request.address, partial(_own_files, request)
+            )
         self._stamps = list(map(stamp, request.code))
         self._signal = 0
 
