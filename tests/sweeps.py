@@ -173,9 +173,9 @@ class Lab(ForkedSweep):
     def plan(self, **keys):
         return self.finish("--dry-run", **keys)
 
-    def simulate(self, *arguments, **keys):
+    def simulate(self, *arguments, without=(), **keys):
         """A run as far as the cube."""
-        return self.finish(*arguments, without=("claims", "provenance"), **keys)
+        return self.finish(*arguments, without=("claims", "provenance", *without), **keys)
 
     def values(self, **keys):
         self.simulate(**keys)

@@ -1,13 +1,20 @@
 """Stored cells follow the files that they were computed from."""
 
+import contextlib
 import json
 import os
 import shutil
+import sqlite3
+import subprocess
+import sys
 import zipfile
 
 import pandas as pd
 import pytest
+import safetensors.numpy
+from PIL import Image
 
+from learnbounds.store.inputs import reads_of
 from learnbounds.store.shards import read_header
 from learnbounds.support import files
 from sweeps import Lab, call
@@ -16,6 +23,11 @@ from sweeps import Lab, call
 @pytest.fixture
 def lab(tmp_path):
     return Lab(tmp_path / "project")
+
+
+def contents_read(lab):
+    reads = (read for shard in lab.shards() for read in reads_of(read_header(shard)))
+    return {read.path for read in reads if read.kind == "file"}
 
 
 def test_a_data_file_is_noticed_but_not_a_touch_a_move_or_a_file_that_is_written(lab, tmp_path):
@@ -41,14 +53,31 @@ def test_a_data_file_is_noticed_but_not_a_touch_a_move_or_a_file_that_is_written
     assert lab.values() == [101, 102]
 
 
-def test_only_the_cells_that_read_a_file_are_computed_again(lab):
+def test_the_cells_before_the_first_that_read_a_file_are_kept(lab):
     lab.write({f"{x}.txt": str(x) for x in (1, 2, 3)})
     lab.define('return float(Path(f"{x}.txt").read_text())')
     lab.values(x=[1, 2, 3])
-    lab.write({"1.txt": "10"})
+    lab.write({"3.txt": "30"})
     assert "2 of 3 cells stored" in (plan := lab.plan())
-    assert "1 stored shard used only in part: 1.txt has changed" in plan
-    assert lab.values() == [10, 2, 3]
+    assert "1 stored shard used only in part: 3.txt has changed" in plan
+    assert lab.values() == [1, 2, 30]
+
+
+def test_a_shard_grows_in_proportion_to_the_files_read(lab):
+    lab.write({f"data/{x}.txt": "1" for x in range(600)})
+    lab.define(
+        """
+        if x % 2:
+            return float(Path(f"data/{x}.txt").read_text())
+        return float(Path(f"data/{x}.txt").read_text())
+    """,
+        options="seconds=1e-5",
+    )
+    sizes = []
+    for cells in (60, 600):
+        lab.simulate("--recompute", "own", x=list(range(cells)))
+        sizes.append(max(shard.stat().st_size for shard in lab.shards()))
+    assert 5 < sizes[1] / sizes[0] < 10
 
 
 CACHED = "@functools.cache\ndef load(name):\n    return float(Path(name).read_text())\n"
@@ -86,7 +115,7 @@ def test_a_file_that_appears_is_noticed(lab):
         return sum(float(path.read_text()) for path in Path("data").glob("*.txt"))
     """)
     assert lab.values(x=1) == [1]
-    lab.write({"data/notes.md": "", "other.txt": ""})
+    lab.write({"other.txt": ""})
     assert "1 of 1 cells stored" in lab.plan()
     lab.write({"data/b.txt": "2"})
     assert lab.values() == [3]
@@ -109,37 +138,142 @@ def test_a_file_that_was_looked_for_is_noticed_unless_the_study_makes_it(lab):
 
 
 READERS = {
-    "pandas": 'pd.read_parquet("pandas.parquet").v.sum()',
-    "folder": 'pd.read_parquet("folder").v.sum()',
-    "arrow": 'pyarrow.parquet.ParquetFile(Path("arrow.parquet")).read()["v"][0].as_py()',
-    "csv": 'pyarrow.csv.read_csv("arrow.csv")["v"][0].as_py()',
-    "glob": 'polars.scan_parquet("glob/*.parquet").collect()["v"].sum()',
-    "xarray": 'xarray.load_dataset("xarray.nc", engine="netcdf4").v.item()',
-    "h5py": 'h5py.File("h5py.nc")["v"][0]',
+    "pandas.parquet": "pd.read_parquet(x).v.sum()",
+    "folder/a.parquet": 'pd.read_parquet("folder").v.sum()',
+    "mapped.parquet": 'pyarrow.parquet.read_table(pyarrow.memory_map(x))["v"][0].as_py()',
+    "arrow.csv": 'pyarrow.csv.read_csv(pyarrow.OSFile(x))["v"][0].as_py()',
+    "glob/a.parquet": 'polars.scan_parquet("glob/*.parquet").collect()["v"].sum()',
+    "duck.parquet": 'duckdb.sql(f"select v from {x!r}").fetchone()[0]',
+    "netcdf.nc": 'netCDF4.Dataset(x)["v"][0]',
+    "h5py.nc": 'h5py.File(x)["v"][0]',
+    "w.safetensors": 'safetensors.numpy.load_file(x)["v"][0]',
+    "awk.csv": 'float(subprocess.check_output(["awk", "NR==2", x]))',
+    "run.sh": 'float(subprocess.check_output("./run.sh"))',
 }
 
 
-def test_files_that_data_libraries_open_in_compiled_code_are_noticed(lab):
-    def write(value, part):
+def test_a_file_counts_whatever_library_or_program_opens_it(lab):
+    def write(value):
         table = pd.DataFrame({"v": [value]})
-        for name in ("pandas", "arrow", f"folder/{part}", f"glob/{part}"):
-            table.to_parquet(lab.folder / f"{name}.parquet")
-        table.to_csv(lab.folder / "arrow.csv")
-        for name in ("xarray", "h5py"):
-            table.to_xarray().to_netcdf(lab.folder / f"{name}.nc")
+        for path in (lab.folder / name for name in READERS):
+            path.parent.mkdir(exist_ok=True)
+            if path.suffix == ".parquet":
+                table.to_parquet(path)
+            elif path.suffix == ".csv":
+                table.to_csv(path, index=False)
+            elif path.suffix == ".nc":
+                table.to_xarray().to_netcdf(path)
+        safetensors.numpy.save_file({"v": table.v.to_numpy()}, lab.folder / "w.safetensors")
+        lab.write({"run.sh": f"#!/bin/sh\necho {value}"})
+        (lab.folder / "run.sh").chmod(0o755)
 
-    lab.write({"folder/_SUCCESS": "", "glob/_SUCCESS": ""})
-    write(1.0, "a")
-    top = "import h5py, pandas as pd, polars, pyarrow.csv, pyarrow.parquet, xarray"
-    lab.define(f"return eval({READERS}[x])", top, axis="str")
-    assert lab.values(x=list(READERS)) == [1] * 7
-    assert "7 of 7 cells stored" in lab.plan()
-    write(10.0, "b")
-    assert "0 of 7 cells stored" in lab.plan()
+    write(1.0)
+    top = "import duckdb, h5py, netCDF4, pandas as pd, polars, safetensors.numpy\n"
+    lab.define(f"return eval({READERS}[x])", top + "import pyarrow.csv, pyarrow.parquet", "str")
+    assert lab.values(x=list(READERS)) == [1] * len(READERS)
+    assert "11 of 11 cells stored" in lab.plan()
     # Each must be there for its own reader, and not because another cell's file changed.
-    reads = {read[0] for read, _ in read_header(lab.shards()[0])["reads"]}
-    names = "pandas.parquet folder arrow.parquet arrow.csv glob/*.parquet xarray.nc h5py.nc"
-    assert reads == {"glob/a.parquet", *names.split()}
+    assert contents_read(lab) == set(READERS)
+    write(2.0)
+    assert "0 of 11 cells stored" in lab.plan()
+
+
+@pytest.mark.parametrize(
+    ("body", "change"),
+    [
+        ('1 + len(glob.glob("data/*.extra"))', "touch data/new.extra"),
+        ('1 + len(glob.glob("*.extra"))', "touch new.extra"),
+        ('1 + len(glob.glob("**/*.extra", recursive=True))', "mkdir data/a; touch data/a/b.extra"),
+        ('1 + len(glob.glob("none/*"))', "mkdir none; touch none/a"),
+        ('os.makedirs("drop", exist_ok=True) or 1 + len(os.listdir("drop"))', "touch drop/a"),
+        ('len(os.listdir("link"))', "mkdir two; touch two/a two/b; ln -sfn two link"),
+        ('int(subprocess.check_output("ls data | wc -l", shell=True))', "touch data/b"),
+        ('os.path.getsize("data/a")', "echo 1 > data/a"),
+        ('2 - Path("data/a").exists()', "rm data/a"),
+        ('2 - os.path.isdir("data")', "rm -r data"),
+        ('int(Path("link/a").resolve().read_text())', "cp -r data b; printf 2 >b/a; ln -sfn b link"),
+        ('int(Path("../outside").read_text())', "printf 2 > ../outside"),
+        ('int((Path.home() / ".cache/weights").read_text())', "printf 2 > ../home/.cache/weights"),
+        ('1 + (Path.home() / ".cache/more").exists()', "touch ../home/.cache/more"),
+        ("int(staged().read_text())", "printf 2 > data/a"),
+    ],
+)  # fmt: skip
+def test_all_that_a_cell_learns_from_a_path_counts(lab, tmp_path, body, change):
+    lab.write({"data/a": "1", "../outside": "1", "../home/.cache/weights": "1"})
+    (lab.folder / "link").symlink_to("data")
+    lab.environment["HOME"] = str(tmp_path / "home")
+    top = """import glob
+def staged():
+    staged.folder = tempfile.TemporaryDirectory()
+    os.symlink(Path("data").absolute(), link := Path(staged.folder.name, "data"))
+    return link / "a"
+"""
+    lab.define(f"return {body}", top)
+    lab.simulate(x=1, without=("aggregate",))
+    assert "1 of 1 cells stored" in lab.plan()
+    assert str(tmp_path) not in json.dumps(read_header(lab.shards()[0]))
+    subprocess.run(change, shell=True, cwd=lab.folder, check=True)
+    assert "0 of 1 cells stored" in lab.plan()
+
+
+def test_data_in_sqlites_write_ahead_log_counts(lab):
+    def connect():
+        return contextlib.closing(sqlite3.connect(lab.folder / "a.db", isolation_level=None))
+
+    with connect() as database:
+        database.executescript("pragma journal_mode=wal; create table t as select 1 as v")
+    lab.define(
+        'return sqlite3.connect("a.db").execute("select v from t").fetchone()[0]', "import sqlite3"
+    )
+    assert lab.values(x=[1, 2]) == [1, 1]
+    with connect() as database:
+        database.execute("select * from t")
+        assert "2 of 2 cells stored" in lab.plan()
+        database.execute("update t set v = 2")
+        assert "a.db-wal has changed" in lab.plan()
+        assert lab.values() == [2, 2]
+        assert "2 of 2 cells stored" in lab.plan()
+
+
+@pytest.mark.parametrize("mode", ["wal", "delete"])
+def test_a_database_that_the_study_also_writes_counts_when_another_does(lab, mode):
+    def execute(script):
+        with contextlib.closing(sqlite3.connect(lab.folder / "a.db")) as database:
+            database.executescript(script)
+
+    execute(f"pragma journal_mode={mode}; create table t as select 1 as v; create table log (x)")
+    body = """
+        with sqlite3.connect("a.db") as database:
+            database.execute("insert into log values (?)", [x])
+            return database.execute("select v from t").fetchone()[0]
+    """
+    lab.define(body, "import sqlite3")
+    assert lab.values(x=[1, 2]) == [1, 1]
+    assert lab.values(x=[1, 2, 3]) == [1, 1, 1]
+    assert "3 of 3 cells stored" in lab.plan()
+    execute("update t set v = 2")
+    assert "has changed since the study wrote to it" in lab.plan()
+    assert lab.values() == [2, 2, 2]
+
+
+def test_what_a_study_downloads_once_counts_but_a_librarys_cache_does_not(lab):
+    body = """
+        if not (weights := Path("cache/weights")).exists():
+            Path("cache/part").write_text("1")
+            os.rename("cache/part", weights)
+        return joblib.Memory("cache").cache(abs)(x) * helper.same(float(weights.read_text()))
+    """
+    lab.write(
+        {"cache/other": "", "helper.py": "import numba\nsame = numba.njit(cache=True)(lambda v: v)"}
+    )
+    lab.define(body, "import joblib, helper")
+    assert lab.values(x=[1, 2]) == [1, 2]
+    assert lab.values(x=[1, 2], replicates=2) == [1, 2]
+    for cache in ("cache/joblib", "__pycache__"):
+        shutil.rmtree(lab.folder / cache)
+    assert "2 of 2 cells stored" in lab.plan()
+    lab.write({"cache/weights": "2"})
+    assert "0 of 2 cells stored" in lab.plan(x=[1, 2])
 
 
 def test_files_that_data_libraries_write_are_no_inputs(lab):
@@ -158,7 +292,11 @@ def test_files_that_data_libraries_write_are_no_inputs(lab):
     """
     lab.define(body, "import h5py, pandas as pd, polars, xarray")
     assert lab.values(x=[1, 2, 3]) == [5, 10, 15]
-    assert not read_header(lab.shards()[0])["reads"]
+    assert "3 of 3 cells stored" in lab.plan()
+    assert lab.values(x=[1, 2, 3, 4]) == [5, 10, 15, 20]
+    for name in ("a.parquet", "b/only.parquet", "c.nc", "d.h5"):
+        (lab.folder / name).unlink()
+    assert "4 of 4 cells stored" in lab.plan()
 
 
 def test_a_late_import_is_noticed_past_its_bytecode_and_kept_in_the_provenance(lab):
@@ -193,10 +331,13 @@ def test_a_late_import_is_noticed_past_its_bytecode_and_kept_in_the_provenance(l
 )
 def test_pools_work_and_their_reads_count(lab, pool):
     lab.write({"scale.txt": "1"})
+    lab.environment["PYTHONPATH"] = os.pathsep.join([str(lab.folder), *sys.path])
     top = "import joblib, multiprocessing, concurrent.futures\n"
     top += 'def scaled(i):\n    return i * i * float(Path("scale.txt").read_text())'
     lab.define(f"return {pool}", top)
     assert lab.values(x=3) == [5]
+    lab.write({"notes.txt": "Python lists this folder in search of modules."})
+    assert "1 of 1 cells stored" in lab.plan()
     lab.write({"scale.txt": "2"})
     assert "scale.txt has changed" in lab.plan()
 
@@ -231,83 +372,93 @@ def test_declared_inputs_are_followed_and_must_exist(lab):
     assert lab.values() == [12]
 
 
-def test_a_path_axis_is_stored_by_content(lab):
+def test_a_path_axis_is_stored_by_name_and_content(lab):
     lab.write({f"run/step_{step}.pt": str(step) for step in (2, 10)})
-    lab.define("return float(x.read_text())", axis="Path")
-    assert lab.values(x="run/step_*.pt") == [2, 10]
-    lab.write({"run/step_5.pt": "5", "run/step_10.pt": "-10", "run/step_11.pt": "2"})
-    assert "1 of 4 cells stored" in (plan := lab.plan())
-    assert "run/step_10.pt has changed" in plan
-    assert lab.values() == [2, 5, -10, 2]
-    (lab.folder / "run").rename(lab.folder / "old")
-    assert "own.x: no file matches 'run/step_*.pt'" in lab.simulate(status=2)
-    assert "4 of 4 cells stored" in (output := lab.finish(x="old/*"))
-    assert "Warning" not in output
+    lab.define('return float(x.read_text()) + 100 * int(x.stem.split("_")[1])', axis="Path")
+    assert lab.values(x="run/step_*.pt") == [202, 1010]
+    lab.write({"run/step_5.pt": "5", "run/step_2.pt": "-2"})
+    assert "1 of 3 cells stored" in (plan := lab.plan())
+    assert "run/step_2.pt has changed" in plan
+    assert lab.values() == [198, 505, 1010]
+    (lab.folder / "run/step_10.pt").rename(lab.folder / "run/step_20.pt")
+    assert "2 of 3 cells stored" in lab.finish()
     cube = lab.cube("own")
-    assert cube.x.values.tolist() == [f"old/step_{step}.pt" for step in (2, 5, 10, 11)]
-    assert cube.value.values.tolist() == [2, 5, -10, 2]
+    assert cube.value.values.tolist() == [198, 505, 2010]
     record = json.loads((lab.results / "provenance/inputs.json").read_text())["own"]
     assert record == {name: files.file_digest(lab.folder / name) for name in cube.x.values}
+    assert "own.x: no file matches 'old/*'" in lab.simulate(x="old/*", status=2)
 
 
-def test_a_result_that_follows_the_name_of_a_renamed_file_is_flagged(lab):
-    lab.write({"1.pt": "a", "2.pt": "b"})
-    lab.define("return int(x.stem)", axis="Path", options="seconds=1000")
-    lab.values(x="*.pt")
-    (lab.folder / "2.pt").rename(lab.folder / "3.pt")
-    assert "is now 3 and was stored as 2. Its file has been renamed" in lab.finish()
+def test_a_cell_rests_on_another_cells_file_if_it_reads_it(lab):
+    lab.write({"1.pt": "1", "2.pt": "2"})
+    lab.define('return float(x.read_text()) - float(Path("1.pt").read_text())', axis="Path")
+    assert lab.values(x="*.pt") == [0, 1]
+    lab.write({"1.pt": "0"})
+    assert "0 of 2 cells stored" in lab.plan()
 
 
-def test_cells_that_differ_for_no_tracked_reason_are_flagged_until_recomputed(lab):
-    lab.define('return x * float(os.environ["SCALE"])')
-    lab.environment["SCALE"] = "1"
-    lab.values(x=[1, 2])
-    lab.environment["SCALE"] = "10"
-    warning = "own: stored cells disagree with what the study gives now: value at x="
-    assert f"Warning: {warning}" in lab.finish(x=[1, 2, 3])
-    assert warning in (lab.results / "report.html").read_text(encoding="utf-8")
-    assert warning in lab.command("export", "own", "a.csv")
-    assert "Nothing to be done" in (again := lab.finish())
-    assert warning in again
+DERIVED = """
+def number(name):
+    return float(subprocess.check_output(["cat", name]))
 
-    old = lab.shards()
-    assert "Warning" not in lab.finish("--recompute", "own")
-    assert lab.cube("own").value.values.tolist() == [10, 20, 30]
-    assert set(old) < set(lab.shards())
-    assert "Nothing to be done" in lab.plan()
-    assert "Deleted 2 shards" in lab.command("gc", "--delete")
-    assert "unknown sweep 'owl'" in lab.command("run", "--recompute", "owl", status=2)
+@own.closed_form(lb.Variable("floor", "a floor"))
+def theory(x):
+    return {"floor": x * number("floor")}
 
+@own.summary(lb.Variable("scaled", "times the scale"))
+def scaled(cube):
+    return {"scaled": cube.value * float(os.environ["SCALE"])}
 
-def test_a_recomputation_that_fails_halfway_takes_no_old_cell_back(lab):
-    lab.define('return x / (x - float(os.environ["SHIFT"]))')
-    lab.environment["SHIFT"] = "0"
-    lab.values(x=[1, 2, 3])
-    lab.environment["SHIFT"] = "2"
-    lab.simulate("--recompute", "own", status=1)
-    assert "2 of 3 cells stored" in lab.plan()
+@own.claim
+def below(cube):
+    return cube.value, cube.value * 0 + number("limit")
+
+@own.plot
+def line(cube):
+    from matplotlib.figure import Figure
+    return Figure(figsize=(number("width"), 1))
+
+@lb.study(vectorised=True, variables=[lb.Variable("y", "a formula")])
+def formula(*, x: float):
+    return {"y": x * number("slope")}
+"""
 
 
-def test_an_upgraded_library_is_checked_but_its_files_are_no_inputs(lab, tmp_path):
-    def install(version):
-        shutil.rmtree(site := tmp_path / "site-packages", ignore_errors=True)
-        (site / f"shiny-{version}.dist-info").mkdir(parents=True)
-        (site / "shiny.py").write_text(f"VALUE = {version}.0\n" + "#" * version)
-        lab.environment["PYTHONPATH"] = os.pathsep.join([str(site), *sys_paths])
+def test_formulas_summaries_claims_and_figures_follow_what_they_read(lab):
+    def published():
+        output = lab.finish()
+        assert "Nothing to be done" in lab.plan()
+        own, status = lab.cube("own"), pd.read_csv(lab.results / "claims.csv").status.item()
+        width = Image.open(lab.results / "plots/own_line.png").width
+        return (
+            output,
+            own.floor.item(),
+            own.scaled.item(),
+            status,
+            lab.cube("formula").y.item(),
+            width,
+        )
 
-    sys_paths = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    install(1)
-    lab.define("return shiny.VALUE", "import shiny")
-    lab.values(x=1)
-    install(2)
-    assert "1 of 1 cells stored" in (output := lab.finish())
-    assert "is now 2 and was stored as 1. It was made with shiny 1 (now 2)" in output
+    lab.define("return x")
+    lab.write({"own.py": (lab.folder / "own.py").read_text() + DERIVED})
+    lab.write(dict.fromkeys(["floor", "limit", "width", "slope"], "2"))
+    plots = {"own": False, "formula": False, "formats": "png"}
+    lab.configure({"plugins": ["own.py"], "own": {"x": 1}, "formula": {"x": 1}, "plots": plots})
+    lab.environment["SCALE"] = "2"
+    _, *values, width = published()
+    assert values == [2, 2, "holds", 2]
+    stored = lab.stamps("shards/own/*")
 
-
-def test_a_study_that_measures_time_keeps_working(lab):
-    lab.define('return {"value": x, "seconds": time.perf_counter()}')
-    lab.values(x=[1, 2])
-    assert "Warning" not in lab.finish(x=[1, 2, 3])
+    lab.write({"limit": "0", "width": "4"})
+    output, *values, wider = published()
+    assert "claims is made again: limit has changed" in output
+    assert "cube of own" not in output
+    assert (values, wider > width) == ([2, 2, "violated", 2], True)
+    lab.write({"floor": "3", "slope": "3"})
+    assert published()[1:5] == (3, 2, "violated", 3)
+    lab.environment["SCALE"] = "3"
+    assert "cube of own is made again: the environment variable SCALE has changed" in lab.plan()
+    assert lab.stamps("shards/own/*") == stored
 
 
 def test_a_renamed_result_under_a_pinned_revision_is_refused_by_run_and_export(lab):

@@ -51,11 +51,12 @@ def export(
         raise InputError(f"{config}: {unknown_key(name, sweeps, 'sweep')}")
     cube = exporting.stored_cube(sweeps[name], results)
     if "partial" in cube.attrs and not partial:
+        reasons = "".join(f" ({reason})" for reason in _unused(loaded, name, results))
         raise InputError(
-            f"{name}: {cube.attrs['partial']} in {results}; finish with `learnbounds run`, or add "
-            "--partial"
+            f"{name}: {cube.attrs['partial']} in {results}{reasons}; finish with `learnbounds run`, "
+            "or add --partial"
         )
-    for warning in _rechecks(loaded, name, results) if loaded.options.recheck else ():
+    for warning in _warnings(loaded, name, results):
         click.echo(f"Warning: {warning}", err=True)
     names = [text.strip() for text in variables.split(",")] if variables else []
     labels = (loaded.plots_section or {}).get("labels", {})
@@ -66,20 +67,32 @@ def export(
     click.echo(f"Wrote {target}{note}.")
 
 
-def _rechecks(config: "Config", name: str, results: Path) -> Iterator[str]:
-    """What runs have found of the sweep's stored cells, or have yet to check."""
+def _unused(config: "Config", name: str, results: Path) -> list[str]:
+    """Why the sweep's stored shards are not used."""
+    from learnbounds.store.simulations import Coverage, Store
+
+    store = Store(results, config.sweeps[name], trusts_unseen=True)
+    store.cover(Coverage(config.sweeps[name]))
+    return list(store.unused())[:1]
+
+
+def _warnings(config: "Config", name: str, results: Path) -> Iterator[str]:
+    """What runs have accepted or found of the sweep's stored cells, or have yet to check."""
     from learnbounds.pipeline.packing import Packing
     from learnbounds.pipeline.shard_tasks import ShardPlanner
     from learnbounds.store import products
     from learnbounds.store.rechecking import code_check, surroundings_check
 
-    planner, study = ShardPlanner(results, Packing()), config.sweeps[name].study
+    planner, study = ShardPlanner(results, Packing(), trusts_unseen=True), config.sweeps[name].study
     if study.simulation is None:
         return
-    for sweep in config.sweeps.values():
-        if sweep.study.name == study.name:
-            planner.add(sweep)
+    planned = {n: planner.add(s) for n, s in config.sweeps.items() if s.study.name == study.name}
     store = planner.stores[study.name]
+    yield from planned[name].warnings(name)
+    if not all(store.headers.get(n, {}).get("is_complete", True) for n in planned[name].shards):
+        yield f"{name}: the system did not report which files its cells read, so one may be newer"
+    if not config.options.recheck:
+        return
     check = code_check(store)
     if check and check.concerns(name) and not products.is_intact(results / check.output):
         if (results / check.rejection).is_file():

@@ -29,7 +29,7 @@ def gc(config: Path, results: Path, delete: bool) -> None:
         raise InputError(f"{results} is not a results folder; name one with --results")
     read_manifest(results)  # Refuses a folder that a newer release wrote.
     with locked(results) if delete else nullcontext():
-        planner = ShardPlanner(results, Packing())
+        planner = ShardPlanner(results, Packing(), keep=[sweep.name for sweep in sweeps])
         names = [name for sweep in sweeps for name in planner.add(sweep).shards]
         needed = {results / name for name in (*names, *read_manifest(results).get("shards", ()))}
         # Only its checksum shows that a file is ours.

@@ -56,11 +56,7 @@ class Agenda:
                 other_checks.append(recheck_task(check))
         shards = {name: sweep.shards for name, sweep in self.sweeps.items()}
         # What to be wary of in the results.
-        self.warnings = [
-            f"{name}: stored cells were kept with --keep, although {'; '.join(sweep.kept)}"
-            for name, sweep in self.sweeps.items()
-            if sweep.kept
-        ]
+        self.warnings = [line for n, sweep in self.sweeps.items() for line in sweep.warnings(n)]
         checks = self.code_checks, other_checks
         self.products = product_tasks(config, results, shards, *checks, self.warnings)
         self.pending = self._pending()

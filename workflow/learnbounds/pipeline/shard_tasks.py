@@ -53,12 +53,16 @@ class SweepShards:
     doubts: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
 
+    def warnings(self, sweep: str) -> list[str]:
+        return [f"{sweep}: stored cells were kept with --keep, although {it}" for it in self.kept]
+
 
 class ShardPlanner:
     """Plans sweeps in turn. Those of one study share its stored shards and its pending ones.
 
     `recompute` names the sweeps to simulate afresh. A run that plans twice keeps its `generations`.
     `keep` names those whose stored cells are accepted under today's libraries and environment.
+    `trusts_unseen` is as for `Store`.
     """
 
     def __init__(
@@ -68,8 +72,9 @@ class ShardPlanner:
         recompute: Collection[str] = (),
         generations: Mapping[str, int] | None = None,
         keep: Collection[str] = (),
+        trusts_unseen: bool = False,
     ) -> None:
-        self._keep = keep
+        self._keep, self._trusts_unseen = keep, trusts_unseen
         self.results, self.packing, self.recompute = results, packing, recompute
         self.stores: dict[str, Store] = {}
         self.pending: dict[str, Task] = {}
@@ -120,7 +125,9 @@ class ShardPlanner:
     def _simulation(self, sweep: Sweep) -> SweepShards:
         name, coverage = sweep.study.name, Coverage(sweep)
         if name not in self.stores:
-            self.stores[name] = Store(self.results, sweep, self._generations.get(name))
+            self.stores[name] = Store(
+                self.results, sweep, self._generations.get(name), self._trusts_unseen
+            )
         possible = coverage.missing.copy()
         for task, values in self._pending_rows[name]:
             request = task.spec["request"]

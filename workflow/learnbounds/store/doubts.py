@@ -66,8 +66,12 @@ class Doubts:
     def _files(self, header: Header) -> Iterator[Doubt]:
         """A file that the study writes must be as the cell found it, or as some job has left it."""
         inputs, written = self._inputs, {read.path for read in left_of(header)}
-        for read in reads_of(header) if written else ():
-            if read.path in written - self.scratch and inputs.has_changed(read):
+        for read in reads_of(header):
+            if read.is_probe and inputs.has_changed(read):
+                yield Doubt(key_of(read.path, inputs.state(read)), f"{read.path} has appeared")
+            elif (
+                read.path in written and read.path not in self.scratch and inputs.has_changed(read)
+            ):
                 later = self._left[inputs.folders.place_of(read)]
                 since = (left for made, left in later if made >= generation_of(header))
                 if all(left.kind != read.kind or inputs.has_changed(left) for left in since):

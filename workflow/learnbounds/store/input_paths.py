@@ -2,6 +2,7 @@
 
 import os
 import re
+import site
 import sys
 import tempfile
 from collections.abc import Collection, Iterable
@@ -37,7 +38,7 @@ _NO_INPUT = re.compile(
     r"""
     ^/dev(?!/shm/) | ^/dev/shm/sem\. | /share/(locale|fonts|fontconfig|zoneinfo|terminfo)(/|$)
     | /(__pycache__ | \.snakemake | \.nv | \.triton | \.pytensor | torchinductor_[^/]+)(/|$)
-    | /(\.locks | \.ssh | \.aws | \.netrc | huggingface/token | tex\.cache)(/|$)
+    | /(\.locks | \.ssh | \.aws | \.netrc | huggingface/(token | \.[^/]+) | tex\.cache)(/|$)
     | /fontlist-v[^/]+$ | /func_code\.py[^/]*$ | /[0-9a-f]{32}/(output\.pkl | metadata\.json)
     """,
     re.VERBOSE,
@@ -70,7 +71,7 @@ class InputPaths:
         self._published = _prefixes(folders.published)
         # Resolving a path looks at the folders above it, which differ once a project has moved.
         ends = [str(folders.working), str(folders.results), self._home, tempfile.gettempdir()]
-        ends += [*code, sys.executable, *sys.path, *self._others]
+        ends += [*code, sys.executable, site.getusersitepackages(), *sys.path, *self._others]
         self.on_the_way = {str(folder) for end in ends for folder in Path(end, "_").parents}
 
     def library_of(self, place: str) -> str | None:

@@ -45,6 +45,11 @@ class Read(NamedTuple):
     digest: str | None
     kind: Kind = "file"
 
+    @property
+    def is_probe(self) -> bool:
+        """Libraries look for many such files, which they or others may later make."""
+        return self.kind == "size" and self.digest is None and self.path.startswith("~/.")
+
 
 @dataclass(frozen=True)
 class Folders:
@@ -99,12 +104,12 @@ class Files:
         return now != read.digest and (now is not None or read.kind not in ("optional", "new"))
 
     def changed_reads(self, header: Header, scratch: Collection[str] = ()) -> list[int]:
-        """By index, less those that the study writes itself."""
+        """By index, less the probes and what the study writes. Those only raise a doubt."""
         written = {read.path for read in left_of(header)}
         return [
             index
             for index, read in enumerate(reads_of(header))
-            if read.path not in written
+            if not (read.path in written or read.is_probe)
             and not (read.kind == "new" and read.path in scratch)
             and self.has_changed(read)
         ]

@@ -4,6 +4,7 @@ import ast
 import json
 import mmap
 import os
+import re
 import select
 import socket
 import time
@@ -28,6 +29,8 @@ from learnbounds.support.processes import die_with_parent
 # The values of `Watcher.row` before the first cell and after the last.
 LOADING, FINISHED = -1, 2**62
 _READING = ("read", "run", "look", "list")
+# A Python notes its own variables, and libraries run the others to learn about the machine.
+_NEEDS_NO_VARIABLES = re.compile(r"python.*|uname|lscpu|ldconfig|ld|gcc|file|nvidia-smi")
 
 
 class Watcher:
@@ -149,7 +152,7 @@ class Watcher:
             place = self._linked_folders.get(place, place)
         if row == FINISHED and action in _READING:
             return
-        if action == "run" and not Path(place).name.startswith("python"):
+        if action == "run" and not _NEEDS_NO_VARIABLES.fullmatch(Path(place).name):
             self._usage.has_all_variables = True
         if (library := self._paths.library_of(place)) is not None:
             if action == "read":
