@@ -88,6 +88,7 @@ def recheck_task(check: Recheck) -> Task:
         megabytes=max((sample.megabytes for sample in samples), default=0),
         threads=simulation.threads,
         gpus=simulation.gpus,
+        study=store.study.name,
     )
 
 

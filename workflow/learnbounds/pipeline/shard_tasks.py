@@ -103,6 +103,7 @@ class ShardPlanner:
             megabytes=float(megabytes) + 8e-6 * count * columns,
             threads=sweep.simulation.threads,
             gpus=sweep.simulation.gpus,
+            study=study.name,
         )
 
     def _simulation(self, sweep: Sweep) -> SweepShards:

@@ -35,7 +35,7 @@ class Task:
     """Paths are relative to the results folder. `output` is named by a hash of all that decides it.
 
     `stage` is the folder of its output and log. `publishes` are the files of a product that get a
-    stable name.
+    stable name. A task that runs cells names their `study`, and has its `threads` and `gpus`.
     """
 
     stage: str
@@ -49,6 +49,7 @@ class Task:
     megabytes: float = 0
     threads: int = 1
     gpus: int = 0
+    study: str = ""
 
     @property
     def key(self) -> str:
