@@ -16,12 +16,17 @@ _SECONDS_TO_SAVE = 5
 
 
 @contextmanager
-def stopping_jobs_on_interrupt() -> Iterator[None]:
-    """Raise the `KeyboardInterrupt` that Snakemake swallows, and reports as failed jobs."""
+def stopping_jobs_on_interrupt(once: bool = False) -> Iterator[None]:
+    """Raise the `KeyboardInterrupt` that Snakemake swallows, and reports as failed jobs.
+
+    A process that both the terminal and its parent tell of one Ctrl-C should hear it only `once`.
+    """
     interrupted = False
 
     def interrupt(*_: object) -> None:
         nonlocal interrupted
+        if interrupted and once:
+            return
         interrupted = True
         logging.disable()
         os.write(2, b"\nStopping the jobs; finished cells are kept. Ctrl-C again ends the wait.\n")

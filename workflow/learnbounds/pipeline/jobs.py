@@ -5,7 +5,7 @@ perhaps the config, have changed since the run began.
 """
 
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,8 @@ _FILE = "jobs.pickle"
 # What jobs leave in the run's folder for the command to show: bad input, cells that failed, and
 # sweeps that stopped early.
 REFUSAL, FAILURES, STOPS = "refusal.txt", "failures", "stops"
+# In the output of a job that times a study.
+TIMING_FAILURES = "failures.pickle"
 
 
 @dataclass(repr=False)  # Snakemake reads the text of an input function as if it were a path.
@@ -48,6 +50,14 @@ class Jobs:
         """A pattern of the keys to compute. No job makes a stored shard, so none can delete it."""
         return "|".join(key for key, task in self.tasks.items() if task.stage == stage) or "none"
 
+    def first_rules(self) -> dict[str, list[Task]]:
+        """The tasks of a run's first jobs, by the name of their rule."""
+        rules: dict[str, list[Task]] = {}
+        for task in self.tasks.values():
+            action = "recheck" if task.stage == "recheck" else "time"
+            rules.setdefault(f"{action}_{task.study}", []).append(task)
+        return rules
+
     def reads(self, *folders: str) -> Callable[[Any], list[str]]:
         """An input function: those of a job's inputs that lie in these folders of the results."""
         prefixes = tuple(f"{folder}/" for folder in folders)
@@ -70,6 +80,15 @@ class Jobs:
     def runtime(self, wildcards: Any, attempt: int) -> int:
         return self._sized(wildcards.key).runtime(attempt, self.packing.max_runtime)
 
+    def threads(self, wildcards: Any) -> int:
+        return self._sized(wildcards.key).threads
+
+    def gpu_resource(self, tasks: Iterable[Task]) -> dict[str, Callable[[Any], int]]:
+        """For the rule of these tasks. If none has GPUs, it is left to the user's profile."""
+        if not any(task.gpus for task in tasks):
+            return {}
+        return {"gpu": lambda wildcards: self._sized(wildcards.key).gpus}
+
     def _sized(self, key: str) -> Task:
         """The Slurm plugin gives a whole array its first job's resources, so each asks the most."""
         task = self.tasks[key]
@@ -80,11 +99,13 @@ class Jobs:
         largest: dict[str, Task] = {}
         for task in self.tasks.values():
             other = largest.get(task.stage, task)
-            seconds, megabytes = (
-                max(task.seconds, other.seconds),
-                max(task.megabytes, other.megabytes),
+            largest[task.stage] = replace(
+                task,
+                seconds=max(task.seconds, other.seconds),
+                megabytes=max(task.megabytes, other.megabytes),
+                threads=max(task.threads, other.threads),
+                gpus=max(task.gpus, other.gpus),
             )
-            largest[task.stage] = replace(task, seconds=seconds, megabytes=megabytes)
         return largest
 
     def cube(self, sweep: str) -> str:

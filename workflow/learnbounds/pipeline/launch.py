@@ -3,19 +3,20 @@
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import chdir, suppress
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 
 from learnbounds.config.model import Config
 from learnbounds.pipeline import snakefile, status
 from learnbounds.pipeline.agenda import Agenda
+from learnbounds.pipeline.endings import JobsFailedError, raise_refusal
+from learnbounds.pipeline.first_jobs import Submission
 from learnbounds.pipeline.interrupts import stopping_jobs_on_interrupt
-from learnbounds.pipeline.jobs import FAILURES, REFUSAL, STOPS, Jobs
+from learnbounds.pipeline.jobs import FAILURES, STOPS, Jobs
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.session import session
-from learnbounds.pipeline.snakefile_config import RESULTS_URI
-from learnbounds.store import layout
+from learnbounds.pipeline.slurm import on_slurm
+from learnbounds.pipeline.snakemake_options import for_our_snakefile, parse_options
 from learnbounds.support import project
 from learnbounds.support.errors import InputError
 
@@ -46,17 +47,28 @@ def run_sweeps(
     recompute: Sequence[str] = (),
 ) -> None:
     """Bring `results` up to date. Raises `SystemExit` or `InputError` if a job fails."""
-    with session(config, results, packing, _say, recompute) as (agenda, run):
-        if agenda.has_work or options:
-            profile = project.SLURM_PROFILE if slurm else project.BASE_PROFILE
-            common = ["--local-cores" if slurm else "--cores", str(cores), "--workflow-profile"]
-            _prune_snakemake_logs()
-            if exit_code := _snakemake(agenda.jobs(), run, [*common, str(profile), *options]):
-                _report_failure(results, run)
-                raise SystemExit(exit_code)
-            if not agenda.is_done():
-                return  # The options asked Snakemake for only part of the work.
-        _say(status.closing(agenda))
+    profile = project.SLURM_PROFILE if slurm else project.BASE_PROFILE
+    common = ["--local-cores" if slurm else "--cores", str(cores), "--workflow-profile"]
+    arguments, submission = [*common, str(profile), *options], None
+    if slurm or options:
+        parsed = parse_options(for_our_snakefile(arguments))
+        if parsed.submits_jobs and not packing.on_cluster:  # By an executor among the options.
+            packing = on_slurm(packing, options, {})
+        if parsed.submits_jobs or parsed.deploys_software:
+            submission = Submission(for_our_snakefile(arguments), Path.cwd(), verbose=True)
+    try:
+        with session(config, results, packing, _say, recompute, submission) as (agenda, run):
+            if agenda.has_work or options:
+                _prune_snakemake_logs()
+                if _snakemake(agenda.jobs(), run, arguments):
+                    raise_refusal(run)
+                    raise JobsFailedError(*_failed_cells(run))
+                if not agenda.is_done():
+                    return  # The options asked Snakemake for only part of the work.
+            _say(status.closing(agenda))
+    except JobsFailedError as error:
+        print(error.report(results), file=sys.stderr)
+        raise SystemExit(1) from None
 
 
 def preview(
@@ -82,54 +94,26 @@ def _prune_snakemake_logs() -> None:
     """Snakemake adds a log for every run. A user's own workflow may keep its logs there too."""
     with suppress(OSError):
         logs = sorted(Path(".snakemake/log").glob("*.snakemake.log"), reverse=True)
-        ours = (
-            log
-            for log in logs
-            if os.fsencode(f"Snakefile: {project.SNAKEFILE}") in log.read_bytes()
-        )
-        for log in list(ours)[_KEPT_LOGS - 1 :]:
+        for log in list(filter(_is_our_log, logs))[_KEPT_LOGS - 1 :]:
             log.unlink()
 
 
-def _report_failure(results: Path, run: Path) -> None:
-    if (run / REFUSAL).is_file():
-        raise InputError((run / REFUSAL).read_text(encoding="utf-8"))
+def _is_our_log(log: Path) -> bool:
+    content, snakefiles = log.read_bytes(), (project.SNAKEFILE, project.FIRST_SNAKEFILE)
+    return any(os.fsencode(f"Snakefile: {path}") in content for path in snakefiles)
+
+
+def _failed_cells(run: Path) -> list[str]:
     reports, stops = (
         [path.read_text(encoding="utf-8") for path in sorted(run.glob(f"{folder}/*"))]
         for folder in (FAILURES, STOPS)
     )
-    advice = " `learnbounds export --partial` gives the cells that did not fail." * bool(reports)
-    closing = (
-        "The run did not finish. Finished cells are kept, and the same command goes on from them. "
-        f"Logs are in {results / layout.LOGS}.{advice}"
+    advice = (
+        ["`learnbounds export --partial` gives the cells that did not fail."] if reports else []
     )
-    print(*reports[:_SHOWN_FAILURES], *stops, closing, sep="\n", file=sys.stderr)
+    return [*reports[:_SHOWN_FAILURES], *stops, *advice]
 
 
 def _snakemake(jobs: Jobs, run: Path | None, arguments: Sequence[str]) -> int:
-    from snakemake.cli import main
-
-    folder, place = Path.cwd(), jobs.results.absolute().as_uri()
-    if snakefile.is_misread(jobs.results):
-        # Snakemake cannot take such a path, so it works inside the folder, or else leaves it out.
-        folder = jobs.results if jobs.results.is_dir() else folder
-        jobs = replace(jobs, results=Path("." if jobs.results.is_dir() else "no-results-yet"))
-    if run:
-        jobs.save(run)
-    snakefile.LAUNCHED.append(jobs)
-    with chdir(folder), stopping_jobs_on_interrupt():
-        try:
-            main(
-                [
-                    "--config",
-                    f"{RESULTS_URI}={place}",
-                    "--snakefile",
-                    str(project.SNAKEFILE),
-                    *arguments,
-                ]
-            )
-        except SystemExit as stop:
-            return int(stop.code or 0)
-        finally:
-            snakefile.LAUNCHED.pop()
-    return 0
+    with snakefile.handed_over(jobs, run) as config, stopping_jobs_on_interrupt():
+        return parse_options([*config, *for_our_snakefile(arguments)]).execute()

@@ -1,16 +1,14 @@
 """What a run on Slurm must know of the cluster, and tell Snakemake."""
 
-import io
 import re
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stderr
 from dataclasses import replace
 from importlib.util import find_spec
 
 from learnbounds.pipeline.packing import Packing
-from learnbounds.support import project
+from learnbounds.pipeline.snakemake_options import for_our_snakefile, parse_options
 from learnbounds.support.errors import InputError
 
 _NAME = r"[\w@+.,:/-]+"
@@ -31,16 +29,10 @@ def on_slurm(packing: Packing, options: Sequence[str], names: Mapping[str, str |
     The account and partition in `names` go to the rules, since --default-resources would replace
     all of a profile's.
     """
-    from snakemake.cli import parse_args
-
     for name, value in names.items():
         if value and not re.fullmatch(_NAME, value):
             raise InputError(f"--{name}: {value!r} is not a Slurm name; check its spelling")
-    try:
-        with redirect_stderr(messages := io.StringIO()):  # It names the profiles, as the run will.
-            parsed = parse_args(["--snakefile", str(project.SNAKEFILE), *options])[1]
-    except SystemExit:
-        raise InputError(messages.getvalue().rpartition("error: ")[2].strip()) from None
+    parsed = parse_options(for_our_snakefile(options)).values
     default = names.get("partition") or _partition_in(parsed.default_resources)
     partitions = {default, *filter(None, map(_partition_in, parsed.set_resources.values()))}
     limits = (packing.max_runtime, *map(_partition_minutes, partitions))

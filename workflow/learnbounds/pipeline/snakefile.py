@@ -6,25 +6,29 @@ import re
 import shlex
 import sys
 import tempfile
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, chdir, contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from learnbounds.pipeline import status
 from learnbounds.pipeline.agenda import Agenda
+from learnbounds.pipeline.endings import JobsFailedError
+from learnbounds.pipeline.first_jobs import Submission
 from learnbounds.pipeline.jobs import Jobs, running_jobs
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.session import session
 from learnbounds.pipeline.slurm import on_slurm
-from learnbounds.pipeline.snakefile_config import config_of, results_of
-from learnbounds.support import host
+from learnbounds.pipeline.snakefile_config import RESULTS_URI, config_of, results_of
+from learnbounds.pipeline.snakemake_options import parse_options
+from learnbounds.support import host, project
 from learnbounds.support.caches import rehouse_caches
 from learnbounds.support.errors import InputError
 
-# `learnbounds run` hands its jobs to the Snakefile here.
-LAUNCHED: list[Jobs] = []
+# See `handed_over`.
+_launched: list[Jobs] = []
 
 _LOOKING = re.compile(
     r"-[pFfkqt]*[nlSD]\w*|-h|--(help|dry.*|list.*|lint|(detailed-)?summary|(d3)?dag|\w+graph)(=.*)?"
@@ -38,8 +42,8 @@ def plan_jobs(workflow: Any) -> Jobs:
     _call_python_by_name_if_needed()
     _keep_within_thread_limit(workflow)
     try:
-        if LAUNCHED:
-            return LAUNCHED[-1]
+        if _launched:
+            return _launched[-1]
         results = results_of(workflow)
         if not workflow.is_main_process:
             rehouse_caches()  # On a node, Slurm's job step starts one more Snakemake.
@@ -56,9 +60,27 @@ def plan_jobs(workflow: Any) -> Jobs:
             raise InputError(f"two configs write to {results}; give each a `results` of its own")
         return _started[place][1]
     except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr, flush=True)
-        _until_exit.close()
-        os._exit(2)  # Snakemake would wrap any exception, even SystemExit, in a traceback.
+        _exit(2, f"Error: {error}")
+    except JobsFailedError as error:
+        _exit(1, error.report(results))
+
+
+@contextmanager
+def handed_over(jobs: Jobs, run: Path | None) -> Iterator[list[str]]:
+    """Give `jobs` to the Snakemake that the block starts, and yield the options that it needs."""
+    folder, place = Path.cwd(), jobs.results.absolute().as_uri()
+    if is_misread(jobs.results):
+        # Snakemake cannot take such a path, so it works inside the folder, or else leaves it out.
+        folder = jobs.results if jobs.results.is_dir() else folder
+        jobs = replace(jobs, results=Path("." if jobs.results.is_dir() else "no-results-yet"))
+    if run:
+        jobs.save(run)
+    _launched.append(jobs)
+    try:
+        with chdir(folder):
+            yield ["--config", f"{RESULTS_URI}={place}"]
+    finally:
+        _launched.pop()
 
 
 @cache
@@ -81,21 +103,48 @@ def _start(workflow: Any, results: Path) -> Jobs:
     _check_locale(
         str(Path.cwd()), str(results), *map(str, [*config.sweeps, *config.datasets.items()])
     )
-    workers = max(resources.cores or 1, min(resources.nodes or 1, Packing.workers))
-    packing = Packing(config.options.shard_seconds, workers, config.options.max_runtime)
-    if resources.nodes and resources.nodes != resources.cores:
-        is_command = "snakemake" in Path(sys.argv[0]).parts[-2:]  # And not a program that calls it.
-        named = ["--default-resources", *getattr(resources.default_resources, "args", [])]
-        packing = on_slurm(packing, sys.argv[1:] if is_command else named, {})
+    packing = Packing(
+        config.options.shard_seconds,
+        resources.cores or resources.nodes or 1,
+        config.options.max_runtime,
+    )
+    submission = None
+    if resources.nodes or workflow.deployment_settings.deployment_method:
+        options = _options(workflow)
+        with chdir(workflow.rundir):  # Where it was before --directory.
+            parsed = parse_options(options)
+            if parsed.submits_jobs:
+                workers = min(resources.nodes or 1, Packing.workers)
+                packing = on_slurm(replace(packing, workers=workers), options, {})
+        if parsed.submits_jobs or parsed.deploys_software:
+            submission = Submission(options, Path(workflow.rundir), verbose=True)
     if workflow.output_settings.dryrun or only_looks(sys.argv[1:]):
         agenda = Agenda(config, results, packing)
         _say(status.opening(agenda, explain=True))
         return agenda.jobs()
-    agenda, run = _until_exit.enter_context(session(config, results, packing, _say))
+    agenda, run = _until_exit.enter_context(session(config, results, packing, _say, (), submission))
     _until_exit.callback(lambda: _say(status.closing(agenda)) if agenda.is_done() else None)
     jobs = agenda.jobs()
     jobs.save(run)
     return jobs
+
+
+def _options(workflow: Any) -> list[str]:
+    """Those of the command. A program that calls Snakemake has none, so ours stand in for them."""
+    if "snakemake" in Path(sys.argv[0]).parts[-2:]:
+        return sys.argv[1:]
+    resources = workflow.resource_settings
+    if resources.nodes and resources.nodes != resources.cores:
+        named = ["--default-resources", *getattr(resources.default_resources, "args", [])]
+        return ["--workflow-profile", str(project.SLURM_PROFILE), *named]
+    methods = [m.item_to_choice() for m in workflow.deployment_settings.deployment_method]
+    return ["--cores", str(resources.cores or 1), *(["--sdm", *methods] if methods else [])]
+
+
+def _exit(code: int, text: str) -> NoReturn:
+    _say(text)
+    _until_exit.close()
+    os._exit(code)  # Snakemake would wrap any exception, even SystemExit, in a traceback.
 
 
 def _say(text: str) -> None:

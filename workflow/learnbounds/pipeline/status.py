@@ -52,6 +52,18 @@ def opening(agenda: Agenda, explain: bool = False) -> str:
     return "\n".join(lines)
 
 
+def news(earlier: Agenda, agenda: Agenda) -> str:
+    """What has changed since the `earlier` agenda of this run, and why."""
+    changed = [
+        n for n, s in agenda.sweeps.items() if s.stored_rows != earlier.sweeps[n].stored_rows
+    ]
+    lines = [f"{name}: {_sweep_line(agenda.sweeps[name])}" for name in changed]
+    for study in dict.fromkeys(agenda.config.sweeps[name].study.name for name in changed):
+        reasons = agenda.shards.stores[study].unused()
+        lines += [f"{study}: {reason}" for reason in islice(reasons, _SHOWN_LINES)]
+    return "\n".join([*lines, *(note for note in agenda.notes if note not in earlier.notes)])
+
+
 def timed_line(name: str, sweep: SweepShards) -> str:
     if not sweep.is_timed:
         return f"{name}: no cell could be timed; if they are slow, declare @lb.study(seconds=...)"

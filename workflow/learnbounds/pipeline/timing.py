@@ -1,62 +1,45 @@
-"""Times a few rows of a study that declares no cost. They are stored like any others.
-
-It runs as a process of its own, as a job does, since the run's process has imported the plugins.
-"""
+"""Times a few rows of each study that declares no cost. They are stored like any others."""
 
 import pickle
-import subprocess
-import sys
-import time
-from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from learnbounds.engine.cells import SECONDS
-from learnbounds.pipeline.task import Task
+import numpy as np
+
+from learnbounds.pipeline.agenda import Agenda
+from learnbounds.pipeline.jobs import TIMING_FAILURES
+from learnbounds.pipeline.task import Code, Task
 from learnbounds.store import layout
-from learnbounds.store.atomic import write_bytes
-from learnbounds.store.simulating import ShardWriter
-from learnbounds.store.worker import Failure, Supervisor
-from learnbounds.support import project
+from learnbounds.store.worker import Failure
+from learnbounds.support.wording import counted
 
-MAX_ROWS = 24
-_LEAST_ROWS, _MAX_FAILURES, _ENOUGH_SECONDS, _TIMEOUT_SECONDS = 3, 5, 0.2, 20
+_MAX_ROWS, _MAX_SECONDS = 24, 20
 
 
-def time_rows(task: Task, results: Path, run: Path, timeout: float | None) -> dict[str, Failure]:
-    """Simulate the first rows of `task`, and return those that failed."""
-    report, log = run / f"{task.key}.pickle", results / layout.log(task.stage, task.key)
-    log.parent.mkdir(parents=True, exist_ok=True)
-    pipes = {"stdin": subprocess.PIPE, "env": project.child_environment()}
-    command = [sys.executable, "-P", "-m", __name__]
-    with (
-        log.open("w") as output,
-        subprocess.Popen(command, stdout=output, stderr=output, **pipes) as process,  # type: ignore[call-overload]
-    ):
-        try:
-            process.communicate(pickle.dumps((task, results, report, timeout)))
-        except KeyboardInterrupt:
-            process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(5)  # While it saves what it has.
-            raise
+def timing_tasks(agenda: Agenda, run: Path) -> list[Task]:
+    """One for each study. Its shard may stay unfinished, so its output is a folder of the run."""
+    tasks: dict[str, Task] = {}
+    for name, needs in agenda.sweeps.items():
+        sweep = agenda.config.sweeps[name]
+        if needs.is_timed or sweep.study.name in tasks:
+            continue
+        requests = [task.spec["request"] for task in needs.pending]  # In random order already.
+        arguments = requests[0].arguments
+        tables = [r.rows for r in requests if r.arguments == arguments][:_MAX_ROWS]
+        rows = {axis: np.concatenate([t[axis] for t in tables])[:_MAX_ROWS] for axis in tables[0]}
+        shard = agenda.shards.task(sweep, rows, arguments, _MAX_SECONDS)
+        count = len(next(iter(rows.values())))
+        tasks[sweep.study.name] = replace(
+            shard,
+            label=f"timing of up to {counted(count, 'cell')} of {sweep.study.name}",
+            output=f"{layout.RUNS}/{run.name}/timed/{shard.key}",
+            code=Code("time_cells.py"),
+            spec=shard.spec | {"shard": shard.output, "max_seconds": _MAX_SECONDS},
+        )
+    return list(tasks.values())
+
+
+def failed_rows(task: Task, results: Path) -> dict[str, Failure]:
+    """Those that a timing task has tried in vain, by their labels."""
+    report = results / task.output / TIMING_FAILURES
     return pickle.loads(report.read_bytes()) if report.exists() else {}
-
-
-def _simulate(task: Task, results: Path, report: Path, timeout: float | None) -> None:
-    supervisor = Supervisor(task.spec["request"], report.parent, timeout)
-    writer = ShardWriter(results / task.output, task.spec["header"], supervisor)
-    done, start = supervisor.results.done, time.monotonic()
-    with closing(writer.simulate(stepwise=True)) as steps:
-        for _ in steps:
-            seconds = supervisor.results.columns[SECONDS][done].sum() if done.any() else 0
-            if (
-                len(supervisor.failures) >= _MAX_FAILURES
-                or (done.sum() >= _LEAST_ROWS and seconds > _ENOUGH_SECONDS)
-                or time.monotonic() - start > _TIMEOUT_SECONDS
-            ):
-                break
-    write_bytes(report, pickle.dumps(supervisor.failures))
-
-
-if __name__ == "__main__":
-    _simulate(*pickle.load(sys.stdin.buffer))

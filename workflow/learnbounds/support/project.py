@@ -10,6 +10,7 @@ _BUNDLED = PACKAGE_DIR / "_project"
 ROOT = _BUNDLED if _BUNDLED.is_dir() else PACKAGE_DIR.parents[1]
 
 SNAKEFILE = ROOT / "Snakefile"
+FIRST_SNAKEFILE = ROOT / "workflow" / "rules" / "first.smk"
 DEFAULT_CONFIG = ROOT / "config.yaml"
 SCRIPTS = ROOT / "workflow" / "scripts"
 BASE_PROFILE = ROOT / "profiles" / "default"

@@ -1,0 +1,54 @@
+"""Snakemake's options, read by Snakemake itself, so that those of the profiles count too."""
+
+import io
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from contextlib import redirect_stderr
+from typing import NamedTuple
+
+from learnbounds.support import project
+from learnbounds.support.errors import InputError
+
+
+class Parsed(NamedTuple):
+    parser: ArgumentParser
+    values: Namespace
+
+    @property
+    def submits_jobs(self) -> bool:
+        return self.values.executor not in (None, "local", "dryrun", "touch")
+
+    @property
+    def deploys_software(self) -> bool:
+        values = self.values
+        return bool(values.software_deployment_method or values.use_conda or values.use_apptainer)
+
+    def execute(self) -> int:
+        """Run Snakemake in this process, and return its exit status."""
+        from snakemake.cli import args_to_api
+        from snakemake.exceptions import print_exception
+
+        try:
+            return 0 if args_to_api(self.values, self.parser) else 1
+        except Exception as error:
+            print_exception(error)
+            return 1
+
+
+def parse_options(options: Sequence[str]) -> Parsed:
+    from snakemake.cli import parse_args
+
+    messages = io.StringIO()  # It names the profiles there, or else prints its whole usage.
+    try:
+        with redirect_stderr(messages):
+            return Parsed(*parse_args(list(options)))
+    except SystemExit as stop:
+        if not stop.code:  # After --help or --version.
+            raise
+        raise InputError(messages.getvalue().rpartition("error: ")[2].strip()) from None
+    except Exception as error:  # Snakemake has several classes for a bad value or profile.
+        raise InputError(f"Snakemake's options: {error}") from None
+
+
+def for_our_snakefile(options: Sequence[str]) -> list[str]:
+    return ["--snakefile", str(project.SNAKEFILE), *options]
