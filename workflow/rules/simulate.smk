@@ -15,8 +15,10 @@ for study_name, rule_name in JOBS.simulations.items():
             key=JOBS.pending(study_name),
         conda:
             "../../envs/learnbounds.yaml"
+        threads: JOBS.threads
         resources:
             **RESOURCES,
+            **JOBS.gpu_resource(JOBS.of_stage(study_name)),
         params:
             **PARAMS,
         message:
@@ -33,8 +35,10 @@ rule recheck:
         RESULTS / "logs/recheck/{key}.log",
     conda:
         "../../envs/learnbounds.yaml"
+    threads: JOBS.threads
     resources:
         **RESOURCES,
+        **JOBS.gpu_resource(JOBS.of_stage("recheck")),
     params:
         **PARAMS,
     message:

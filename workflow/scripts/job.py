@@ -5,7 +5,7 @@ import pickle
 import signal
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from traceback import print_exc
@@ -56,6 +56,7 @@ def running_job() -> Iterator[Job]:
 
     from learnbounds.pipeline.jobs import REFUSAL, running_jobs
     from learnbounds.support.errors import EDITED, InputError
+    from learnbounds.support.gpus import claimed_gpus, require_gpus
 
     # Absolute, since importing a plugin may change the working folder.
     results, output = (
@@ -67,6 +68,7 @@ def running_job() -> Iterator[Job]:
         Path(snakemake.log[0]).open("w", buffering=1, encoding="utf-8") as log,
         redirect_stdout(log),
         redirect_stderr(log),
+        ExitStack() as claims,
     ):
         try:
             _accept_one_interrupt()
@@ -77,6 +79,10 @@ def running_job() -> Iterator[Job]:
             if task.code.key != jobs.code_keys[task.code]:
                 raise InputError(EDITED)
             print(task.label)
+            if task.gpus and not jobs.packing.on_cluster:  # There, Slurm gives out the devices.
+                require_gpus(task.study, task.gpus)
+                print("waiting for free GPUs")
+                print("GPUs:", *claims.enter_context(claimed_gpus(task.gpus)))
             inputs = [results / name for name in task.inputs]
             spec = pickle.loads(specs[task.key])
             yield Job(results, run, inputs, output, spec, jobs.cell_timeout, jobs.keep_going)

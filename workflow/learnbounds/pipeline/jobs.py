@@ -48,7 +48,10 @@ class Jobs:
 
     def pending(self, stage: str) -> str:
         """A pattern of the keys to compute. No job makes a stored shard, so none can delete it."""
-        return "|".join(key for key, task in self.tasks.items() if task.stage == stage) or "none"
+        return "|".join(task.key for task in self.of_stage(stage)) or "none"
+
+    def of_stage(self, stage: str) -> list[Task]:
+        return [task for task in self.tasks.values() if task.stage == stage]
 
     def first_rules(self) -> dict[str, list[Task]]:
         """The tasks of a run's first jobs, by the name of their rule."""

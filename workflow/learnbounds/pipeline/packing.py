@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
 
 from learnbounds.pipeline.task import seconds_within
 from learnbounds.support.arrays import Floats
+from learnbounds.support.gpus import usable_gpus
 
 # Enough shards to fill many cores, and few enough to be polite to a scheduler.
 _TARGET_SHARDS = 32
@@ -18,7 +19,7 @@ _SHORT_SECONDS, _LONGEST_SECONDS = (5, 60), 3600
 
 @dataclass(frozen=True)
 class Packing:
-    """`workers` is how many jobs run at once, and `max_runtime` a job's limit in minutes.
+    """`workers` is how many one-core jobs run at once, and `max_runtime` a job's limit in minutes.
 
     `failing` are the studies that failed while being timed. With no times, rows count as quick.
     `slurm` are resources for every job, and `in_arrays` says that jobs may go as Slurm job arrays.
@@ -31,6 +32,15 @@ class Packing:
     on_cluster: bool = False
     slurm: Mapping[str, str] = field(default_factory=dict)
     in_arrays: bool = False
+
+    def for_jobs_with(self, threads: int, gpus: int) -> "Packing":
+        """With as many workers as this machine has room for. A cluster has room for them all."""
+        if self.on_cluster:
+            return self
+        workers = self.workers // threads
+        if gpus:
+            workers = min(workers, len(usable_gpus()) // gpus)
+        return replace(self, workers=max(workers, 1))
 
     def shards(self, seconds: Floats) -> Iterator[slice]:
         total = seconds.sum()

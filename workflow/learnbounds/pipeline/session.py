@@ -16,6 +16,7 @@ from learnbounds.pipeline.timing import failed_rows, timing_tasks
 from learnbounds.store import layout
 from learnbounds.store.atomic import remove, remove_partials
 from learnbounds.store.lock import locked
+from learnbounds.support.gpus import require_gpus
 
 
 @contextmanager
@@ -111,6 +112,10 @@ def _planned_again(agenda: Agenda, packing: Packing) -> Agenda:
 
 
 def _adopt(agenda: Agenda) -> None:
+    if not agenda.packing.on_cluster:
+        for task in (*agenda.shards.pending.values(), *agenda.pending):
+            if task.gpus:
+                require_gpus(task.study, task.gpus)
     agenda.adopt()
 
 

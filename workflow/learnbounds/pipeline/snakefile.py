@@ -26,6 +26,7 @@ from learnbounds.pipeline.snakemake_options import parse_options
 from learnbounds.support import host, project
 from learnbounds.support.caches import rehouse_caches
 from learnbounds.support.errors import InputError
+from learnbounds.support.gpus import usable_gpus
 
 # See `handed_over`.
 _launched: list[Jobs] = []
@@ -42,27 +43,13 @@ def plan_jobs(workflow: Any) -> Jobs:
     _call_python_by_name_if_needed()
     _keep_within_thread_limit(workflow)
     try:
-        if _launched:
-            return _launched[-1]
-        results = results_of(workflow)
-        if not workflow.is_main_process:
-            rehouse_caches()  # On a node, Slurm's job step starts one more Snakemake.
-            return running_jobs(results)[0]
-        if is_misread(results):
-            raise InputError(
-                f"results: Snakemake takes the brackets in {results} for a wildcard; rename the "
-                "folder, or use `learnbounds run --results`"
-            )
-        # A module's Snakefile is parsed again for each `use rule`.
-        if (place := results.resolve()) not in _started:
-            _started[place] = dict(workflow.config), _start(workflow, results)
-        if _started[place][0] != workflow.config:
-            raise InputError(f"two configs write to {results}; give each a `results` of its own")
-        return _started[place][1]
+        jobs = _launched[-1] if _launched else _find_jobs(workflow)
     except (InputError, OSError) as error:
         _exit(2, f"Error: {error}")
     except JobsFailedError as error:
-        _exit(1, error.report(results))
+        _exit(1, error.report(results_of(workflow)))
+    _provide_resources(workflow, jobs)
+    return jobs
 
 
 @contextmanager
@@ -96,6 +83,24 @@ def is_misread(path: Path) -> bool:
 def only_looks(options: Sequence[str]) -> bool:
     """Whether Snakemake's options ask for a dry run, a graph or a list."""
     return any(map(_LOOKING.fullmatch, options))
+
+
+def _find_jobs(workflow: Any) -> Jobs:
+    results = results_of(workflow)
+    if not workflow.is_main_process:
+        rehouse_caches()  # On a node, Slurm's job step starts one more Snakemake.
+        return running_jobs(results)[0]
+    if is_misread(results):
+        raise InputError(
+            f"results: Snakemake takes the brackets in {results} for a wildcard; rename the "
+            "folder, or use `learnbounds run --results`"
+        )
+    # A module's Snakefile is parsed again for each `use rule`.
+    if (place := results.resolve()) not in _started:
+        _started[place] = dict(workflow.config), _start(workflow, results)
+    if _started[place][0] != workflow.config:
+        raise InputError(f"two configs write to {results}; give each a `results` of its own")
+    return _started[place][1]
 
 
 def _start(workflow: Any, results: Path) -> Jobs:
@@ -157,6 +162,18 @@ def _check_locale(*names: str) -> None:
         if not all(map(str.isascii, names)):
             raise InputError("a name or path is beyond this ASCII locale; set PYTHONUTF8=1")
         os.environ["PYTHONUTF8"] = "1"
+
+
+def _provide_resources(workflow: Any, jobs: Jobs) -> None:
+    """Snakemake cuts each job's requests down to its totals, and starts only the jobs that fit."""
+    tasks, totals = jobs.tasks.values(), workflow.global_resources
+    if jobs.packing.on_cluster:
+        # --cores describes the login node, and must not limit a job on another.
+        threads = max(task.threads for task in tasks)
+        if (totals.get("_cores").value or threads) < threads:
+            workflow.register_resource("_cores", threads)
+    elif any(task.gpus for task in tasks) and (usable := len(usable_gpus())):
+        workflow.register_resource("gpu", min(usable, totals.get("gpu").value or usable))
 
 
 def _keep_within_thread_limit(workflow: Any) -> None:

@@ -28,6 +28,7 @@ def opening(agenda: Agenda, explain: bool = False) -> str:
             lines += [f"{name}: {reason}" for reason in islice(store.unused(), _SHOWN_LINES)]
     lines += [f"{n} is truncated or altered, and will be recomputed" for n in agenda.shards.damaged]
     lines += agenda.notes
+    lines += _short_of_cores(agenda)
     if explain:
         lines += _other_stages(agenda)
     lines += [
@@ -85,8 +86,19 @@ def _sweep_line(sweep: SweepShards) -> str:
 
 def _cost(sweep: SweepShards) -> str:
     seconds = [task.seconds for task in sweep.pending]
-    line = f" in {counted(len(seconds), 'shard')}, {duration(sum(seconds))} on one core"
+    task = sweep.pending[0]
+    machine = "one core" if task.threads == 1 else counted(task.threads, "core")
+    if task.gpus:
+        machine += f" and {counted(task.gpus, 'GPU')}"
+    line = f" in {counted(len(seconds), 'shard')}, {duration(sum(seconds))} on {machine}"
     return line + f" (the longest shard {duration(max(seconds))})" * (max(seconds) > 7200)
+
+
+def _short_of_cores(agenda: Agenda) -> Iterator[str]:
+    cores, tasks = agenda.packing.workers, (*agenda.shards.pending.values(), *agenda.pending)
+    for study, threads in {task.study: task.threads for task in tasks}.items():
+        if threads > cores and not agenda.packing.on_cluster:
+            yield f"{study} asks for {threads} threads, and gets this run's {counted(cores, 'core')}"
 
 
 def _other_stages(agenda: Agenda) -> Iterator[str]:
