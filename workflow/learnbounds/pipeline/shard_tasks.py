@@ -125,7 +125,8 @@ class ShardPlanner:
                 positions = np.random.default_rng(0).permutation(positions)
             table = sweep.table(positions)
             seconds = self._seconds(sweep, table, arguments, needs)
-            for part in self.packing.shards(seconds):
+            packing = self.packing.for_jobs_with(sweep.simulation.threads, sweep.simulation.gpus)
+            for part in packing.shards(seconds):
                 task = self.task(sweep, _rows(table, part), arguments, seconds[part].sum())
                 self.pending[task.output], needs.shards[task.output] = task, Changes()
                 self._pending_rows[name].append((task, value_sets(_rows(table, part))))
