@@ -104,6 +104,7 @@ class ShardPlanner:
             threads=sweep.simulation.threads,
             gpus=sweep.simulation.gpus,
             study=study.name,
+            cells=count,
         )
 
     def _simulation(self, sweep: Sweep) -> SweepShards:

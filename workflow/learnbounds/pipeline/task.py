@@ -50,6 +50,7 @@ class Task:
     threads: int = 1
     gpus: int = 0
     study: str = ""
+    cells: int = 0  # The rows that it simulates, for the progress bar.
 
     @property
     def key(self) -> str:
