@@ -42,7 +42,8 @@ MpiDefault=none
 MinJobAge=3600
 EnforcePartLimits=ALL
 ReturnToService=2
-NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000
+GresTypes=gpu
+NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000 Gres=gpu:2
 PartitionName=idle Nodes=ALL Default=YES State=DOWN
 PartitionName=work Nodes=ALL MaxTime=INFINITE State=UP
 PartitionName=short Nodes=ALL MaxTime=10 State=UP
@@ -85,6 +86,10 @@ def slurm():
         ports = {"controller_port": free_port(), "node_port": free_port()}
         host = socket.gethostname().split(".")[0]
         (folder / "slurm.conf").write_text(CONFIG.format(folder=folder, host=host, **ports))
+        # Mock GPUs: Slurm counts them and names them to jobs, and nothing opens them.
+        for index in range(2):
+            (folder / f"gpu{index}").touch()
+        (folder / "gres.conf").write_text(f"Name=gpu File={folder}/gpu[0-1]\n")
         SYSTEM_CONFIG.parent.mkdir(exist_ok=True)
         SYSTEM_CONFIG.symlink_to(folder / "slurm.conf")
         cleanup.callback(SYSTEM_CONFIG.unlink)
@@ -97,8 +102,8 @@ def slurm():
         places = {"key-file": "key", "socket": "socket", "pid-file": "pid", "seed-file": "seed"}
         start("munged", "--foreground", *(f"--{k}={folder}/munge.{v}" for k, v in places.items()))
         wait_until((folder / "munge.socket").exists)
-        start("slurmctld", "-D")
-        start("slurmd", "-D")
+        start("slurmctld", "-D", "-f", folder / "slurm.conf")  # gres.conf is looked for beside it.
+        start("slurmd", "-D", "-f", folder / "slurm.conf")
         wait_until(lambda: output_of("sinfo", "-h", "-p", "work", "-o", "%t").strip() == "idle")
         cleanup.callback(cancel_jobs)
         yield output_of

@@ -94,7 +94,7 @@ def test_a_cell_that_raises_is_reported_and_alone_is_retried(history):
     assert "mine failed at size=2 kind=svd on=true: ZeroDivisionError: on purpose" in output
     assert 'own.py", line 14, in mine' in output
     assert len(made) == 16 + 2  # The sweeps share a cell.
-    # Three stored cells are checked, by a job that runs beside the retry.
+    # Three stored cells are checked, by a job that runs before the retry.
     assert (len(history.retried), history.retried.count("2 svd True")) == (3 + 2, 2)
 
 

@@ -6,12 +6,13 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from learnbounds.engine.axes import Number
 from learnbounds.engine.plugins import IMPORTING, RUN_ORIGINS
+from learnbounds.pipeline.display import Display, Relay, replay
 from learnbounds.store import layout
 from learnbounds.support import host, project
 from learnbounds.support.errors import InputError
@@ -23,10 +24,21 @@ if TYPE_CHECKING:
 _SHOWN_CHARACTERS = 6000
 
 
+class _Request(NamedTuple):
+    config: Path | dict[str, Any]
+    results: Path
+    cores: int | None
+    recompute: tuple[str, ...]
+    keep: tuple[str, ...]
+
+
 def run(
     config: str | os.PathLike[str] | Mapping[str, Any],
     results: str | os.PathLike[str] = "results",
-    cores: int = 1,
+    cores: int | None = None,
+    *,
+    recompute: str | Iterable[str] = (),
+    keep: str | Iterable[str] = (),
 ) -> dict[str, "xr.Dataset"]:
     """Run a config as `learnbounds run` does, computing only what `results` lacks.
 
@@ -37,7 +49,12 @@ def run(
     results
         The results folder.
     cores
-        How many jobs run at once.
+        How many cores the jobs may use. By default it is one, or the most `threads` of any study.
+    recompute
+        Sweeps to simulate afresh, by name. Their old shards stay until `learnbounds gc`.
+    keep
+        Sweeps whose stored cells are accepted under today's libraries and environment. It
+        replaces the config's `keep`.
 
     Returns
     -------
@@ -54,14 +71,23 @@ def run(
     if IMPORTING:
         raise InputError('it calls lb.run on import; put that under `if __name__ == "__main__":`')
     try:
-        cores = int(Number(1, 10**6, whole=True).one(cores))
+        cores = None if cores is None else int(Number(1, 10**6, whole=True).one(cores))
     except ValueError as error:
         raise InputError(f"cores: {error}") from None
     folder = user_path(results)
     given = dict(config) if isinstance(config, Mapping) else user_path(config)
-    addresses = _in_new_process(given, folder, cores)
+    addresses = _in_new_process(
+        _Request(given, folder, cores, _names("recompute", recompute), _names("keep", keep))
+    )
     RUN_ORIGINS.update((study, origin) for study, origin in addresses.values() if origin)
     return {name: _loaded(folder / layout.cube(name)) for name in addresses}
+
+
+def _names(argument: str, given: Any) -> tuple[str, ...]:
+    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"{argument}: give the names of sweeps, like ['probe']")
+    return names
 
 
 def _loaded(path: Path) -> "xr.Dataset":
@@ -73,43 +99,53 @@ def _loaded(path: Path) -> "xr.Dataset":
     return xr.load_dataset(xr.backends.NetCDF4DataStore(file))
 
 
-def _in_new_process(*request: Any) -> dict[str, tuple[str, str | None]]:
+def _in_new_process(request: _Request) -> dict[str, tuple[str, str | None]]:
     """Snakemake cannot share a notebook's event loop, and plugins must be imported afresh."""
     with (
         tempfile.TemporaryDirectory() as scratch,
         tempfile.TemporaryFile("w+", errors="replace") as log,
     ):
         message = Path(scratch, "message")
-        message.write_bytes(pickle.dumps(request))
+        message.write_bytes(pickle.dumps(tuple(request)))
         command = [sys.executable, "-P", "-m", __name__, str(message)]
         environment = project.child_environment() | {"PYTHONIOENCODING": "utf-8"}
         pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": log, "encoding": "utf-8"}
         with subprocess.Popen(command, env=environment, **pipes) as process:
             try:
+                display = Display(sys.stdout)
                 for line in process.stdout or ():
-                    print(line, end="")
+                    replay(line, display)
             except KeyboardInterrupt:
                 process.send_signal(signal.SIGINT)
                 process.communicate()
                 raise
+        log.seek(0)
         if process.returncode:
-            log.seek(0)
             raise RuntimeError(f"the run failed:\n{log.read()[-_SHOWN_CHARACTERS:]}")
+        print(log.read(), end="", file=sys.stderr)  # Any warnings.
         reply = pickle.loads(message.read_bytes())
     if isinstance(reply, str):
         raise InputError(reply)
     return dict(reply)
 
 
-def _serve(given: Path | dict[str, Any], results: Path, cores: int) -> Any:
+def _serve(request: _Request) -> Any:
     """Each sweep's study, or the message of a refusal."""
     from learnbounds.config.model import load_config, parse_config
-    from learnbounds.pipeline.launch import run_sweeps
+    from learnbounds.pipeline.launch import check_recompute, run_sweeps
     from learnbounds.pipeline.packing import Packing
 
+    given, keep = request.config, {"keep": request.keep} if request.keep else {}
     try:
-        config = load_config(given) if isinstance(given, Path) else parse_config(given, Path.cwd())
-        run_sweeps(config, results, Packing(config.options.shard_seconds, cores), cores, (), False)
+        if isinstance(given, Path):
+            config = load_config(given, keep)
+        else:
+            config = parse_config(given | keep, Path.cwd())
+        check_recompute(config, request.recompute, request.keep)
+        threads = [s.simulation.threads for s in config.sweeps.values() if s.study.simulation]
+        cores = request.cores or min(max(threads, default=1), host.available_cores())
+        packing, display = Packing(config.options.shard_seconds, cores), Relay(sys.stdout)
+        run_sweeps(config, request.results, packing, cores, (), False, request.recompute, display)
     except InputError as error:
         return str(error)
     return {name: sweep.study.address for name, sweep in config.sweeps.items()}
@@ -118,4 +154,4 @@ def _serve(given: Path | dict[str, Any], results: Path, cores: int) -> Any:
 if __name__ == "__main__":
     host.prepare_process()
     _message = Path(sys.argv[1])
-    _message.write_bytes(pickle.dumps(_serve(*pickle.loads(_message.read_bytes()))))
+    _message.write_bytes(pickle.dumps(_serve(_Request(*pickle.loads(_message.read_bytes())))))

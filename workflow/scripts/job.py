@@ -1,6 +1,7 @@
 """What every script does around its work. Import this before the library."""
 
 import gc
+import os
 import pickle
 import signal
 import sys
@@ -24,15 +25,14 @@ class Job:
     spec: dict[str, Any]
     cell_timeout: float | None
     keep_going: bool
+    on_cluster: bool
 
     def located(self, names: Mapping[str, str]) -> dict[str, Path]:
         return {key: self.results / name for key, name in names.items()}
 
-    def tell(self, folder: str, name: str, text: str) -> None:
-        """Log `text`, and leave it for the command to show when the run has ended."""
-        print(text)
-        (self.run / folder).mkdir(exist_ok=True)
-        (self.run / folder / name).write_text(text, encoding="utf-8", errors="backslashreplace")
+    def tell(self, folder: str, name: str, content: bytes) -> None:
+        """Leave the reason why this job fails, for the command to show when the run has ended."""
+        _tell(self.run, self.output.stem, f"{folder}/{name}", content)
 
     def studies(self) -> dict[str, "Study"]:
         from learnbounds.engine.registry import load_study
@@ -54,7 +54,7 @@ def running_job() -> Iterator[Job]:
 
     host.prepare_process(snakemake.threads)
 
-    from learnbounds.pipeline.jobs import REFUSAL, running_jobs
+    from learnbounds.pipeline.jobs import EXPLAINED, REFUSAL, running_jobs
     from learnbounds.support.errors import EDITED, InputError
     from learnbounds.support.gpus import claimed_gpus, require_gpus
 
@@ -70,9 +70,12 @@ def running_job() -> Iterator[Job]:
         redirect_stderr(log),
         ExitStack() as claims,
     ):
+        for stream in (1, 2):  # For compiled code, and the programs that a cell starts.
+            os.dup2(log.fileno(), stream)
         try:
             _accept_one_interrupt()
             jobs, specs, run = running_jobs(results)
+            (run / EXPLAINED / output.stem).unlink(missing_ok=True)  # By an earlier attempt.
             task = jobs.tasks.get(snakemake.wildcards.get("key", jobs.receipt.key))
             if task is None:
                 raise SystemExit("a later run has taken over the results folder")
@@ -85,19 +88,29 @@ def running_job() -> Iterator[Job]:
                 print("GPUs:", *claims.enter_context(claimed_gpus(task.gpus)))
             inputs = [results / name for name in task.inputs]
             spec = pickle.loads(specs[task.key])
-            yield Job(results, run, inputs, output, spec, jobs.cell_timeout, jobs.keep_going)
+            options = jobs.cell_timeout, jobs.keep_going, jobs.packing.on_cluster
+            yield Job(results, run, inputs, output, spec, *options)
             print(f"done; thread pools: {host.thread_pools()}")
             gc.freeze()  # Nor is there any need to scan them on the way out.
         except InputError as error:
             print(f"Error: {error}")
             if run and run.is_dir():
-                (run / REFUSAL).write_text(str(error), encoding="utf-8")
+                _tell(run, output.stem, REFUSAL, str(error).encode(errors="backslashreplace"))
             raise SystemExit(2) from None
         except KeyboardInterrupt:
             raise SystemExit(130) from None
         except Exception:
             print_exc()
             raise SystemExit(1) from None
+
+
+def _tell(run: Path, job: str, name: str, content: bytes) -> None:
+    from learnbounds.pipeline.jobs import EXPLAINED
+
+    for folder in ((run / name).parent, run / EXPLAINED):
+        folder.mkdir(exist_ok=True)
+    (run / name).write_bytes(content)
+    (run / EXPLAINED / job).touch()
 
 
 def _accept_one_interrupt() -> None:

@@ -3,12 +3,14 @@
 from job import running_job
 
 with running_job() as job:
+    import pickle
     from contextlib import closing
 
     from tqdm import tqdm
 
     from learnbounds.pipeline.early_stop import STOPPED, EarlyStop
     from learnbounds.pipeline.jobs import FAILURES, STOPS
+    from learnbounds.pipeline.tally import Count, Tally
     from learnbounds.store.simulating import ShardWriter, failure_report
     from learnbounds.store.worker import Supervisor
 
@@ -21,17 +23,27 @@ with running_job() as job:
     def should_stop() -> bool:
         return not job.keep_going and early_stop.is_due(bool(done.any()), supervisor.failures)
 
+    def count() -> Count:
+        return Count(int(done.sum()), int((supervisor.tried & ~done).sum()))
+
+    tally = Tally(job.run, job.output.stem, job.on_cluster)
+    (job.run / FAILURES / job.output.stem).unlink(missing_ok=True)  # Of an earlier attempt.
     tqdm.monitor_interval = 0  # Its thread would be forked with the worker.
     if not should_stop():
         progress = tqdm(total=len(done), initial=int(done.sum()), unit="cell", mininterval=10)
         with progress, closing(writer.simulate()) as steps:
             for _ in steps:
                 progress.update(int(supervisor.tried.sum()) - progress.n)
+                if tally.is_due():
+                    tally.write(count())
                 if should_stop():
                     break
+    tally.write(count())
     if supervisor.failures:
-        job.tell(FAILURES, job.output.stem, failure_report(request.address[0], supervisor.failures))
+        print(failure_report(request.address[0], supervisor.failures))
+        job.tell(FAILURES, job.output.stem, pickle.dumps((request.address[0], supervisor.failures)))
     if not supervisor.tried.all():
-        job.tell(STOPS, sweep, STOPPED.format(sweep=sweep))
+        print(STOPPED.format(sweep=sweep))
+        job.tell(STOPS, sweep, STOPPED.format(sweep=sweep).encode())
     if not done.all():
         raise SystemExit(1)

@@ -1,5 +1,6 @@
 """`learnbounds init` and `learnbounds run`."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -56,6 +57,9 @@ def init(config: Path) -> None:
     "--keep-going", is_flag=True, help="Try every cell, even if the first all fail alike."
 )
 @click.option("--dry-run", "-n", is_flag=True, help="Say what is stored and what is to do.")
+@click.option(
+    "--verbose", "-v", is_flag=True, help="Show Snakemake's messages, not a progress bar."
+)
 @click.argument("snakemake_options", nargs=-1, metavar="[-- SNAKEMAKE OPTIONS]")
 def run(
     config: Path,
@@ -70,12 +74,13 @@ def run(
     cell_timeout: float | None,
     keep_going: bool,
     dry_run: bool,
+    verbose: bool,
     snakemake_options: tuple[str, ...],
 ) -> None:
     """Run a sweep, computing only what the results folder lacks."""
     from learnbounds.config.model import load_config
-    from learnbounds.engine.axes import unknown_key
     from learnbounds.pipeline import launch
+    from learnbounds.pipeline.display import Display
     from learnbounds.pipeline.packing import Packing
     from learnbounds.pipeline.slurm import check_slurm, on_slurm
     from learnbounds.pipeline.snakefile import only_looks
@@ -89,13 +94,7 @@ def run(
     keep_going |= not {"-k", "--keep-going"}.isdisjoint(snakemake_options)
     flags = {"cell_timeout": cell_timeout, "keep_going": keep_going, "keep": keep}
     sweeps = load_config(config, {key: value for key, value in flags.items() if value})
-    for name in recompute:
-        if name not in sweeps.sweeps:
-            raise InputError(f"--recompute: {unknown_key(name, sweeps.sweeps, 'sweep')}")
-        if name in keep:
-            raise InputError(f"{name} is under both --keep and --recompute; choose one")
-        if sweeps.sweeps[name].study.simulation is None:
-            raise InputError(f"--recompute: {name} simulates nothing, so it is always up to date")
+    launch.check_recompute(sweeps, recompute, keep)
     cores = cores or host.available_cores()
     workers = Packing.workers if slurm else cores
     packing = Packing(
@@ -106,4 +105,7 @@ def run(
     if is_preview:
         launch.preview(sweeps, results, packing, snakemake_options, recompute)
     else:
-        launch.run_sweeps(sweeps, results, packing, cores, snakemake_options, slurm, recompute)
+        display = Display(sys.stderr)
+        launch.run_sweeps(
+            sweeps, results, packing, cores, snakemake_options, slurm, recompute, display, verbose
+        )

@@ -1,10 +1,15 @@
 """What a run says when its jobs have refused or failed."""
 
+import pickle
+from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from learnbounds.pipeline.jobs import REFUSAL
+from learnbounds.pipeline.jobs import FAILURES, REFUSAL, STOPS
 from learnbounds.store import layout
+from learnbounds.store.simulating import failure_report
+from learnbounds.store.worker import Failure
 from learnbounds.support.errors import InputError
 
 _SHOWN_LOG_LINES = 40
@@ -27,10 +32,28 @@ def raise_refusal(run: Path) -> None:
         raise InputError((run / REFUSAL).read_text(encoding="utf-8"))
 
 
-def failed_job(label: str, cause: str, logs: Sequence[Path]) -> str:
-    lines = [f"A job failed: {label}. {cause}".strip()]
+def failed_cells(run: Path) -> list[str]:
+    """Each distinct traceback once, however many jobs met it, and the sweeps that stopped."""
+    failures: dict[str, dict[str, Failure]] = {}
+    for path in sorted(run.glob(f"{FAILURES}/*")):
+        with suppress(EOFError, pickle.UnpicklingError):  # Cut short by a full disk.
+            study, cells = pickle.loads(path.read_bytes())
+            failures.setdefault(study, {}).update(cells)
+    lines = [failure_report(study, cells) for study, cells in failures.items()]
+    lines += [path.read_text(encoding="utf-8") for path in sorted(run.glob(f"{STOPS}/*"))]
+    if failures:
+        lines.append("`learnbounds export --partial` gives the cells that did not fail.")
+    return lines
+
+
+def failed_job(label: str, cause: str, logged: Sequence[str]) -> str:
+    return "\n".join([f"A job failed: {label}. {cause}".strip(), *logged])
+
+
+def log_end(logs: Sequence[Path]) -> list[str]:
+    """Of the first log that has any text. A job that never began has only its scheduler's."""
     for log in filter(Path.is_file, logs):
-        if text := log.read_text(encoding="utf-8", errors="replace").strip():
-            lines.append(f"The end of {log}:")
-            lines += [f"    {line}" for line in text.splitlines()[-_SHOWN_LOG_LINES:]]
-    return "\n".join(lines)
+        with log.open(encoding="utf-8", errors="replace") as file:
+            if lines := deque(file, _SHOWN_LOG_LINES):
+                return [f"The end of {log}:", *(f"    {line.rstrip()}" for line in lines)]
+    return []

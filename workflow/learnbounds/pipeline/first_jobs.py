@@ -15,7 +15,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from learnbounds.pipeline.agenda import Agenda
-from learnbounds.pipeline.endings import JobsFailedError, failed_job, raise_refusal
+from learnbounds.pipeline.endings import JobsFailedError, failed_job, log_end, raise_refusal
 from learnbounds.pipeline.jobs import Jobs
 from learnbounds.pipeline.task import Task
 from learnbounds.store import layout
@@ -35,7 +35,7 @@ exec(compile(script.read_bytes(), script, "exec"))
 class Submission:
     """The `options` of a Snakemake whose jobs run elsewhere: on a cluster, or in conda.
 
-    `folder` is where they were given.
+    `folder` is where they were given. If `verbose`, Snakemake says all that it usually does.
     """
 
     options: Sequence[str]
@@ -97,7 +97,8 @@ def _run_here(task: Task, jobs: Jobs, run: Path) -> None:
         status = _call(["-c", _START_SCRIPT], message, stdout=output, stderr=output)
     if status:
         raise_refusal(run)
-        raise JobsFailedError(failed_job(task.label, f"Its exit status was {status}.", [log]))
+        cause = f"Its exit status was {status}."
+        raise JobsFailedError(failed_job(task.label, cause, log_end([log])))
 
 
 def _submit(jobs: Jobs, run: Path, submission: Submission) -> None:

@@ -3,11 +3,13 @@
 import pickle
 import sys
 from argparse import Namespace
-from contextlib import chdir
+from contextlib import chdir, nullcontext
 from pathlib import Path
 
 from learnbounds.pipeline import snakefile
+from learnbounds.pipeline.display import Display
 from learnbounds.pipeline.first_jobs import Submission
+from learnbounds.pipeline.following import quiet_snakemake
 from learnbounds.pipeline.interrupts import stopping_jobs_on_interrupt
 from learnbounds.pipeline.jobs import Jobs
 from learnbounds.pipeline.snakemake_options import parse_options
@@ -32,7 +34,8 @@ def _run(jobs: Jobs, run: Path, submission: Submission) -> int:
         for name in (*_FOR_THE_MAIN_RUN, "snakefile", "directory", "config", "nolock"):
             setattr(parsed.values, name, getattr(defaults, name))
         _inherit_resources(parsed.values, jobs)
-        with stopping_jobs_on_interrupt(once=True):
+        quiet = quiet_snakemake(jobs, run, Display(sys.stderr))
+        with nullcontext() if submission.verbose else quiet, stopping_jobs_on_interrupt(once=True):
             return parsed.execute()
 
 

@@ -13,6 +13,8 @@ import psutil
 
 # Compiled code hears no signal until it returns.
 _SECONDS_TO_SAVE = 5
+# Set from a Ctrl-C until the jobs have stopped.
+INTERRUPTED = threading.Event()
 
 
 @contextmanager
@@ -21,13 +23,11 @@ def stopping_jobs_on_interrupt(once: bool = False) -> Iterator[None]:
 
     A process that both the terminal and its parent tell of one Ctrl-C should hear it only `once`.
     """
-    interrupted = False
 
     def interrupt(*_: object) -> None:
-        nonlocal interrupted
-        if interrupted and once:
+        if once and INTERRUPTED.is_set():
             return
-        interrupted = True
+        INTERRUPTED.set()
         logging.disable()
         os.write(2, b"\nStopping the jobs; finished cells are kept. Ctrl-C again ends the wait.\n")
         jobs = psutil.Process().children(recursive=True)
@@ -51,7 +51,8 @@ def stopping_jobs_on_interrupt(once: bool = False) -> Iterator[None]:
     finally:
         threading.setprofile(None)
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        if interrupted:
+        if INTERRUPTED.is_set():
+            INTERRUPTED.clear()
             logging.disable(logging.NOTSET)
             raise KeyboardInterrupt
 

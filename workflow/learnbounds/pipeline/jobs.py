@@ -21,6 +21,8 @@ _FILE = "jobs.pickle"
 # What jobs leave in the run's folder for the command to show: bad input, cells that failed, and
 # sweeps that stopped early.
 REFUSAL, FAILURES, STOPS = "refusal.txt", "failures", "stops"
+# A job that has left any of those leaves a file here too, so that its log need not be shown.
+EXPLAINED = "explained"
 # In the output of a job that times a study.
 TIMING_FAILURES = "failures.pickle"
 

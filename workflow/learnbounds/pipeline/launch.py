@@ -1,18 +1,20 @@
 """Starts Snakemake on an agenda, in this process, so that the run and its lock end together."""
 
 import os
-import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from learnbounds.config.model import Config
+from learnbounds.engine.axes import unknown_key
 from learnbounds.pipeline import snakefile, status
 from learnbounds.pipeline.agenda import Agenda
-from learnbounds.pipeline.endings import JobsFailedError, raise_refusal
+from learnbounds.pipeline.display import Display
+from learnbounds.pipeline.endings import JobsFailedError, failed_cells, raise_refusal
 from learnbounds.pipeline.first_jobs import Submission
+from learnbounds.pipeline.following import progress_bar
 from learnbounds.pipeline.interrupts import stopping_jobs_on_interrupt
-from learnbounds.pipeline.jobs import FAILURES, STOPS, Jobs
+from learnbounds.pipeline.jobs import Jobs
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.session import session
 from learnbounds.pipeline.slurm import on_slurm
@@ -20,7 +22,7 @@ from learnbounds.pipeline.snakemake_options import for_our_snakefile, parse_opti
 from learnbounds.support import project
 from learnbounds.support.errors import InputError
 
-_SHOWN_FAILURES, _KEPT_LOGS = 3, 20
+_KEPT_LOGS = 20
 _OWN_OPTIONS = {
     "--config": "edit the config file",
     "-C": "edit the config file",
@@ -37,6 +39,16 @@ def check_options(options: Sequence[str]) -> None:
             raise InputError(f"{option} cannot be passed on to Snakemake; {fix}")
 
 
+def check_recompute(config: Config, recompute: Sequence[str], keep: Sequence[str]) -> None:
+    for name in recompute:
+        if name not in config.sweeps:
+            raise InputError(f"--recompute: {unknown_key(name, config.sweeps, 'sweep')}")
+        if name in keep:
+            raise InputError(f"{name} is under both --keep and --recompute; choose one")
+        if config.sweeps[name].study.simulation is None:
+            raise InputError(f"--recompute: {name} simulates nothing, so it is always up to date")
+
+
 def run_sweeps(
     config: Config,
     results: Path,
@@ -44,30 +56,34 @@ def run_sweeps(
     cores: int,
     options: Sequence[str],
     slurm: bool,
-    recompute: Sequence[str] = (),
+    recompute: Sequence[str],
+    display: Display,
+    verbose: bool = False,
 ) -> None:
-    """Bring `results` up to date. Raises `SystemExit` or `InputError` if a job fails."""
+    """Bring `results` up to date. Raises `SystemExit` or `InputError` if a job fails.
+
+    If `verbose`, Snakemake's messages take the place of the progress bar.
+    """
     profile = project.SLURM_PROFILE if slurm else project.BASE_PROFILE
     common = ["--local-cores" if slurm else "--cores", str(cores), "--workflow-profile"]
     arguments, submission = [*common, str(profile), *options], None
     if slurm or options:
         parsed = parse_options(for_our_snakefile(arguments))
+        verbose = verbose or parsed.asks_for_messages
         if parsed.submits_jobs and not packing.on_cluster:  # By an executor among the options.
             packing = on_slurm(packing, options, {})
         if parsed.submits_jobs or parsed.deploys_software:
-            submission = Submission(for_our_snakefile(arguments), Path.cwd(), verbose=True)
+            submission = Submission(for_our_snakefile(arguments), Path.cwd(), verbose)
     try:
-        with session(config, results, packing, _say, recompute, submission) as (agenda, run):
+        with session(config, results, packing, display.say, recompute, submission) as (agenda, run):
             if agenda.has_work or options:
-                _prune_snakemake_logs()
-                if _snakemake(agenda.jobs(), run, arguments):
-                    raise_refusal(run)
-                    raise JobsFailedError(*_failed_cells(run))
+                _run_jobs(agenda.jobs(), run, arguments, None if verbose else display)
                 if not agenda.is_done():
-                    return  # The options asked Snakemake for only part of the work.
-            _say(status.closing(agenda))
+                    display.say("Snakemake has done the part of the work that its options ask for.")
+                    return
+            display.say(status.closing(agenda))
     except JobsFailedError as error:
-        print(error.report(results), file=sys.stderr)
+        display.warn(error.report(results))
         raise SystemExit(1) from None
 
 
@@ -80,14 +96,19 @@ def preview(
 ) -> None:
     """A dry run, and Snakemake's own if there are options. It leaves the results folder alone."""
     agenda = Agenda(config, results, packing, recompute)
-    _say(status.opening(agenda, explain=True))
+    print(status.opening(agenda, explain=True), flush=True)
     if options:
         common = ["--cores", "1", "--workflow-profile", str(project.BASE_PROFILE), "--dry-run"]
         raise SystemExit(_snakemake(agenda.jobs(), None, [*common, *options]))
 
 
-def _say(text: str) -> None:
-    print(text, flush=True)
+def _run_jobs(jobs: Jobs, run: Path, arguments: Sequence[str], display: Display | None) -> None:
+    _prune_snakemake_logs()
+    with progress_bar(jobs, run, display) if display else nullcontext():
+        exit_status = _snakemake(jobs, run, arguments)
+    if exit_status:
+        raise_refusal(run)
+        raise JobsFailedError(*failed_cells(run))
 
 
 def _prune_snakemake_logs() -> None:
@@ -101,17 +122,6 @@ def _prune_snakemake_logs() -> None:
 def _is_our_log(log: Path) -> bool:
     content, snakefiles = log.read_bytes(), (project.SNAKEFILE, project.FIRST_SNAKEFILE)
     return any(os.fsencode(f"Snakefile: {path}") in content for path in snakefiles)
-
-
-def _failed_cells(run: Path) -> list[str]:
-    reports, stops = (
-        [path.read_text(encoding="utf-8") for path in sorted(run.glob(f"{folder}/*"))]
-        for folder in (FAILURES, STOPS)
-    )
-    advice = (
-        ["`learnbounds export --partial` gives the cells that did not fail."] if reports else []
-    )
-    return [*reports[:_SHOWN_FAILURES], *stops, *advice]
 
 
 def _snakemake(jobs: Jobs, run: Path | None, arguments: Sequence[str]) -> int:

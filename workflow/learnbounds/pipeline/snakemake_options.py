@@ -23,6 +23,12 @@ class Parsed(NamedTuple):
         values = self.values
         return bool(values.software_deployment_method or values.use_conda or values.use_apptainer)
 
+    @property
+    def asks_for_messages(self) -> bool:
+        values = self.values
+        asked = values.verbose, values.printshellcmds, values.debug_dag, values.logger
+        return any(asked) or values.report_after_run
+
     def execute(self) -> int:
         """Run Snakemake in this process, and return its exit status."""
         from snakemake.cli import args_to_api

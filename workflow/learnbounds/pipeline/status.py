@@ -98,7 +98,7 @@ def _short_of_cores(agenda: Agenda) -> Iterator[str]:
     cores, tasks = agenda.packing.workers, (*agenda.shards.pending.values(), *agenda.pending)
     for study, threads in {task.study: task.threads for task in tasks}.items():
         if threads > cores and not agenda.packing.on_cluster:
-            yield f"{study} asks for {threads} threads, and gets this run's {counted(cores, 'core')}"
+            yield f"{study} asks for {threads} threads, and gets {cores}, which is all of --cores"
 
 
 def _other_stages(agenda: Agenda) -> Iterator[str]:

@@ -28,10 +28,9 @@ def timing_tasks(agenda: Agenda, run: Path) -> list[Task]:
         tables = [r.rows for r in requests if r.arguments == arguments][:_MAX_ROWS]
         rows = {axis: np.concatenate([t[axis] for t in tables])[:_MAX_ROWS] for axis in tables[0]}
         shard = agenda.shards.task(sweep, rows, arguments, _MAX_SECONDS)
-        count = len(next(iter(rows.values())))
         tasks[sweep.study.name] = replace(
             shard,
-            label=f"timing of up to {counted(count, 'cell')} of {sweep.study.name}",
+            label=f"timing of up to {counted(shard.cells, 'cell')} of {sweep.study.name}",
             output=f"{layout.RUNS}/{run.name}/timed/{shard.key}",
             code=Code("time_cells.py"),
             spec=shard.spec | {"shard": shard.output, "max_seconds": _MAX_SECONDS},

@@ -1,0 +1,100 @@
+"""A study's threads and GPUs, as Slurm is asked for them and as its cells find them."""
+
+import re
+
+import pytest
+
+import learnbounds as lb
+from sweeps import ROOT, Sweep
+
+pytestmark = pytest.mark.cluster
+
+QUICK_POLLING = ("--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1")
+PLUGIN = """
+import subprocess, time
+import numba, threadpoolctl
+import learnbounds as lb
+
+@lb.study(threads=2, gpus=1)
+def {name}(*, x: int):
+    time.sleep(0.1)
+    # By a shell, since a variable that the study itself read would count among its inputs.
+    seen = subprocess.getoutput("echo job=$SLURM_JOB_ID devices=$CUDA_VISIBLE_DEVICES")
+    print("cell", seen)
+    pools = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
+    return min(*pools, numba.config.NUMBA_NUM_THREADS)
+"""
+
+
+def project(folder, name, xs):
+    (folder / "own.py").write_text(PLUGIN.format(name=name))
+    return {"plugins": ["own.py"], name: {"x": xs}, "plots": {name: False}}
+
+
+def requests(slurm):
+    """The rule, cores, GPUs and partition of each job that has completed, by its number."""
+    columns = "JobID:|,Comment:|,NumCPUs:|,tres-per-job:|,Partition:"
+    found = {}
+    for line in slurm("squeue", "-h", "-t", "completed", "-O", columns).splitlines():
+        number, comment, cores, resources, partition = line.split("|")
+        rule = re.match(r"rule_(.*?)(_wildcards|$)", comment)[1]
+        gpus = re.search(r"gpu[:=](\d+)", resources)
+        found[number] = rule, int(cores), int(gpus[1]) if gpus else 0, partition
+    return found
+
+
+def since(slurm, before):
+    return sorted(job for number, job in requests(slurm).items() if number not in before)
+
+
+def cells_ran_on_gpus_of_jobs(sweep):
+    logs = "".join(path.read_text() for path in sweep.results.glob("logs/*/*.log"))
+    cells = re.findall(r"cell job=.*", logs)
+    return cells and all(re.fullmatch(r"cell job=\d+ devices=[01]", cell) for cell in cells)
+
+
+def test_timing_shards_and_checks_are_jobs_with_the_studys_requests(slurm, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # As on a login node.
+    sweep, before = Sweep(tmp_path, project(tmp_path, "wide", [1, 2, 3, 4, 5])), requests(slurm)
+    command = ("run", "--slurm", "--partition", "work", "--", *QUICK_POLLING)
+    output = sweep.command(*command)
+    assert since(slurm, before) == [
+        ("aggregate", 1, 0, "work"),
+        ("simulate_wide", 2, 1, "work"),
+        ("time_wide", 2, 1, "work"),
+    ]
+    assert (sweep.cube("wide").value == 2).all()
+    assert cells_ran_on_gpus_of_jobs(sweep)
+    assert re.search(r"100% done: (\d)/\1 cells", output)
+    assert len(output.splitlines()) < 20, output
+
+    sweep.configure(project(tmp_path, "wide", [1, 2, 3, 4, 5, 6]))
+    before = requests(slurm)
+    sweep.command(*command, "--until", "grid")
+    assert since(slurm, before) == [("recheck_wide", 2, 1, "work")]
+
+
+def test_a_modules_first_jobs_follow_the_resources_set_for_its_rule(slurm, tmp_path):
+    config = project(tmp_path, "placed", [1, 2, 3, 4, 5])
+    module = f"module bounds:\n    snakefile: {lb.snakefile()!r}\n    config: {config!r}\n\n"
+    (tmp_path / "Snakefile").write_text(module + "use rule * from bounds as bounds_*\n")
+    sweep, before = Sweep(tmp_path), requests(slurm)
+    options = ["--profile", ROOT / "workflow/profiles/slurm", "--cores", 1, *QUICK_POLLING]
+    options += ["--default-resources", "slurm_partition=work"]
+    options += ["--set-resources", "bounds_simulate_placed:slurm_partition=short"]
+    sweep.command("bounds_all", *options, program="snakemake")
+    assert since(slurm, before) == [
+        ("bounds_aggregate", 1, 0, "work"),
+        ("bounds_simulate_placed", 2, 1, "short"),
+        ("time_placed", 2, 1, "short"),
+    ]
+    assert (sweep.cube("placed").value == 2).all()
+
+
+def test_a_refused_submission_is_shown_once(slurm, tmp_path):
+    sweep = Sweep(tmp_path, project(tmp_path, "greedy", [1]))
+    plugin = tmp_path / "own.py"
+    plugin.write_text(plugin.read_text().replace("gpus=1", "gpus=3"))
+    output = sweep.command("run", "--slurm", "--partition", "work", "--", *QUICK_POLLING, status=1)
+    assert output.count("Requested node configuration is not available") == 1, output
+    assert output.splitlines()[-1].startswith("The run did not finish.")

@@ -1,0 +1,125 @@
+"""Shows a run to its user: lines of text, and one progress bar below them."""
+
+import json
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import NamedTuple, TextIO
+
+# Where a line cannot be redrawn, as in a file, each tenth gets a line, unless they come quickly.
+_PLAIN_LINES, _PLAIN_SECONDS = 10, 30
+_USUAL_COLUMNS = 80
+# ASCII's record separator, which starts no line that a plugin would print.
+_RELAYED = "\x1e"
+
+
+class Progress(NamedTuple):
+    """`cells` are those that this run has to simulate. With no `jobs`, their number is unknown."""
+
+    cells: int = 0
+    done_cells: int = 0
+    failed_cells: int = 0
+    jobs: int = 0
+    done_jobs: int = 0
+
+    @property
+    def share(self) -> float:
+        done = self.done_cells + self.failed_cells + self.done_jobs
+        return min(done / max(self.cells + self.jobs, 1), 1)
+
+    def __str__(self) -> str:
+        parts = []
+        if self.cells:
+            parts.append(f"{self.done_cells:,}/{self.cells:,} cells")
+        if self.failed_cells:
+            parts.append(f"{self.failed_cells:,} failed")
+        if self.jobs:
+            parts.append(f"{self.done_jobs:,}/{self.jobs:,} jobs")
+        return ", ".join(parts)
+
+
+class Display:
+    """The bar goes to `stream`. Any thread may call it."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream, self._lock = stream, threading.Lock()
+        self._can_redraw = stream.isatty() or "ipykernel" in sys.modules
+        self._start: float | None = None
+        self._drawn = ""
+        self._plain_lines, self._plain_seconds = 0, 0.0
+
+    def say(self, text: str) -> None:
+        self._print(text, sys.stdout)
+
+    def warn(self, text: str) -> None:
+        self._print(text, sys.stderr)
+
+    def show(self, progress: Progress, is_last: bool = False) -> None:
+        """The last state stays on the screen."""
+        if not (progress.cells or progress.jobs):
+            return
+        with self._lock:
+            self._start = self._start or time.monotonic()
+            seconds = time.monotonic() - self._start
+            if self._can_redraw:
+                self._draw(self._bar(progress, seconds))
+                if is_last:
+                    self._drawn = ""
+                    print(file=self._stream, flush=True)
+            elif is_last or self._is_due(progress, seconds):
+                line = _meter(progress, seconds, "{percentage:.0f}% done: {desc} [{elapsed}]")
+                print(line, file=self._stream, flush=True)
+
+    def _is_due(self, progress: Progress, seconds: float) -> bool:
+        lines = int(progress.share * _PLAIN_LINES)
+        if lines <= self._plain_lines or seconds < self._plain_seconds + _PLAIN_SECONDS:
+            return False
+        self._plain_lines, self._plain_seconds = lines, seconds
+        return True
+
+    def _bar(self, progress: Progress, seconds: float) -> str:
+        columns = _USUAL_COLUMNS
+        with suppress(OSError):  # A notebook has no terminal.
+            columns = os.get_terminal_size(self._stream.fileno()).columns or columns
+        is_ascii = "utf" not in (self._stream.encoding or "").lower()
+        layout = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}]"
+        return _meter(progress, seconds, layout, ncols=columns - 1, ascii=is_ascii)
+
+    def _draw(self, line: str) -> None:
+        if line != self._drawn:
+            print(f"\r{line:{len(self._drawn)}}", end="", file=self._stream, flush=True)
+            self._drawn = line
+
+    def _print(self, text: str, stream: TextIO) -> None:
+        with self._lock:
+            if self._drawn:
+                self._draw("")
+                print("\r", end="", file=self._stream, flush=True)
+            print(text, file=stream, flush=True)
+
+
+class Relay(Display):
+    """For a run in a child process, whose parent passes each line of its output to `replay`."""
+
+    def show(self, progress: Progress, is_last: bool = False) -> None:
+        self.say(_RELAYED + json.dumps([progress, is_last]))
+
+
+def replay(line: str, display: Display) -> None:
+    text, mark, state = line.removesuffix("\n").partition(_RELAYED)
+    if text or not mark:
+        display.say(text)
+    if mark:
+        counts, is_last = json.loads(state)
+        display.show(Progress(*counts), is_last)
+
+
+def _meter(progress: Progress, seconds: float, layout: str, **options: object) -> str:
+    from tqdm import tqdm
+
+    percent = int(100 * progress.share)  # Rounded down, so that 100% means finished.
+    return str(
+        tqdm.format_meter(percent, 100, seconds, prefix=str(progress), bar_format=layout, **options)
+    )

@@ -1,0 +1,51 @@
+"""How far each simulating job has come. It tells the run by a file, as it must on a cluster."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+_FOLDER = "tallies"
+_LOCAL_SECONDS, _CLUSTER_SECONDS = 0.25, 2
+
+
+class Count(NamedTuple):
+    done: int
+    failed: int
+
+
+def tally_seconds(on_cluster: bool) -> float:
+    """The time between two writes or reads. A shared file system should be asked less often."""
+    return _CLUSTER_SECONDS if on_cluster else _LOCAL_SECONDS
+
+
+class Tally:
+    """One job's count. It is a file's name, so the run reads them all by listing one folder."""
+
+    def __init__(self, run: Path, job: str, on_cluster: bool) -> None:
+        self._folder, self._job, self._seconds = run / _FOLDER, job, tally_seconds(on_cluster)
+        self._due = 0.0
+        self._path = next(self._folder.glob(f"{job}.*"), None)  # Of an earlier attempt.
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    def write(self, count: Count) -> None:
+        self._due = time.monotonic() + self._seconds
+        path = self._folder / f"{self._job}.{count.done}.{count.failed}"
+        with suppress(OSError):  # A full disk must not cost a job its cells for the sake of a bar.
+            if self._path is None:
+                self._folder.mkdir(exist_ok=True)
+                path.touch()
+            elif self._path != path:
+                self._path.rename(path)
+            self._path = path
+
+
+def read_tallies(run: Path) -> dict[str, Count]:
+    counts = {}
+    with suppress(OSError):
+        for path in (run / _FOLDER).glob("*.*.*"):
+            job, done, failed = path.name.split(".")
+            counts[job] = Count(int(done), int(failed))
+    return counts
