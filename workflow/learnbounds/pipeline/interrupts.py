@@ -13,16 +13,21 @@ import psutil
 
 # Compiled code hears no signal until it returns.
 _SECONDS_TO_SAVE = 5
+# Set from a Ctrl-C until the jobs have stopped.
+INTERRUPTED = threading.Event()
 
 
 @contextmanager
-def stopping_jobs_on_interrupt() -> Iterator[None]:
-    """Raise the `KeyboardInterrupt` that Snakemake swallows, and reports as failed jobs."""
-    interrupted = False
+def stopping_jobs_on_interrupt(once: bool = False) -> Iterator[None]:
+    """Raise the `KeyboardInterrupt` that Snakemake swallows, and reports as failed jobs.
+
+    A process that both the terminal and its parent tell of one Ctrl-C should hear it only `once`.
+    """
 
     def interrupt(*_: object) -> None:
-        nonlocal interrupted
-        interrupted = True
+        if once and INTERRUPTED.is_set():
+            return
+        INTERRUPTED.set()
         logging.disable()
         os.write(2, b"\nStopping the jobs; finished cells are kept. Ctrl-C again ends the wait.\n")
         jobs = psutil.Process().children(recursive=True)
@@ -46,7 +51,8 @@ def stopping_jobs_on_interrupt() -> Iterator[None]:
     finally:
         threading.setprofile(None)
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        if interrupted:
+        if INTERRUPTED.is_set():
+            INTERRUPTED.clear()
             logging.disable(logging.NOTSET)
             raise KeyboardInterrupt
 

@@ -120,6 +120,8 @@ class ShardPlanner:
             megabytes=float(megabytes) + 8e-6 * count * columns,
             threads=sweep.simulation.threads,
             gpus=sweep.simulation.gpus,
+            study=study.name,
+            cells=count,
         )
 
     def _simulation(self, sweep: Sweep) -> SweepShards:
@@ -147,7 +149,8 @@ class ShardPlanner:
             if coverage.doubted:
                 is_doubted = np.isin(positions, np.concatenate(coverage.doubted))
                 needs.doubted_seconds += seconds[is_doubted].sum() * sweep.simulation.threads
-            for part in self.packing.shards(seconds):
+            packing = self.packing.for_jobs_with(sweep.simulation.threads, sweep.simulation.gpus)
+            for part in packing.shards(seconds):
                 task = self.task(sweep, _rows(table, part), arguments, seconds[part].sum())
                 self.pending[task.output], needs.shards[task.output] = task, Changes()
                 self._pending_rows[name].append((task, value_sets(_rows(table, part))))

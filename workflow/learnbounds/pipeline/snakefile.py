@@ -6,25 +6,30 @@ import re
 import shlex
 import sys
 import tempfile
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, chdir, contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from learnbounds.pipeline import status
 from learnbounds.pipeline.agenda import Agenda
+from learnbounds.pipeline.endings import JobsFailedError
+from learnbounds.pipeline.first_jobs import Submission
 from learnbounds.pipeline.jobs import Jobs, running_jobs
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.session import session
 from learnbounds.pipeline.slurm import on_slurm
-from learnbounds.pipeline.snakefile_config import config_of, results_of
-from learnbounds.support import host
+from learnbounds.pipeline.snakefile_config import RESULTS_URI, config_of, results_of
+from learnbounds.pipeline.snakemake_options import parse_options
+from learnbounds.support import host, project
 from learnbounds.support.caches import rehouse_caches
 from learnbounds.support.errors import InputError
+from learnbounds.support.gpus import usable_gpus
 
-# `learnbounds run` hands its jobs to the Snakefile here.
-LAUNCHED: list[Jobs] = []
+# See `handed_over`.
+_launched: list[Jobs] = []
 
 _LOOKING = re.compile(
     r"-[pFfkqt]*[nlSD]\w*|-h|--(help|dry.*|list.*|lint|(detailed-)?summary|(d3)?dag|\w+graph)(=.*)?"
@@ -38,27 +43,31 @@ def plan_jobs(workflow: Any) -> Jobs:
     _call_python_by_name_if_needed()
     _keep_within_thread_limit(workflow)
     try:
-        if LAUNCHED:
-            return LAUNCHED[-1]
-        results = results_of(workflow)
-        if not workflow.is_main_process:
-            rehouse_caches()  # On a node, Slurm's job step starts one more Snakemake.
-            return running_jobs(results)[0]
-        if is_misread(results):
-            raise InputError(
-                f"results: Snakemake takes the brackets in {results} for a wildcard; rename the "
-                "folder, or use `learnbounds run --results`"
-            )
-        # A module's Snakefile is parsed again for each `use rule`.
-        if (place := results.resolve()) not in _started:
-            _started[place] = dict(workflow.config), _start(workflow, results)
-        if _started[place][0] != workflow.config:
-            raise InputError(f"two configs write to {results}; give each a `results` of its own")
-        return _started[place][1]
+        jobs = _launched[-1] if _launched else _find_jobs(workflow)
     except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr, flush=True)
-        _until_exit.close()
-        os._exit(2)  # Snakemake would wrap any exception, even SystemExit, in a traceback.
+        _exit(2, f"Error: {error}")
+    except JobsFailedError as error:
+        _exit(1, error.report(results_of(workflow)))
+    _provide_resources(workflow, jobs)
+    return jobs
+
+
+@contextmanager
+def handed_over(jobs: Jobs, run: Path | None) -> Iterator[list[str]]:
+    """Give `jobs` to the Snakemake that the block starts, and yield the options that it needs."""
+    folder, place = Path.cwd(), jobs.results.absolute().as_uri()
+    if is_misread(jobs.results):
+        # Snakemake cannot take such a path, so it works inside the folder, or else leaves it out.
+        folder = jobs.results if jobs.results.is_dir() else folder
+        jobs = replace(jobs, results=Path("." if jobs.results.is_dir() else "no-results-yet"))
+    if run:
+        jobs.save(run)
+    _launched.append(jobs)
+    try:
+        with chdir(folder):
+            yield ["--config", f"{RESULTS_URI}={place}"]
+    finally:
+        _launched.pop()
 
 
 @cache
@@ -76,26 +85,71 @@ def only_looks(options: Sequence[str]) -> bool:
     return any(map(_LOOKING.fullmatch, options))
 
 
+def _find_jobs(workflow: Any) -> Jobs:
+    results = results_of(workflow)
+    if not workflow.is_main_process:
+        rehouse_caches()  # On a node, Slurm's job step starts one more Snakemake.
+        return running_jobs(results)[0]
+    if is_misread(results):
+        raise InputError(
+            f"results: Snakemake takes the brackets in {results} for a wildcard; rename the "
+            "folder, or use `learnbounds run --results`"
+        )
+    # A module's Snakefile is parsed again for each `use rule`.
+    if (place := results.resolve()) not in _started:
+        _started[place] = dict(workflow.config), _start(workflow, results)
+    if _started[place][0] != workflow.config:
+        raise InputError(f"two configs write to {results}; give each a `results` of its own")
+    return _started[place][1]
+
+
 def _start(workflow: Any, results: Path) -> Jobs:
     config, resources = config_of(workflow), workflow.resource_settings
     _check_locale(
         str(Path.cwd()), str(results), *map(str, [*config.sweeps, *config.datasets.items()])
     )
-    workers = max(resources.cores or 1, min(resources.nodes or 1, Packing.workers))
-    packing = Packing(config.options.shard_seconds, workers, config.options.max_runtime)
-    if resources.nodes and resources.nodes != resources.cores:
-        is_command = "snakemake" in Path(sys.argv[0]).parts[-2:]  # And not a program that calls it.
-        named = ["--default-resources", *getattr(resources.default_resources, "args", [])]
-        packing = on_slurm(packing, sys.argv[1:] if is_command else named, {})
+    packing = Packing(
+        config.options.shard_seconds,
+        resources.cores or resources.nodes or 1,
+        config.options.max_runtime,
+    )
+    submission = None
+    if resources.nodes or workflow.deployment_settings.deployment_method:
+        options = _options(workflow)
+        with chdir(workflow.rundir):  # Where it was before --directory.
+            parsed = parse_options(options)
+            if parsed.submits_jobs:
+                workers = min(resources.nodes or 1, Packing.workers)
+                packing = on_slurm(replace(packing, workers=workers), options, {})
+        if parsed.submits_jobs or parsed.deploys_software:
+            submission = Submission(options, Path(workflow.rundir), verbose=True)
     if workflow.output_settings.dryrun or only_looks(sys.argv[1:]):
         agenda = Agenda(config, results, packing)
         _say(status.opening(agenda, explain=True))
         return agenda.jobs()
-    agenda, run = _until_exit.enter_context(session(config, results, packing, _say))
+    agenda, run = _until_exit.enter_context(session(config, results, packing, _say, (), submission))
     _until_exit.callback(lambda: _say(status.closing(agenda)) if agenda.is_done() else None)
     jobs = agenda.jobs()
     jobs.save(run)
     return jobs
+
+
+def _options(workflow: Any) -> list[str]:
+    """Those of the command. A program that calls Snakemake has none, so ours stand in for them."""
+    if "snakemake" in Path(sys.argv[0]).parts[-2:]:
+        return sys.argv[1:]
+    resources = workflow.resource_settings
+    if resources.nodes and resources.nodes != resources.cores:
+        named = ["--default-resources", *getattr(resources.default_resources, "args", [])]
+        return ["--workflow-profile", str(project.SLURM_PROFILE), *named]
+    methods = [m.item_to_choice() for m in workflow.deployment_settings.deployment_method]
+    return ["--cores", str(resources.cores or 1), *(["--sdm", *methods] if methods else [])]
+
+
+def _exit(code: int, text: str) -> NoReturn:
+    _say(text)
+    _until_exit.close()
+    os._exit(code)  # Snakemake would wrap any exception, even SystemExit, in a traceback.
 
 
 def _say(text: str) -> None:
@@ -108,6 +162,18 @@ def _check_locale(*names: str) -> None:
         if not all(map(str.isascii, names)):
             raise InputError("a name or path is beyond this ASCII locale; set PYTHONUTF8=1")
         os.environ["PYTHONUTF8"] = "1"
+
+
+def _provide_resources(workflow: Any, jobs: Jobs) -> None:
+    """Snakemake cuts each job's requests down to its totals, and starts only the jobs that fit."""
+    tasks, totals = jobs.tasks.values(), workflow.global_resources
+    if jobs.packing.on_cluster:
+        # --cores describes the login node, and must not limit a job on another.
+        threads = max(task.threads for task in tasks)
+        if (totals.get("_cores").value or threads) < threads:
+            workflow.register_resource("_cores", threads)
+    elif any(task.gpus for task in tasks) and (usable := len(usable_gpus())):
+        workflow.register_resource("gpu", min(usable, totals.get("gpu").value or usable))
 
 
 def _keep_within_thread_limit(workflow: Any) -> None:

@@ -28,6 +28,7 @@ def opening(agenda: Agenda, explain: bool = False) -> str:
             lines += [f"{name}: {reason}" for reason in islice(store.unused(), _SHOWN_LINES)]
     lines += [f"{n} is truncated or altered, and will be recomputed" for n in agenda.shards.damaged]
     lines += agenda.notes
+    lines += _short_of_cores(agenda)
     if explain:
         lines += _other_stages(agenda)
     lines += [
@@ -52,6 +53,18 @@ def opening(agenda: Agenda, explain: bool = False) -> str:
     return "\n".join(lines)
 
 
+def news(earlier: Agenda, agenda: Agenda) -> str:
+    """What has changed since the `earlier` agenda of this run, and why."""
+    changed = [
+        n for n, s in agenda.sweeps.items() if s.stored_rows != earlier.sweeps[n].stored_rows
+    ]
+    lines = [f"{name}: {_sweep_line(agenda.sweeps[name])}" for name in changed]
+    for study in dict.fromkeys(agenda.config.sweeps[name].study.name for name in changed):
+        reasons = agenda.shards.stores[study].unused()
+        lines += [f"{study}: {reason}" for reason in islice(reasons, _SHOWN_LINES)]
+    return "\n".join([*lines, *(note for note in agenda.notes if note not in earlier.notes)])
+
+
 def timed_line(name: str, sweep: SweepShards) -> str:
     if not sweep.is_timed:
         return f"{name}: no cell could be timed; if they are slow, declare @lb.study(seconds=...)"
@@ -73,8 +86,19 @@ def _sweep_line(sweep: SweepShards) -> str:
 
 def _cost(sweep: SweepShards) -> str:
     seconds = [task.seconds for task in sweep.pending]
-    line = f" in {counted(len(seconds), 'shard')}, {duration(sum(seconds))} on one core"
+    task = sweep.pending[0]
+    machine = "one core" if task.threads == 1 else counted(task.threads, "core")
+    if task.gpus:
+        machine += f" and {counted(task.gpus, 'GPU')}"
+    line = f" in {counted(len(seconds), 'shard')}, {duration(sum(seconds))} on {machine}"
     return line + f" (the longest shard {duration(max(seconds))})" * (max(seconds) > 7200)
+
+
+def _short_of_cores(agenda: Agenda) -> Iterator[str]:
+    cores, tasks = agenda.packing.workers, (*agenda.shards.pending.values(), *agenda.pending)
+    for study, threads in {task.study: task.threads for task in tasks}.items():
+        if threads > cores and not agenda.packing.on_cluster:
+            yield f"{study} asks for {threads} threads, and gets {cores}, which is all of --cores"
 
 
 def _other_stages(agenda: Agenda) -> Iterator[str]:
