@@ -86,7 +86,7 @@ class Outcomes(Columns):
             if is_valid and GLOBAL_GENERATORS.are_unused():
                 return values
             self._quick_calls = -math.inf
-        GLOBAL_GENERATORS.seed(keywords)
+        GLOBAL_GENERATORS.seed(keywords, self.simulation.as_written)
         if is_last := self._quick_calls == _MANY_CALLS:
             GLOBAL_GENERATORS.mark()
         start = time.perf_counter()

@@ -105,6 +105,7 @@ class Simulation:
     """What is stored of a study. `function` takes a cell, settings, `seed` and `replicate`."""
 
     function: Function
+    as_written: Function  # What `function` calls.
     variables: tuple[Variable, ...]
     seconds: Cost | None
     megabytes: Cost
@@ -496,6 +497,7 @@ def study(
 
     made.simulation = Simulation(
         function=row,
+        as_written=function,
         variables=variables,
         seconds=None if seconds is None else read_cost(made.name, "seconds", seconds, keys),
         megabytes=read_cost(made.name, "megabytes", megabytes, keys),
