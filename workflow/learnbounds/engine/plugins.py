@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 import sys
 import traceback
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from typing import Any
 
 from learnbounds.engine.plugin_source import plugin_files, study_source
 from learnbounds.engine.study import Study
+from learnbounds.engine.unseeded import repeatable_entropy
 from learnbounds.support.child_site.sitecustomize import ignore_local_bytecode
 from learnbounds.support.errors import InputError
 from learnbounds.support.fingerprint import key_of
@@ -36,7 +38,7 @@ def is_file(origin: str) -> bool:
 def load_plugin(origin: str) -> list[Study]:
     """The studies of a file, given by its absolute path, or of an entry point."""
     ignore_local_bytecode()
-    with _importing(origin):
+    with _importing(origin), repeatable_entropy(package=re.split("[.:]", origin)[0]):
         if is_file(origin):
             holder: Any = _run_file(Path(origin))
             module = holder
