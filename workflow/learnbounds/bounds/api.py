@@ -24,6 +24,7 @@ from learnbounds.engine.axes import Number
 from learnbounds.engine.section import SampleSizes, Seed, StrictModel
 from learnbounds.families.backwards.theory.hard_class import HardClass
 from learnbounds.samplers.progress import progress_bar
+from learnbounds.support.arguments import plain_seed
 from learnbounds.support.arrays import Floats, Ints
 from learnbounds.support.errors import InputError
 
@@ -46,7 +47,7 @@ def class_bounds(
     n_samples: Any = 1000,
     excess: float | None = None,
     trials: int = 10_000,
-    seed: int = 0,
+    seed: int | np.random.Generator = 0,
     *,
     distance: Any = None,
     radius: float | None = None,
@@ -75,8 +76,9 @@ def class_bounds(
     trials : int
         The data sets drawn for each simulated value. The search for the worst truth draws up to
         ten times as many.
-    seed : int
-        With the other arguments, this decides every simulated value.
+    seed : int or Generator
+        With the other arguments, this decides every simulated value. From a generator, such as a
+        study's `rng`, a number is drawn, which the result has as its attribute `seed`.
     distance : matrix or function of two members, optional
     radius : float, optional
         Given both, any member will do that is at most `radius` from the truth. The result then
@@ -107,6 +109,7 @@ def class_bounds(
     >>> bounds.bayes_error.round(2).values.tolist()
     [0.31, 0.02]
     """
+    seed = plain_seed(seed)
     given = _Arguments.parse({k: v for k, v in locals().items() if k in _Arguments.model_fields})
     if (distance is None) != (radius is None):
         raise InputError("distance and radius: give both, or neither")

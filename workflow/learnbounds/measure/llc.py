@@ -19,7 +19,7 @@ from learnbounds.measure.network import Network
 from learnbounds.samplers.kinetic.kernel import Chains
 from learnbounds.samplers.kinetic.schedule import Curve, Schedule
 from learnbounds.samplers.progress import status_line
-from learnbounds.support.arguments import positive, whole
+from learnbounds.support.arguments import plain_seed, positive, whole
 from learnbounds.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ def measure_llc(
     labels: Literal["data", "model"] = "data",
     only: str | Sequence[str] | None = None,
     batch_size: int | None = None,
-    seed: int = 0,
+    seed: int | np.random.Generator = 0,
     precision: float | None = None,
     progress: bool = True,
 ) -> LocalCoefficient:
@@ -148,7 +148,8 @@ def measure_llc(
     batch_size
         The most rows in one pass through the model. A step takes as many passes as its bias needs.
     seed
-        The same seed gives the same result on the same machine.
+        The same seed gives the same result on the same machine. It is a whole number, or a
+        generator to draw one from, such as a study's `rng`.
     precision
         The standard error to aim for, as a share of the result: by default 0.01 for a small
         network, 0.02 for a large one, and 0.015 for the limit.
@@ -180,7 +181,7 @@ def measure_llc(
         raise InputError(f"loss: {loss!r} is not known; give one of {losses.NAMES}, or a function")
     if labels not in ("data", "model"):
         raise InputError(f"labels: {labels!r} is not known; give 'data' or 'model'")
-    rng = random_stream(whole("seed", seed), "measure_llc")
+    rng = random_stream(whole("seed", plain_seed(seed)), "measure_llc")
     pairs = _pairs(data)
 
     with (

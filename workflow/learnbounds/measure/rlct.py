@@ -31,7 +31,7 @@ from learnbounds.samplers.general.hamiltonian_move import HamiltonianMove
 from learnbounds.samplers.general.measuring import Schedule, look_further, measure, rung_progress
 from learnbounds.samplers.general.target import Prior
 from learnbounds.samplers.general.valley_move import ValleyMove
-from learnbounds.support.arguments import finite_array, positive, whole
+from learnbounds.support.arguments import finite_array, plain_seed, positive, whole
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 
@@ -44,7 +44,7 @@ def measure_rlct(
     jacobian: Function | None = None,
     center: ArrayLike | None = None,
     radius: float | None = None,
-    seed: int = 0,
+    seed: int | np.random.Generator = 0,
     *,
     bounds: tuple[ArrayLike | None, ArrayLike | None] | None = None,
     effort: float | None = None,
@@ -72,7 +72,8 @@ def measure_rlct(
     center, radius
         Keep w in this ball, for the local coefficient. `center` alone centres the prior.
     seed
-        The same seed gives the same result on the same machine.
+        The same seed gives the same result on the same machine. It is a whole number, or a
+        generator to draw one from, such as a study's `rng`.
     bounds
         (low, high), each a number, a vector or None. No weight outside them is tried, and a zero
         on a bound counts.
@@ -109,7 +110,7 @@ def measure_rlct(
     max_t = _within("max_t", max_t, 1, 1e200)
     min_t = None if min_t is None else _within("min_t", min_t, 1, max_t)
     populations = whole("populations", populations, 8, 1024)
-    rng = random_stream(whole("seed", seed), "measure_rlct")
+    rng = random_stream(whole("seed", plain_seed(seed)), "measure_rlct")
     point = prior.draw(1, rng)[0]
 
     with (

@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 
+# A drawn seed is below this, so that it survives as a float: in a cube, in JSON or on a page.
+_DRAWN_SEEDS = 2**53
+
 
 def whole(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
     """`value` as an int, if it is a whole number from `low` to `high`."""
@@ -17,6 +20,13 @@ def whole(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
         span = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
         raise InputError(f"{name}: {value!r} is not possible; give a whole number {span}")
     return int(value)
+
+
+def plain_seed(seed: Any) -> Any:
+    """A whole number drawn from `seed` if it is a NumPy generator, or else `seed` unchecked."""
+    if isinstance(seed, np.random.Generator):
+        return int(seed.integers(_DRAWN_SEEDS))
+    return seed
 
 
 def positive(name: str, value: Any) -> float:

@@ -21,7 +21,7 @@ from learnbounds.concepts.plan.curves import (
 )
 from learnbounds.concepts.plan.pilot import Pilot, read_pilot
 from learnbounds.concepts.plan.prices import Goal
-from learnbounds.support.arguments import whole
+from learnbounds.support.arguments import plain_seed, whole
 from learnbounds.support.arrays import Floats
 from learnbounds.support.wording import counted
 from learnbounds.tables.options import ReadingOptions
@@ -55,7 +55,7 @@ def plan_from_pilot(
     concept_cost: float = 0,
     concept_prices: Mapping[str, float] | None = None,
     min_concepts: int = 0,
-    seed: int = 0,
+    seed: int | np.random.Generator = 0,
     reading: Mapping[str, Any] | None = None,
 ) -> PilotPlan:
     """The cheapest concepts and number of rows that predict the outputs to `target_rmse`.
@@ -86,7 +86,7 @@ def plan_from_pilot(
         Prices that differ from `concept_cost`, by a concept's name or a glob.
     min_concepts : int
         The fewest concepts that the choice may have.
-    seed : int
+    seed : int or Generator
         For the bootstrap. It moves only the intervals.
     reading : mapping, optional
         How to read the table, such as `{"drop_missing": True, "categorical": "auto"}`.
@@ -112,7 +112,8 @@ def plan_from_pilot(
     >>> plan.best.concepts, plan.best.n_samples < plan.n_samples_least_squares / 3
     (['c1'], True)
     """
-    goal = Goal(target_rmse, sample_cost, concept_cost, concept_prices or {}, min_concepts, seed)
+    prices = concept_prices or {}
+    goal = Goal(target_rmse, sample_cost, concept_cost, prices, min_concepts, plain_seed(seed))
     parts = {
         "inputs": inputs,
         "outputs": outputs,

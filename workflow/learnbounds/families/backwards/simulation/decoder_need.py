@@ -10,6 +10,7 @@ from learnbounds.engine.axes import Number
 from learnbounds.engine.section import Seed, StrictModel
 from learnbounds.engine.streams import random_stream
 from learnbounds.families.backwards.simulation.risk_model import RiskModel
+from learnbounds.support.arguments import plain_seed
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 
@@ -95,7 +96,7 @@ def samples_for_excess(
     rank: int,
     sigma: float = 1.0,
     target_excess: float = 0.01,
-    seed: int = 0,
+    seed: int | np.random.Generator = 0,
 ) -> SampleNeed:
     """The n at which the best decoder's mean excess risk over `true_risk` falls to a target.
 
@@ -108,7 +109,7 @@ def samples_for_excess(
         The hard class: p, d and r ≤ p up to 10⁶, and σ.
     target_excess : float
         From 10⁻⁴ to 0.5. The `risk` study reaches smaller ones.
-    seed : int
+    seed : int or Generator
         It decides the draws.
 
     Examples
@@ -116,6 +117,7 @@ def samples_for_excess(
     >>> round(10 ** samples_for_excess(16, 2, 8).log10_n_for_excess, -2)
     200.0
     """
+    seed = plain_seed(seed)
     given = _Arguments.parse(locals())
     if given.rank > given.input_dim:
         raise InputError(f"rank: {given.rank} is not possible; give rank ≤ input_dim")

@@ -15,7 +15,7 @@ from learnbounds.engine.streams import random_stream
 from learnbounds.families.pcbm.common.sampling import MAX_WIDTH, check_precision, widest_layer
 from learnbounds.families.pcbm.studies.rlct_mcmc.study import rlct_mcmc
 from learnbounds.samplers.blas import one_blas_thread
-from learnbounds.support.arguments import true_weights, whole
+from learnbounds.support.arguments import plain_seed, true_weights, whole
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 
@@ -54,7 +54,7 @@ def estimate_rlct_from_weights(
     b: ArrayLike,
     concept_dim: int,
     *,
-    seed: int = 0,
+    seed: int | np.random.Generator = 0,
     sweeps: int = 5000,
     chains: int = 8,
     inverse_temperature: float | None = None,
@@ -105,7 +105,8 @@ def estimate_rlct_from_weights(
         "prior_sd": prior_sd,
     }
     cell = parse_cell(rlct_mcmc, shape | settings)
-    rng = random_stream(whole("seed", seed, 0, 2**63 - 1), "given truth", *shape.values())
+    seed = whole("seed", plain_seed(seed), 0, 2**63 - 1)
+    rng = random_stream(seed, "given truth", *shape.values())
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
         truth = np.vstack([a @ b, b[hidden - concepts :]])
     _check_scale(truth, cell)
