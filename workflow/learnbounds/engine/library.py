@@ -18,6 +18,7 @@ from learnbounds.engine.registry import load_study
 from learnbounds.engine.streams import GLOBAL_GENERATORS
 from learnbounds.engine.study import Study
 from learnbounds.engine.sweep import Sweep
+from learnbounds.support.arguments import plain_seed
 from learnbounds.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ _SWEEP_HELP = """Each key takes a value, a list, a range such as `{"start": 1, "
 or arithmetic on other keys. A setting is a dimension of the cube only if it has a list."""
 _SIMULATION_HELP = """replicates : a whole number, default 1
     Independent repeats of each cell, which are pooled.
-seed : a whole number, default 0
+seed : a whole number, or a NumPy generator to draw one from, default 0
     With a cell and the settings, it decides every simulated value. It is a setting too."""
 _ZIP_HELP = """zip : a list of keys, default None
     Keys whose lists are paired and not crossed. The first is the dimension."""
@@ -97,9 +98,11 @@ def compute_dataset(study: Study, keywords: Mapping[str, Any]) -> "xr.Dataset":
     """The cube of `study` for a library function's arguments. None leaves an optional one out."""
     optional = {"zip", *(name for name, key in study.keys.items() if key.default is None)}
     data = {k: value for k, value in keywords.items() if value is not None or k not in optional}
+    if isinstance(seeds := data.get("seed"), list | tuple):
+        data["seed"] = [plain_seed(each) for each in seeds]
     try:
         lone = study.simulation and not is_many(data.get("seed"))
-        seed = int(SEED.one(data.pop("seed", 0))) if lone else 0
+        seed = int(SEED.one(plain_seed(data.pop("seed", 0)))) if lone else 0
     except ValueError as error:
         raise InputError(f"seed: {error}") from None
     return sweep_dataset(parse_sweep(study, data, seed, folder=Path.cwd()))
