@@ -7,14 +7,17 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from unittest.mock import patch
 
-from timing import print_table
-from whole_runs import STORE_TOOL, fresh_run, measure, span
+import numpy as np
 
-# The last release whose cells ran in the job's own process, unwatched and unseeded.
-UNSUPERVISED = "68e223f"
+from timing import print_table
+from whole_runs import STORE_TOOL, Cost, fresh_run, measure, span
+
+# The release that watched reads inside Python, and so missed those of compiled code.
+FLOOR = "8987e42"
 
 WORK = """
 import time
@@ -44,6 +47,20 @@ def wide(*, a: int, results: int):
 def reading(*, a: int):
     with open("large.bin", "rb") as file:
         return file.read(1)[0]
+
+@lb.study(seconds=1)
+def opening(*, files: int):
+    start = time.perf_counter()
+    for number in range(files):
+        with open(f"small/{{number}}") as file:
+            file.read()
+    return time.perf_counter() - start
+
+@lb.study(seconds=1e-4)
+def alternating(*, a: int):
+    if a % 2:
+        return len(open(f"small/{{a}}").read())
+    return len(open(f"small/{{a}}").read())
 """
 # The peer at its fastest: a shell job that imports nothing, and no metadata to keep.
 JOB_A_CELL = f"""
@@ -72,31 +89,44 @@ def cells(folder: Path) -> None:
 
 def supervision(folder: Path) -> None:
     root = Path(__file__).resolve().parents[1]
-    subprocess.run(["git", "archive", "-o", folder / "old.tar", UNSUPERVISED], cwd=root, check=True)
+    subprocess.run(["git", "archive", "-o", folder / "old.tar", FLOOR], cwd=root, check=True)
     shutil.unpack_archive(folder / "old.tar", folder / "old")
     with (folder / "large.bin").open("wb") as file:
         file.truncate(2**30)
-    trivial = {"plugins": ["own.py"], "trivial": dict.fromkeys("ab", span(1, 1000))}
+    (folder / "small").mkdir()
+    for number in range(10_000):
+        (folder / f"small/{number}").write_text(str(number))
+
+    def run(study: str, **keys: object) -> Cost:
+        return fresh_run(folder, {"plugins": ["own.py"], study: keys})
 
     def unchanged() -> float:
-        return min(measure(folder, "-m", "learnbounds", "run").cpu_seconds for _ in range(5))
+        return min(measure(folder, "-m", "learnbounds", "run").cpu_seconds for _ in range(9))
 
-    def costs(source: Path) -> list[float]:
+    def kilobytes(count: int) -> float:
+        run("alternating", a=span(0, count))
+        return sum(path.stat().st_size for path in folder.glob("results/shards/*/*")) / 1000
+
+    def costs(source: Path) -> Iterator[tuple[str, float]]:
         with patch.dict(os.environ, PYTHONPATH=str(source / "workflow")):
-            # This run comes first, since it also compiles the release's bytecode.
-            fresh_run(folder, {"plugins": ["own.py"], "reading": {"a": span(1, 10)}})
-            return [unchanged(), fresh_run(folder, trivial).cpu_seconds, unchanged()]
+            run("reading", a=span(1, 10))  # First, since it also compiles the release's bytecode.
+            yield "an unchanged run, of cells that read 1 GiB", unchanged()
+            yield "10,000 cells of 10 ms", run("busy", a=span(1, 100), b=span(1, 100)).cpu_seconds
+            yield "10⁶ trivial calls", run("trivial", a=span(1, 1000), b=span(1, 1000)).cpu_seconds
+            yield "the same, unchanged", unchanged()
+            yield (
+                "a run of a cell that opens 10,000 files",
+                run("opening", files=10_000).cpu_seconds,
+            )
+            (shard,) = folder.glob("results/shards/opening/*")
+            yield "that cell alone, by the clock", np.load(shard)["values/value"].item()
+            yield "the same run, unchanged", unchanged()
+            for count in (300, 3000):
+                yield f"kB of shards, for {count:,} cells with a file each", kilobytes(count)
 
-    work = [
-        "an unchanged run, of cells that read 1 GiB",
-        "10⁶ trivial calls",
-        "the same, unchanged",
-    ]
-    rows = [
-        [what, f"{old:.2f}", f"{new:.2f}", f"{new / old:.2f}"]
-        for what, old, new in zip(work, costs(folder / "old"), costs(root), strict=True)
-    ]
-    print_table("Supervision, in CPU seconds", ["work", UNSUPERVISED, "today", "ratio"], rows)
+    before, now = dict(costs(folder / "old")), dict(costs(root))
+    rows = [[w, f"{before[w]:.2f}", f"{now[w]:.2f}", f"{now[w] / before[w]:.2f}"] for w in now]
+    print_table("Following reads, in CPU seconds", ["work", FLOOR, "today", "ratio"], rows)
 
 
 def _stored(folder: Path, sweeps: dict[str, object]) -> None:

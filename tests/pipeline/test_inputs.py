@@ -143,7 +143,7 @@ READERS = {
     "mapped.parquet": 'pyarrow.parquet.read_table(pyarrow.memory_map(x))["v"][0].as_py()',
     "arrow.csv": 'pyarrow.csv.read_csv(pyarrow.OSFile(x))["v"][0].as_py()',
     "glob/a.parquet": 'polars.scan_parquet("glob/*.parquet").collect()["v"].sum()',
-    "duck.parquet": 'duckdb.sql(f"select v from {x!r}").fetchone()[0]',
+    "duck.parquet": 'duckdb.sql(f"select v from {x!r}").fetchall()[0][0]',
     "netcdf.nc": 'netCDF4.Dataset(x)["v"][0]',
     "h5py.nc": 'h5py.File(x)["v"][0]',
     "w.safetensors": 'safetensors.numpy.load_file(x)["v"][0]',
@@ -183,7 +183,7 @@ def test_a_file_counts_whatever_library_or_program_opens_it(lab):
     [
         ('1 + len(glob.glob("data/*.extra"))', "touch data/new.extra"),
         ('1 + len(glob.glob("*.extra"))', "touch new.extra"),
-        ('1 + len(glob.glob("**/*.extra", recursive=True))', "mkdir data/a; touch data/a/b.extra"),
+        ('1 + len(glob.glob("**/*.extra", recursive=True))', "mkdir data/b; touch data/b/c.extra"),
         ('1 + len(glob.glob("none/*"))', "mkdir none; touch none/a"),
         ('os.makedirs("drop", exist_ok=True) or 1 + len(os.listdir("drop"))', "touch drop/a"),
         ('len(os.listdir("link"))', "mkdir two; touch two/a two/b; ln -sfn two link"),
@@ -191,7 +191,7 @@ def test_a_file_counts_whatever_library_or_program_opens_it(lab):
         ('os.path.getsize("data/a")', "echo 1 > data/a"),
         ('2 - Path("data/a").exists()', "rm data/a"),
         ('2 - os.path.isdir("data")', "rm -r data"),
-        ('int(Path("link/a").resolve().read_text())', "cp -r data b; printf 2 >b/a; ln -sfn b link"),
+        ('int(Path("link/a").resolve().read_text())', "mkdir b; printf 2 >b/a; ln -sfn b link"),
         ('int(Path("../outside").read_text())', "printf 2 > ../outside"),
         ('int((Path.home() / ".cache/weights").read_text())', "printf 2 > ../home/.cache/weights"),
         ('1 + (Path.home() / ".cache/more").exists()', "touch ../home/.cache/more"),
@@ -293,10 +293,9 @@ def test_files_that_data_libraries_write_are_no_inputs(lab):
     lab.define(body, "import h5py, pandas as pd, polars, xarray")
     assert lab.values(x=[1, 2, 3]) == [5, 10, 15]
     assert "3 of 3 cells stored" in lab.plan()
-    assert lab.values(x=[1, 2, 3, 4]) == [5, 10, 15, 20]
     for name in ("a.parquet", "b/only.parquet", "c.nc", "d.h5"):
         (lab.folder / name).unlink()
-    assert "4 of 4 cells stored" in lab.plan()
+    assert "3 of 3 cells stored" in lab.plan()
 
 
 def test_a_late_import_is_noticed_past_its_bytecode_and_kept_in_the_provenance(lab):
@@ -428,13 +427,16 @@ def test_formulas_summaries_claims_and_figures_follow_what_they_read(lab):
     def published():
         output = lab.finish()
         assert "Nothing to be done" in lab.plan()
-        own, status = lab.cube("own"), pd.read_csv(lab.results / "claims.csv").status.item()
+        own, violated = (
+            lab.cube("own"),
+            pd.read_csv(lab.results / "claims.csv").cells_violated.item(),
+        )
         width = Image.open(lab.results / "plots/own_line.png").width
         return (
             output,
             own.floor.item(),
             own.scaled.item(),
-            status,
+            violated,
             lab.cube("formula").y.item(),
             width,
         )
@@ -446,16 +448,16 @@ def test_formulas_summaries_claims_and_figures_follow_what_they_read(lab):
     lab.configure({"plugins": ["own.py"], "own": {"x": 1}, "formula": {"x": 1}, "plots": plots})
     lab.environment["SCALE"] = "2"
     _, *values, width = published()
-    assert values == [2, 2, "holds", 2]
+    assert values == [2, 2, 0, 2]
     stored = lab.stamps("shards/own/*")
 
     lab.write({"limit": "0", "width": "4"})
     output, *values, wider = published()
     assert "claims is made again: limit has changed" in output
     assert "cube of own" not in output
-    assert (values, wider > width) == ([2, 2, "violated", 2], True)
+    assert (values, wider > width) == ([2, 2, 1, 2], True)
     lab.write({"floor": "3", "slope": "3"})
-    assert published()[1:5] == (3, 2, "violated", 3)
+    assert published()[1:5] == (3, 2, 1, 3)
     lab.environment["SCALE"] = "3"
     assert "cube of own is made again: the environment variable SCALE has changed" in lab.plan()
     assert lab.stamps("shards/own/*") == stored

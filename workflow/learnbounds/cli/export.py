@@ -53,8 +53,8 @@ def export(
     if "partial" in cube.attrs and not partial:
         reasons = "".join(f" ({reason})" for reason in _unused(loaded, name, results))
         raise InputError(
-            f"{name}: {cube.attrs['partial']} in {results}{reasons}; finish with `learnbounds run`, "
-            "or add --partial"
+            f"{name}: {cube.attrs['partial']} in {results}{reasons}; finish with "
+            "`learnbounds run`, or add --partial"
         )
     for warning in _warnings(loaded, name, results):
         click.echo(f"Warning: {warning}", err=True)

@@ -5,6 +5,7 @@ import re
 import site
 import sys
 import tempfile
+import traceback
 from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
@@ -49,7 +50,9 @@ class InputPaths:
     """`code` are the files that the study's source hash covers."""
 
     def __init__(self, folders: Folders, code: Collection[str], is_on_node: bool) -> None:
-        self._folders, self._code, self._is_on_node = folders, set(code), is_on_node
+        self._folders, self._is_on_node = folders, is_on_node
+        # A traceback reads the source of whatever has called the study.
+        self._code = {*code, *(f.f_code.co_filename for f, _ in traceback.walk_stack(None))}
         self._home, self._project = f"{Path.home()}/", f"{folders.project}/"
         source = b"".join(Path(file).read_bytes() for file in code)
         self._can_move = os.fsencode(self._project) not in source
