@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import py_compile
 import shutil
 import sqlite3
 import subprocess
@@ -14,7 +15,8 @@ import pytest
 import safetensors.numpy
 from PIL import Image
 
-from learnbounds.store.inputs import reads_of
+from learnbounds.store.input_paths import InputPaths
+from learnbounds.store.inputs import Files, Folders, reads_of
 from learnbounds.store.shards import read_header
 from learnbounds.support import files
 from sweeps import Lab, call
@@ -303,7 +305,7 @@ def test_a_late_import_is_noticed_past_its_bytecode_and_kept_in_the_provenance(l
     lab.define('sys.path.append("lib")\nimport helper\nreturn x * helper.SCALE')
     assert lab.values(x=[1, 2]) == [1, 2]
     helper = lab.folder / "lib/helper.py"
-    __import__("py_compile").compile(helper)
+    py_compile.compile(helper)
     before = helper.stat()
     helper.write_text("SCALE = 9")
     os.utime(helper, ns=(before.st_atime_ns, before.st_mtime_ns))  # As `cp -p` does.
@@ -339,6 +341,35 @@ def test_pools_work_and_their_reads_count(lab, pool):
     assert "1 of 1 cells stored" in lab.plan()
     lab.write({"scale.txt": "2"})
     assert "scale.txt has changed" in lab.plan()
+
+
+def test_a_child_that_ends_does_not_fail_its_parents_look_at_a_file(lab):
+    script = "for i in $(seq 300); do true & [ -f own.py ] && echo there; done"
+    lab.define(f"return len(subprocess.getoutput({script!r}).split())")
+    assert lab.values(x=1) == [300]
+
+
+def test_a_module_counts_for_a_python_that_takes_no_notes(lab):
+    lab.write({"late.py": "print(1)"})
+    py_compile.compile(lab.folder / "late.py")
+    lab.define('return float(subprocess.check_output([sys.executable, "-Sc", "import late"]))')
+    assert lab.values(x=1) == [1]
+    lab.write({"late.py": "print(2)"})
+    assert "late.py has changed" in lab.plan()
+
+
+def test_on_a_node_a_file_of_its_own_disk_counts_only_where_it_can_be_seen(tmp_path):
+    (staged := tmp_path / "staged").write_text("1")
+    folders = Folders(*[tmp_path / "project"] * 3, tmp_path / "project/results")
+    digest = files.file_digest(staged)
+    reads = [
+        InputPaths(folders, (), on_node).named(str(staged), False, digest, "file")[0]
+        for on_node in (False, True)
+    ]
+    staged.write_text("2")
+    assert list(map(Files(folders).has_changed, reads)) == [True, True]
+    staged.unlink()
+    assert list(map(Files(folders).has_changed, reads)) == [True, False]
 
 
 def test_a_file_that_changes_during_the_run_is_never_published(lab):

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from learnbounds.store import layout
 from learnbounds.store.atomic import write_bytes
+from learnbounds.store.file_calls import can_report
 from learnbounds.store.inputs import Files, Folders, left_of, reads_of
 from learnbounds.store.surroundings import Surroundings
 from learnbounds.store.watching import Watcher
@@ -38,9 +39,9 @@ class DerivedReads:
         try:
             record = json.loads(self.path.read_bytes())
         except (OSError, ValueError):
-            return "what it read is not on record"
+            record = {"is_complete": False}
         if not record["is_complete"]:
-            return "the system did not report which files it read"
+            return "what it read is not known"
         left = {(read.path, read.kind): read for read in left_of(record)}
         for read in reads_of(record):
             if files.has_changed(read) and files.has_changed(
@@ -52,6 +53,8 @@ class DerivedReads:
     def watch(self, scratch: Path) -> None:
         """Return in a child, whose reads this process records. It exits when the child has."""
         self.path.unlink(missing_ok=True)
+        if not can_report():
+            return
         watcher = Watcher(self.folders, self.code, self.surroundings, scratch)
         sys.stdout.flush()
         if (child := watcher.fork()) == 0:

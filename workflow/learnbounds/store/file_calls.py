@@ -9,11 +9,13 @@ import fcntl
 import os
 import platform
 import select
+import signal
 import socket
 import struct
 import sys
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -70,9 +72,9 @@ _CALLS = {
 }
 # io_uring_setup and openat2 are answered as an older kernel would, so programs use the calls above.
 _WITHHELD = (425, 437)
-# For each processor, its name in a filter, and the number of the `seccomp` call.
-_PROCESSORS = {"x86_64": (0xC000003E, 317), "aarch64": (0xC00000B7, 277)}
-_PROCESSOR, _SECCOMP = _PROCESSORS.get(platform.machine(), (0, 0))
+# For each processor, its name in a filter, and the numbers of `seccomp` and `rt_sigaction`.
+_PROCESSORS = {"x86_64": (0xC000003E, 317, 13), "aarch64": (0xC00000B7, 277, 134)}
+_PROCESSOR, _SECCOMP, _SIGACTION = _PROCESSORS.get(platform.machine(), (0, 0, 0))
 _BY_NUMBER = {
     number: paths
     for x86, arm, paths in _CALLS.values()
@@ -85,6 +87,7 @@ _ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _SET_FILTER, _SPEC_ALLOW, _NEW_LISTENER, _WAIT_KILLABLE = 1, 4, 8, 32
 _RECEIVE, _SEND, _SET_FLAGS, _CONTINUE, _SYNC_WAKE_UP = 0xC0502100, 0xC0182101, 0x40082104, 1, 1
 _NOTIFICATION, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
+_SA_RESTART = 0x10000000
 _NO_NEW_PRIVS, _AT_FDCWD, _AT_EMPTY_PATH, _PATH_MAX = 38, -100, 0x1000, 4096
 
 
@@ -139,6 +142,9 @@ def calls_of(notification: bytes) -> list[Call]:
     _, thread, _, number, processor, _, *values = _NOTIFICATION.unpack(notification)
     if processor != _PROCESSOR:
         raise PermissionError
+    if number == _SIGACTION:
+        _restart_after_handler(thread, values[1])
+        return []
     calls = []
     for action, folder_at, path_at, flags_at in _BY_NUMBER[number]:
         path = "" if path_at is None else _text_at(thread, values[path_at])
@@ -173,6 +179,18 @@ def _text_at(thread: int, address: int) -> str:
         os.close(memory)
 
 
+def _restart_after_handler(thread: int, action: int) -> None:
+    """Add SA_RESTART to the handler of SIGCHLD that a program is setting.
+
+    Without it, a child that ends would fail a call that waits to be noted, and a shell's
+    `[ -f file ]` would then be false.
+    """
+    if action:
+        with Path(f"/proc/{thread}/mem").open("r+b", buffering=0) as memory:
+            (flags,) = struct.unpack("Q", os.pread(memory.fileno(), 8, action + 8))
+            os.pwrite(memory.fileno(), struct.pack("Q", flags | _SA_RESTART), action + 8)
+
+
 def _install_filter() -> int:
     """The listener's descriptor, or -1."""
     instructions = _filter()
@@ -200,4 +218,5 @@ def _filter() -> list[tuple[int, int, int, int]]:
             is_open = [(_LOAD, 0, 0, 16 + 8 * first.flags), (_IF_ANY_BIT, 0, 1, _AT_EMPTY_PATH)]
             answer = [*is_open, allow, notify]
         program += [(_IF_EQUAL, 0, len(answer), number), *answer]
-    return [*program, allow]
+    is_sigchld = [(_LOAD, 0, 0, 16), (_IF_EQUAL, 0, 1, signal.SIGCHLD)]
+    return [*program, (_IF_EQUAL, 0, 3, _SIGACTION), *is_sigchld, notify, allow]

@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 import psutil
@@ -20,25 +21,24 @@ from learnbounds.support.caches import cache_folder
 from learnbounds.support.child_site.sitecustomize import is_library
 from learnbounds.support.fingerprint import PACKAGE_DIR
 
-_SYSTEM = ("/proc", "/sys", "/var/run", "/var/cache", "/var/spool", "/System")
-_SHARED_FILE_SYSTEMS = ("nfs", "lustre", "gpfs", "beegfs", "ceph", "panfs", "cifs", "weka", "fuse")
+_SYSTEM = ("/proc", "/sys", "/var/run", "/var/cache", "/var/spool", "/var/lib/sss", "/System")
+_LOCAL_FILE_SYSTEMS = ("ext", "xfs", "btrfs", "zfs", "tmpfs", "overlay", "rootfs")
 # Where the system and a Python environment each keep their programs, under their prefix.
 _SOFTWARE = ("bin", "sbin", "lib", "lib64", "libexec", "include", "etc", "ssl", "pyvenv.cfg")
 # What libraries keep for their own speed or access. One that is not listed counts as an input,
 # which can cost time but never a wrong result.
 _CACHES = ("snakemake", "matplotlib", "fontconfig", "arviz", "torch_extensions", "torch/kernels")
 _CACHE_VARIABLES = (
-    "NUMBA_CACHE_DIR",
     "TORCHINDUCTOR_CACHE_DIR",
     "TRITON_CACHE_DIR",
     "JAX_COMPILATION_CACHE_DIR",
     "CUDA_CACHE_PATH",
-    "PYTHONPYCACHEPREFIX",
 )
 _NO_INPUT = re.compile(
     r"""
-    ^/dev(?!/shm/) | ^/dev/shm/sem\. | /share/(locale|fonts|fontconfig|zoneinfo|terminfo)(/|$)
-    | /(__pycache__ | \.snakemake | \.nv | \.triton | \.pytensor | torchinductor_[^/]+)(/|$)
+    ^/dev(?!/shm/) | ^/dev/shm/sem\. | ^/run/(?!media/) | \.(cpython-\d+\.pyc | nbi | nbc)$
+    | /share/(locale | fonts | fontconfig | zoneinfo | terminfo)(/|$)
+    | (^|/)(__pycache__ | \.snakemake | \.nv | \.triton | \.pytensor | torchinductor_[^/]+)(/|$)
     | /(\.locks | \.ssh | \.aws | \.netrc | huggingface/(token | \.[^/]+) | tex\.cache)(/|$)
     | /fontlist-v[^/]+$ | /func_code\.py[^/]*$ | /[0-9a-f]{32}/(output\.pkl | metadata\.json)
     """,
@@ -68,7 +68,9 @@ class InputPaths:
             *(PACKAGE_DIR, project.SCRIPTS),
             *(folders.results / name for name in (layout.WORK, layout.SHARDS, layout.LOGS)),
         ]
-        self._others = _prefixes(f for f in others if not folders.project.is_relative_to(f))
+        # A variable may point a cache at a folder that holds much else, such as /tmp.
+        wide = (folders.project, Path(tempfile.gettempdir()), platformdirs.user_cache_path())
+        self._others = _prefixes(f for f in others if not any(w.is_relative_to(f) for w in wide))
         searched = (os.environ.get(name, "").split(":") for name in ("PATH", "LD_LIBRARY_PATH"))
         self._searched = _prefixes(f for path in searched for f in path if f.startswith("/"))
         self._published = _prefixes(folders.published)
@@ -88,7 +90,7 @@ class InputPaths:
         """A run adds to its own results, so there only the content of a file counts."""
         if place in self._code or f"{place}/".startswith(self._others):
             return False
-        if _NO_INPUT.search(place.removeprefix(self._project[:-1])):
+        if _NO_INPUT.search(place.removeprefix(self._project)):
             return False
         return is_content or not f"{place}/".startswith(self._published)
 
@@ -115,13 +117,14 @@ class InputPaths:
 def _is_local(place: str) -> bool:
     """Whether it is on a disk of this machine's own, which other machines cannot see."""
     real = Path(place).resolve()
-    return not any(real.is_relative_to(mount) for mount in _shared_mounts())
+    mounts = (mount for mount in _mounts() if real.is_relative_to(mount.mountpoint))
+    innermost = max(mounts, key=lambda mount: len(mount.mountpoint))
+    return bool(innermost.fstype.startswith(_LOCAL_FILE_SYSTEMS))
 
 
 @cache
-def _shared_mounts() -> list[str]:
-    mounts = psutil.disk_partitions(all=True)
-    return [mount.mountpoint for mount in mounts if mount.fstype.startswith(_SHARED_FILE_SYSTEMS)]
+def _mounts() -> list[Any]:
+    return list(psutil.disk_partitions(all=True))
 
 
 def _prefixes(folders: Iterable[str | Path]) -> tuple[str, ...]:

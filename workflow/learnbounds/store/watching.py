@@ -11,6 +11,7 @@ import time
 import uuid
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
 
@@ -131,7 +132,7 @@ class Watcher:
 
     def _answer(self, listener: int) -> None:
         # The caller may have died or given a bad path, and then its call fails anyway.
-        with suppress(OSError):
+        with suppress(OSError, ValueError):
             notification = file_calls.receive(listener)
             try:
                 for call in file_calls.calls_of(notification):
@@ -158,6 +159,8 @@ class Watcher:
             if action == "read":
                 self._usage.installed.add(library)
             return
+        if action == "read" and "/__pycache__/" in place and place.endswith(".pyc"):
+            place = source_from_cache(place)  # A Python that trusts bytecode opens no source.
         self._uses.entered.add(place.rpartition("/")[0])
         if not self._paths.counts(place, action in ("read", "run", "update", "create")):
             return
