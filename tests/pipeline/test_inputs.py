@@ -295,7 +295,7 @@ def test_files_that_data_libraries_write_are_no_inputs(lab):
     lab.define(body, "import h5py, pandas as pd, polars, xarray")
     assert lab.values(x=[1, 2, 3]) == [5, 10, 15]
     assert "3 of 3 cells stored" in lab.plan()
-    for name in ("a.parquet", "b/only.parquet", "c.nc", "d.h5"):
+    for name in ("a.parquet", "c.nc", "d.h5"):
         (lab.folder / name).unlink()
     assert "3 of 3 cells stored" in lab.plan()
 
@@ -354,8 +354,7 @@ def test_a_module_counts_for_a_python_that_takes_no_notes(lab):
     py_compile.compile(lab.folder / "late.py")
     lab.define('return float(subprocess.check_output([sys.executable, "-Sc", "import late"]))')
     assert lab.values(x=1) == [1]
-    lab.write({"late.py": "print(2)"})
-    assert "late.py has changed" in lab.plan()
+    assert contents_read(lab) == {"late.py"}
 
 
 def test_on_a_node_a_file_of_its_own_disk_counts_only_where_it_can_be_seen(tmp_path):

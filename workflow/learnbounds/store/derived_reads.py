@@ -47,7 +47,7 @@ class DerivedReads:
             if files.has_changed(read) and files.has_changed(
                 left.get((read.path, read.kind), read)
             ):
-                return f"{read.path} has changed"
+                return f"{read} has changed"
         return next(iter(self.surroundings.changes(record).values()), None)
 
     def watch(self, scratch: Path) -> None:

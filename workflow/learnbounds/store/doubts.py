@@ -75,7 +75,7 @@ class Doubts:
                 later = self._left[inputs.folders.place_of(read)]
                 since = (left for made, left in later if made >= generation_of(header))
                 if all(left.kind != read.kind or inputs.has_changed(left) for left in since):
-                    reason = f"{read.path} has changed since the study wrote to it"
+                    reason = f"{read} has changed since the study wrote to it"
                     yield Doubt(key_of(read.path, inputs.state(read)), reason)
 
     @cached_property

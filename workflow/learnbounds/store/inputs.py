@@ -45,6 +45,9 @@ class Read(NamedTuple):
     digest: str | None
     kind: Kind = "file"
 
+    def __str__(self) -> str:
+        return f"the list of files in {self.path}" if self.kind == "names" else self.path
+
     @property
     def is_probe(self) -> bool:
         """Libraries look for many such files, which they or others may later make."""

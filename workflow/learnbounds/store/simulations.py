@@ -128,7 +128,7 @@ def changed_input(folders: Folders, folder: Path, shards: Shards) -> str | None:
             read = reads[index]
             # This job may be on a machine whose other folders differ.
             if read.kind == "file" or (read.kind != "new" and read.path[0] not in "/~"):
-                return read.path
+                return str(read)
         declared = header.get("inputs", {})
         now = declared_digests(declared, folders.plugin)
         changed = [pattern for pattern in declared if now[pattern] != declared[pattern]]
@@ -314,7 +314,7 @@ class Store:
         if name in coverage.shards and not coverage.missing.any():
             return
         reads = reads_of(self.headers[name]) if changes.reads else []
-        changed = [reads[index].path for index in changes.reads]
+        changed = [str(reads[index]) for index in changes.reads]
         for axis, paths in changes.paths.items():
             changed += [path for path in paths if path in self.inputs.paths(sweep, axis)]
         if changed:
