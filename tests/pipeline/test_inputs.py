@@ -197,6 +197,7 @@ def test_a_file_counts_whatever_library_or_program_opens_it(lab):
         ('int(Path("../outside").read_text())', "printf 2 > ../outside"),
         ('int((Path.home() / ".cache/weights").read_text())', "printf 2 > ../home/.cache/weights"),
         ('1 + (Path.home() / ".cache/more").exists()', "touch ../home/.cache/more"),
+        ('os.system("rmdir data") and len(os.listdir("data"))', "touch data/b"),
         ("int(staged().read_text())", "printf 2 > data/a"),
     ],
 )  # fmt: skip
@@ -235,6 +236,17 @@ def test_data_in_sqlites_write_ahead_log_counts(lab):
         assert "a.db-wal has changed" in lab.plan()
         assert lab.values() == [2, 2]
         assert "2 of 2 cells stored" in lab.plan()
+
+
+def test_the_log_of_a_database_on_a_path_axis_counts(lab):
+    body = 'return sqlite3.connect(f"file:{x}?mode=ro", uri=True).execute("select * from t").fetchone()[0]'
+    lab.define(body, "import sqlite3", axis="Path")
+    with contextlib.closing(sqlite3.connect(lab.folder / "a.db")) as database:
+        database.executescript("pragma journal_mode=wal; create table t as select 1 as v")
+    assert lab.values(x="a.db") == [1]
+    with contextlib.closing(sqlite3.connect(lab.folder / "a.db")) as database:
+        database.executescript("update t set v = 2")
+        assert "a.db-wal has changed" in lab.plan()
 
 
 @pytest.mark.parametrize("mode", ["wal", "delete"])

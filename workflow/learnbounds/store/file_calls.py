@@ -20,7 +20,11 @@ from typing import NamedTuple
 
 
 class Call(NamedTuple):
-    """`path` is as the program gave it. A relative one starts in `folder`."""
+    """`path` is as the program gave it. A relative one starts in `folder`.
+
+    A program may "read", "run", "look" at or "list" a path. It may open it to "update" it, or to
+    "create" it if need be. It may "replace", "append" to, "edit" or "remove" it, or make a "link".
+    """
 
     action: str
     path: str

@@ -45,7 +45,7 @@ class FileUses:
         self.entered: set[str] = set()
 
     def note(self, action: str, place: str, is_relative: bool, row: int) -> None:
-        """Call it before the action happens."""
+        """Call it before the action happens. The actions are those of `file_calls.Call`."""
         file = self._file(place, is_relative)
         if is_sqlites(place, self._files):
             self._note_beside_database(file, place, action, row)
@@ -57,15 +57,14 @@ class FileUses:
             file.is_open_to_write |= action in ("update", "create")
         elif action in ("look", "list"):
             self._see(file, place, "names" if action == "list" else "size", row)
-        else:
+        elif action != "nothing":
             self._write(file, place, action, row)
 
     def spoil(self, place: str, row: int) -> None:
         self._file(place, False).seen["file"] = _Seen(SPOILT, row)
 
     def reads(self) -> tuple[dict[Read, int], list[Read]]:
-        """Each read with the first row that rests on it, and the state that the study has left
-        each in, if it changed it."""
+        """Each read with the first row that rests on it, and how the study has left its files."""
         reads, left = dict[Read, int](), list[Read]()
         entered = {str(folder) for inner in self.entered for folder in Path(inner, "_").parents}
         for place, file in self._files.items():
@@ -101,6 +100,8 @@ class FileUses:
                 file.is_written = database.is_written = True
 
     def _see(self, file: _File, place: str, kind: Kind, row: int) -> None:
+        if file.is_scratch and stamp(place) == file.stamp:
+            file.is_scratch = False  # The overwriting has failed.
         if file.made_in is not None or file.is_scratch:
             file.seen.setdefault(kind, _Seen(None, row))
         elif kind not in file.seen:
@@ -130,7 +131,7 @@ class FileUses:
             # HDF5 opens a file once before it overwrites it.
             was_probed = file.is_open_to_write and action == "replace"
             file.is_scratch |= read is None or file.made_in is not None or was_probed
-            file.is_written = True
+            file.is_written, file.stamp = True, stamp(place)
         else:
             file.is_written = True
 

@@ -11,7 +11,6 @@ import time
 import uuid
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +31,7 @@ LOADING, FINISHED = -1, 2**62
 _READING = ("read", "run", "look", "list")
 # A Python notes its own variables, and libraries run the others to learn about the machine.
 _NEEDS_NO_VARIABLES = re.compile(r"python.*|uname|lscpu|ldconfig|ld|gcc|file|nvidia-smi")
+_BYTECODE = re.compile(r"__pycache__/(\w+)\.[^/]+\.pyc$")
 
 
 class Watcher:
@@ -67,7 +67,7 @@ class Watcher:
         self._journal, self._noted = scratch / uuid.uuid4().hex, 0
         self._journal.touch()
         self._began = time.time_ns()
-        self._own_row, self._own = LOADING, dict[str, str]()
+        self._own_row, self._own = LOADING, list[str]()
         # The folder that each thread is listing, and the name that each was reached by.
         self._listing: dict[int, str] = {}
         self._linked_folders: dict[str, str] = {}
@@ -159,13 +159,13 @@ class Watcher:
             if action == "read":
                 self._usage.installed.add(library)
             return
-        if action == "read" and "/__pycache__/" in place and place.endswith(".pyc"):
-            place = source_from_cache(place)  # A Python that trusts bytecode opens no source.
+        if action == "read":  # A Python that trusts its bytecode opens no source.
+            place = _BYTECODE.sub(r"\1.py", place)
         self._uses.entered.add(place.rpartition("/")[0])
         if not self._paths.counts(place, action in ("read", "run", "update", "create")):
             return
         if action in _READING and self._is_own(place, row):
-            return
+            action = "nothing"
         if action == "link":
             self._made_links += (f"{place}/",)
         elif action in ("look", "read") and os.path.isdir(place):  # noqa: PTH112
@@ -184,12 +184,13 @@ class Watcher:
         return place
 
     def _is_own(self, place: str, row: int) -> bool:
+        """Whether it is among the files of the row's `Path` axes, which must be as planned."""
         if row != self._own_row and row != LOADING:
-            self._own_row, self._own = row, {}
+            self._own_row, self._own = row, []
             for path, planned in self._own_files(row).items():
                 if content_digest(path) != planned:
                     self._uses.spoil(path, row)
-                self._own |= {f"{path}/": planned, f"{os.path.realpath(path)}/": planned}
+                self._own += [f"{path}/", f"{os.path.realpath(path)}/"]
         return row != LOADING and f"{place}/".startswith(tuple(self._own))
 
     def _read_journal(self) -> None:
