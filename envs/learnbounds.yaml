@@ -7,6 +7,7 @@ dependencies:
   - python>=3.11,<3.14
   - arviz-stats>=0.7
   - bagit>=1.9
+  - bc-detect-secrets>=1.5.45
   - charset-normalizer>=3.4
   - jinja2>=3.1
   - latex2mathml>=3.77
