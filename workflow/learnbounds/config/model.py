@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +17,7 @@ from learnbounds.engine.parsing import parse_sweep
 from learnbounds.engine.registry import STUDY_NAMES, Registry
 from learnbounds.engine.section import Seed, StrictModel
 from learnbounds.engine.sweep import Sweep
+from learnbounds.support.child_site.sitecustomize import is_library
 from learnbounds.support.errors import InputError
 from learnbounds.support.paths import user_path
 
@@ -54,7 +55,10 @@ class DatasetEntry:
 
 @dataclass(frozen=True)
 class Config:
-    """`folder` is the one that the config's paths are relative to."""
+    """`folder` is the one that the config's paths are relative to.
+
+    If it was read from a file there, `file` is that file's name, and `overrides` replaced its keys.
+    """
 
     folder: Path
     options: Options
@@ -62,6 +66,8 @@ class Config:
     datasets: dict[str, DatasetEntry]
     figures: list[FigureEntry]
     plots_section: Any
+    file: str | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
 
     def resolved(self) -> dict[str, Any]:
         """Everything that decides the results, as a config that stands beside `plugin_files`."""
@@ -77,19 +83,50 @@ class Config:
             key: value for key, value in optional.items() if value or key in sweeps
         }
 
+    def plugins(self) -> list[Path]:
+        """The files under `plugins:` that a sweep uses."""
+        places = dict.fromkeys(sweep.study.place for sweep in self.sweeps.values())
+        return [Path(place) for place in places if place and Path(place).is_absolute()]
+
+    def project_folders(self) -> dict[Path, str]:
+        """The user's project: the config's folder, and that of each plugin that lies elsewhere.
+
+        Each has the prefix that its files get beside the resolved config.
+        """
+        folders = {self.folder: ""}
+        for plugin in self.plugins():
+            if not any(map(plugin.is_relative_to, folders)):
+                folders[plugin.parent] = f"plugins/{len(folders)}/"
+        return folders
+
     def plugin_files(self) -> dict[str, str]:
-        """The users' source files, by a relative place that keeps their imports working."""
-        plugins = {s.study.place: s.study.files for s in self.sweeps.values() if s.study.place}
+        """The project's source files, by a relative place that keeps their imports working."""
+        folders, plugins = self.project_folders(), self.plugins()
         files = {}
-        for number, (place, names) in enumerate(plugins.items(), 1):
-            paths = list(map(Path, names))
-            root, prefix = Path(os.path.commonpath([p.parent for p in paths])), f"plugins/{number}/"
-            if root.is_relative_to(self.folder) and Path(place).is_absolute():
-                root, prefix = self.folder, ""
-            for path in paths:
-                parts = (part.lstrip(".") for part in path.relative_to(root).parts)
-                files[prefix + "/".join(parts)] = str(path)
+        for path in dict.fromkeys(Path(f) for s in self.sweeps.values() for f in s.study.files):
+            if place := place_in_project(path, folders, is_named=path in plugins):
+                files[place] = str(path)
         return files
+
+    def outside_files(self) -> dict[str, list[str]]:
+        """For each sweep, the source files of its study that are no part of the project."""
+        inside = set(self.plugin_files().values())
+        return {n: [f for f in s.study.files if f not in inside] for n, s in self.sweeps.items()}
+
+
+def place_in_project(path: Path, folders: Mapping[Path, str], is_named: bool = False) -> str | None:
+    """The place of a source file's copy, by `Config.project_folders`. None if it lies outside.
+
+    A link counts as its target. An environment in the project's folder is no part of the project,
+    unless the config names the file.
+    """
+    path = path.resolve()
+    if is_library(str(path)) and not is_named:
+        return None
+    for folder, prefix in folders.items():
+        if path.is_relative_to(folder):
+            return prefix + "/".join(part.lstrip(".") for part in path.relative_to(folder).parts)
+    return None
 
 
 def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:
@@ -98,9 +135,12 @@ def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
         data = read_config_file(path)
         if not isinstance(data, dict | None):
             raise InputError("give `key: value` lines; `learnbounds init` writes an example")
-        return parse_config({**(data or {}), **(overrides or {})}, path.absolute().parent)
+        config = parse_config({**(data or {}), **(overrides or {})}, path.absolute().parent)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    if not path.is_file():  # A pipe cannot be read again.
+        return config
+    return replace(config, file=path.name, overrides=_plain(overrides or {}))
 
 
 def parse_config(data: Mapping[str, Any], folder: Path) -> Config:

@@ -11,6 +11,9 @@ REPORT = "report.html"
 PROVENANCE = "provenance"
 RESOLVED_CONFIG = f"{PROVENANCE}/config.yaml"
 MANIFEST = f"{PROVENANCE}/manifest.json"
+SOURCE = f"{PROVENANCE}/source"
+# The configs that have run here. It holds absolute paths, and no hidden file is ever archived.
+USAGE = f"{PROVENANCE}/.configs.json"
 ARCHIVED = ("cubes", "selection", "plots", SHARDS, CLAIMS, REPORT, PROVENANCE)
 # Published files that someone changed are moved here before they are replaced.
 EDITED = "edited"
