@@ -15,6 +15,7 @@ from learnbounds.pipeline.task import Code, Task
 from learnbounds.store import layout, products
 from learnbounds.store.publishing import Publication, read_manifest
 from learnbounds.store.rechecking import code_check, surroundings_check
+from learnbounds.store.usage import record_use
 from learnbounds.support.errors import InputError
 from learnbounds.support.fingerprint import key_of
 
@@ -71,6 +72,7 @@ class Agenda:
 
     def adopt(self) -> None:
         """Call it under the lock, on each agenda that a run makes, before any of its work."""
+        record_use(self.config, self.results)
 
     def is_done(self) -> bool:
         """Whether the folder now shows this agenda's results, with every shard behind them."""
