@@ -46,10 +46,15 @@ def write_shard(
                 with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as entry:
                     np.lib.format.write_array(entry, array, allow_pickle=False)
             archive.comment = bytes(_SEAL_BYTES)
-        seal, _ = _seals(partial, path.name)
-        with partial.open("r+b") as file:
-            file.seek(-_SEAL_BYTES, 2)
-            file.write(seal)
+        seal(partial, path.name)
+
+
+def seal(path: Path, name: str) -> None:
+    """Write the checksum over the zip's comment, for a shard that will have this name."""
+    checksum, _ = _seals(path, name)
+    with path.open("r+b") as file:
+        file.seek(-_SEAL_BYTES, 2)
+        file.write(checksum)
 
 
 def is_intact(path: Path) -> bool:
