@@ -7,5 +7,7 @@ with running_job() as job:
     from learnbounds.store.provenance import write_inputs, write_provenance
 
     with products.building(job.output) as folder:
-        write_inputs(folder, job.results, job.spec["sweeps"])
+        write_inputs(
+            folder, job.results, job.spec["sweeps"], job.spec["project"], job.spec["outside"]
+        )
         write_provenance(folder, job.spec["config"], job.spec["plugins"])

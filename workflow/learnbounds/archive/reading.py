@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import stat
+import tempfile
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,8 @@ from learnbounds.store.publishing import is_inside
 from learnbounds.support.errors import InputError
 
 VERSION_TAG = "format_version"
+# The key of the manifest that lists the files with a marker for the author's home folder.
+HOME_HIDDEN = "home_hidden"
 
 _PAYLOAD = "data/"
 _INFO = "bag-info.txt"
@@ -72,8 +75,17 @@ class Archive:
         except (json.JSONDecodeError, KeyError, TypeError, RecursionError):
             return [layout.MANIFEST]
 
+    def files_with_home(self) -> set[str]:
+        try:
+            return set(map(str, json.loads(self._text(_PAYLOAD + layout.MANIFEST))[HOME_HIDDEN]))
+        except (json.JSONDecodeError, KeyError, TypeError, RecursionError):
+            return set()
+
     def extract(self, names: Iterable[str], folder: Path) -> None:
-        """Copy files of the results folder into `folder`, which is new. Check `faults` first."""
+        """Copy files of the results folder into `folder`, which is new. Check `faults` first.
+
+        This user's home folder takes the place of the author's.
+        """
         entries = {name: self._entries[_PAYLOAD + name] for name in names}
         needed = sum(entry.file_size for entry in entries.values())
         if needed > shutil.disk_usage(folder).free:
@@ -86,6 +98,18 @@ class Archive:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             with self._zip.open(entry) as source, (folder / name).open("xb") as target:
                 shutil.copyfileobj(source, target)
+        for name in self.files_with_home() & entries.keys():
+            self._put_home_in(folder, name)
+
+    def _put_home_in(self, folder: Path, name: str) -> None:
+        from learnbounds.archive.home import revealed, rewrite
+
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            try:
+                if rewrite(folder / name, copy := Path(scratch, name), revealed):
+                    copy.replace(folder / name)
+            except _UNREADABLE as error:
+                raise InputError(f"{self.path}: {name} cannot be unpacked ({error})") from None
 
     def _check_version(self) -> None:
         info = self._text(_INFO)

@@ -1,13 +1,16 @@
 """Unpacks an archive as a results folder that later runs can extend."""
 
+import json
 import tempfile
 from pathlib import Path
 
-from learnbounds.archive.reading import Archive
+from learnbounds.archive.reading import HOME_HIDDEN, Archive
 from learnbounds.store import layout
 from learnbounds.store.atomic import PARTIAL_SUFFIX, remove_partials
 from learnbounds.store.lock import locked
+from learnbounds.store.publishing import read_manifest
 from learnbounds.support.errors import InputError
+from learnbounds.support.fingerprint import file_digest
 
 # A fresh clone's results folder has a README, and neither it nor a hidden file can be in the way.
 _HARMLESS = "README.md"
@@ -25,8 +28,18 @@ def restore_archive(archive: Archive, results: Path) -> None:
         remove_partials(results)
         with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", results / layout.WORK) as scratch:
             archive.extract(archive.results_files(), Path(scratch))
+            if rewritten := archive.files_with_home():
+                _update_manifest(Path(scratch), rewritten)
             for entry in list(Path(scratch).iterdir()):
                 entry.rename(results / entry.name)
+
+
+def _update_manifest(folder: Path, rewritten: set[str]) -> None:
+    """Or the next run would take the files that now have this user's home for edited ones."""
+    if manifest := read_manifest(folder):
+        del manifest[HOME_HIDDEN]
+        manifest["files"] |= {n: file_digest(folder / n) for n in rewritten & {*manifest["files"]}}
+        (folder / layout.MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
 
 
 def _check_empty(results: Path) -> None:

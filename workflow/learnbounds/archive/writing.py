@@ -4,7 +4,7 @@ import logging
 import re
 import tempfile
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import bagit
 from rocrate.rocrate import ROCrate
 
 import learnbounds
+from learnbounds.archive.contents import choose_contents
 from learnbounds.archive.reading import FORMAT_VERSION, VERSION_TAG
 from learnbounds.archive.withdrawn import refuse_withdrawn
 from learnbounds.store import layout, products, shards
@@ -43,16 +44,26 @@ _MEDIA_TYPES = {
 }
 
 
-def write_archive(results: Path, target: Path, license_name: str | None = None) -> None:
-    """Archive what the last finished run published. The caller holds the folder's lock."""
+def write_archive(
+    results: Path,
+    target: Path,
+    license_name: str | None = None,
+    leave_out: Collection[str] = (),
+    allow: Collection[str] = (),
+) -> str:
+    """Archive what the last finished run published, and return which of the user's files it has.
+
+    The caller holds the folder's lock. Of the user's files, those in `leave_out` are not packed,
+    and those in `allow` are not scanned for credentials.
+    """
     manifest = _checked_manifest(results)
-    names = [*manifest["files"], *manifest["shards"], layout.MANIFEST]
     with (
         atomic_path(target) as partial,
         tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", target.parent.absolute()) as scratch,
     ):
-        bag = Path(scratch)
-        _crate(results, names, license_name).write(bag)
+        contents = choose_contents(results, manifest, Path(scratch), leave_out, allow)
+        bag = Path(scratch, "bag")
+        _crate(results, contents.files, license_name).write(bag)
         logging.getLogger("bagit").setLevel(logging.WARNING)
         tags = {VERSION_TAG: str(FORMAT_VERSION), "learnbounds_version": learnbounds.__version__}
         bagit.make_bag(str(bag), tags, checksums=["sha256"])
@@ -61,6 +72,7 @@ def write_archive(results: Path, target: Path, license_name: str | None = None) 
         ) as archive:
             for path in sorted(path for path in bag.rglob("*") if path.is_file()):
                 archive.write(path, _folder_name(target) / path.relative_to(bag))
+    return contents.summary()
 
 
 def _folder_name(target: Path) -> Path:
@@ -89,7 +101,7 @@ def _checked_manifest(results: Path) -> Mapping[str, Any]:
     return manifest
 
 
-def _crate(results: Path, names: list[str], license_name: str | None) -> ROCrate:
+def _crate(results: Path, files: Mapping[str, Path], license_name: str | None) -> ROCrate:
     crate = ROCrate()
     crate.name = "Results of a learnbounds sweep"
     crate.description = (
@@ -97,8 +109,7 @@ def _crate(results: Path, names: list[str], license_name: str | None) -> ROCrate
         f"config and source that made them. Start with {layout.REPORT}."
     )
     crate.license = license_name or _NO_LICENSE
-    for name in names:
-        path = results / name
+    for name, path in files.items():
         properties = {
             "name": name,
             "contentSize": str(path.stat().st_size),

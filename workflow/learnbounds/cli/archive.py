@@ -23,7 +23,26 @@ _archive_argument = click.argument("path", metavar="ARCHIVE", type=UserPath())
 @results_option
 @click.option("--license", "license_name", help="The results' licence, such as CC-BY-4.0.")
 @click.option("--force", is_flag=True, help="Replace OUT.zip if it exists.")
-def archive(target: Path, results: Path, license_name: str | None, force: bool) -> None:
+@click.option(
+    "--leave-out",
+    multiple=True,
+    metavar="FILE",
+    help="Keep only the SHA-256 of this source file of yours.",
+)
+@click.option(
+    "--allow",
+    multiple=True,
+    metavar="FILE",
+    help="Pack this file of yours although it seems to hold a credential.",
+)
+def archive(
+    target: Path,
+    results: Path,
+    license_name: str | None,
+    force: bool,
+    leave_out: tuple[str, ...],
+    allow: tuple[str, ...],
+) -> None:
     """Write the last finished run as one zip: a BagIt bag with RO-Crate metadata."""
     from learnbounds.archive.writing import write_archive
     from learnbounds.store.lock import locked
@@ -33,7 +52,7 @@ def archive(target: Path, results: Path, license_name: str | None, force: bool) 
     if not results.is_dir():
         raise InputError(f"{results} is not a results folder; name one with --results")
     with locked(results):
-        write_archive(results, target, license_name)
+        click.echo(write_archive(results, target, license_name, leave_out, allow))
     click.echo(f"Wrote {target} ({target.stat().st_size / 1e6:,.1f} MB).")
 
 
@@ -113,5 +132,6 @@ def restore(path: Path, results: Path) -> None:
     if has_plugins:
         click.echo(
             f"Its own studies are the .py files in {results / layout.PROVENANCE}. Nothing has run "
-            "them; read them, then copy them with the config."
+            "them; read them, then copy them with the config. modules.json there names any module "
+            "that they need and the archive lacks."
         )

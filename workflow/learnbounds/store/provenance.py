@@ -1,7 +1,6 @@
 """What it takes to repeat a run: the resolved config, the source and the installed versions."""
 
 import json
-import os
 import platform
 import shutil
 from collections.abc import Iterable, Mapping
@@ -9,23 +8,26 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from learnbounds.config.model import Config, place_in_project
 from learnbounds.config.reading import to_yaml
 from learnbounds.store import layout
-from learnbounds.store.inputs import Folders, reads_of
+from learnbounds.store.inputs import Folders, Read, reads_of
 from learnbounds.store.products import has_digest, new_file
 from learnbounds.store.shards import read_header
 from learnbounds.store.simulations import Shards
 from learnbounds.support import project
+from learnbounds.support.fingerprint import file_digest
+from learnbounds.support.home import with_tilde
 
 _REQUIREMENTS = f"{layout.PROVENANCE}/requirements.txt"
 _INPUTS = f"{layout.PROVENANCE}/inputs.json"
-_SOURCE = f"{layout.PROVENANCE}/source"
+MODULES = f"{layout.PROVENANCE}/modules.json"
 
 
 def provenance_files(plugins: Iterable[str]) -> list[str]:
-    source = (f"{_SOURCE}/{name}" for name in project.source_files())
+    source = (f"{layout.SOURCE}/{name}" for name in project.source_files())
     own = (f"{layout.PROVENANCE}/{place}" for place in plugins)
-    return [layout.RESOLVED_CONFIG, _REQUIREMENTS, f"{_SOURCE}/config.yaml", *source, *own]
+    return [layout.RESOLVED_CONFIG, _REQUIREMENTS, f"{layout.SOURCE}/config.yaml", *source, *own]
 
 
 def write_provenance(folder: Path, config: Mapping[str, Any], plugins: Mapping[str, str]) -> None:
@@ -36,32 +38,74 @@ def write_provenance(folder: Path, config: Mapping[str, Any], plugins: Mapping[s
     # The copy beside the Snakefile makes this sweep the default one of the saved source.
     if "plugins" in config:
         config = {**config, "plugins": [f"../{place}" for place in config["plugins"]]}
-    new_file(folder, f"{_SOURCE}/config.yaml").write_text(to_yaml(config), encoding="utf-8")
+    new_file(folder, f"{layout.SOURCE}/config.yaml").write_text(to_yaml(config), encoding="utf-8")
     new_file(folder, _REQUIREMENTS).write_text(_pinned_versions(), encoding="utf-8")
     for name, path in project.source_files().items():
-        shutil.copyfile(path, new_file(folder, f"{_SOURCE}/{name}"))
+        shutil.copyfile(path, new_file(folder, f"{layout.SOURCE}/{name}"))
 
 
-def write_inputs(folder: Path, results: Path, sweeps: Mapping[str, tuple[Folders, Shards]]) -> None:
-    """The digest of each file behind each sweep, and a copy of each module that a cell imported."""
+def outside_digests(config: Config) -> dict[str, dict[str, str]]:
+    """For each sweep, the SHA-256 of each module that its plugin imports from outside."""
+    return {
+        name: {with_tilde(file): file_digest(Path(file)) for file in files}
+        for name, files in config.outside_files().items()
+        if files
+    }
+
+
+def write_inputs(
+    folder: Path,
+    results: Path,
+    sweeps: Mapping[str, tuple[Folders, Shards]],
+    project_folders: Mapping[Path, str],
+    outside: Mapping[str, Mapping[str, str]],
+) -> None:
+    """The digest of each file behind each sweep, and a copy of the project's late imports.
+
+    `project_folders` are the config's, and `outside` is from `outside_digests`.
+    """
     record: dict[str, dict[str, str | None]] = {}
+    outside_modules = {name: d for digests in outside.values() for name, d in digests.items()}
     for sweep, (folders, shards) in sweeps.items():
-        digests = record[sweep] = {}
+        digests = record[sweep] = dict[str, str | None](outside.get(sweep, {}))
+        reads: dict[Read, None] = {}
         for name, changes in shards.items():
             header, changed = read_header(results / name), set(changes.reads)
             digests |= header.get("inputs", {})
             for axis, paths in header.get("paths", {}).items():
                 renamed = changes.paths.get(axis, {})
                 digests |= {renamed.get(n, n): d for n, d in paths.items() if renamed.get(n, n)}
-            for index, read in enumerate(reads_of(header)):
-                if index not in changed and (read.kind, read.base) != ("optional", "plugin"):
-                    digests[read.path], place = read.digest, folders.place_of(read)
-                    if place.suffix == ".py" and has_digest(place, read.digest or ""):
-                        parts = Path(os.path.relpath(place, folders.project)).parts
-                        inside = Path(*(part.lstrip(".") or "outside" for part in parts))
-                        shutil.copyfile(place, new_file(folder, f"{layout.PROVENANCE}/{inside}"))
+            reads |= {read: None for i, read in enumerate(reads_of(header)) if i not in changed}
+        for read in filter(_is_of_content, reads):
+            digests[read.path], file = read.digest, folders.place_of(read)
+            if read.digest and file.suffix == ".py" and has_digest(file, read.digest):
+                if place := place_in_project(file, project_folders):
+                    shutil.copyfile(file, new_file(folder, f"{layout.PROVENANCE}/{place}"))
+                else:
+                    outside_modules[with_tilde(str(file.resolve()))] = read.digest
+        record[sweep] = {with_tilde(n) if n.startswith("/") else n: d for n, d in digests.items()}
     if record:
         new_file(folder, _INPUTS).write_text(json.dumps(record, indent=1, sort_keys=True))
+        listing = json.dumps({"outside": outside_modules}, indent=1, sort_keys=True)
+        new_file(folder, MODULES).write_text(listing)
+
+
+def _is_of_content(read: Read) -> bool:
+    """Whether its digest is a file's SHA-256, and it is not a second name for another read."""
+    if read.kind == "optional":
+        return read.base != "plugin"
+    return read.kind in ("file", "new")
+
+
+def own_files(names: Iterable[str]) -> list[str]:
+    """The user's source files among published `names`, by their places in provenance/."""
+    ours = (layout.RESOLVED_CONFIG, layout.MANIFEST, _REQUIREMENTS, _INPUTS, MODULES)
+    workflow = (f"{layout.SOURCE}/workflow/", *provenance_files(()))
+    return sorted(
+        name.removeprefix(f"{layout.PROVENANCE}/")
+        for name in names
+        if name.startswith(f"{layout.PROVENANCE}/") and not name.startswith((*ours, *workflow))
+    )
 
 
 def _pinned_versions() -> str:

@@ -1,0 +1,163 @@
+"""Chooses the files of an archive: no code from outside the project, credential or home path."""
+
+import json
+import shlex
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from learnbounds.archive import credentials, earlier, home
+from learnbounds.archive.reading import HOME_HIDDEN
+from learnbounds.config.plain_yaml import parse_yaml
+from learnbounds.engine.registry import STUDY_NAMES
+from learnbounds.store import layout
+from learnbounds.store.products import new_file
+from learnbounds.store.provenance import MODULES, own_files
+from learnbounds.store.shards import Shard, read_header
+from learnbounds.support.errors import InputError
+from learnbounds.support.fingerprint import file_digest
+
+_CONFIG = "config.yaml"
+_IF_NO_CREDENTIAL = f"If it is no credential, use `learnbounds archive OUT.zip --allow {_CONFIG}`"
+
+
+@dataclass(frozen=True)
+class Contents:
+    """`files` has the file to pack under each name, and `with_home` those that named the home.
+
+    `packed` and `left_out` are the user's own files, by their names in provenance/.
+    """
+
+    files: dict[str, Path]
+    packed: list[str]
+    left_out: list[str]
+    with_home: list[str]
+
+    def summary(self) -> str:
+        lines = ["Packed these files of yours:", *(f"  {name}" for name in (_CONFIG, *self.packed))]
+        if self.left_out:
+            lines += ["Kept only the SHA-256 of these:", *(f"  {name}" for name in self.left_out)]
+        if self.with_home:
+            lines.append(
+                f"Your home folder is written as {home.MARKER}. `learnbounds restore` puts in the "
+                "home of whoever runs it."
+            )
+        return "\n".join(lines)
+
+
+def choose_contents(
+    results: Path,
+    manifest: Mapping[str, Any],
+    scratch: Path,
+    leave_out: Collection[str] = (),
+    allow: Collection[str] = (),
+) -> Contents:
+    """The files that differ from the published ones are written in `scratch`."""
+    config = parse_yaml((results / layout.RESOLVED_CONFIG).read_text(encoding="utf-8"))
+    own = own_files(manifest["files"])
+    _check_names("--leave-out", leave_out, own)
+    _check_names("--allow", allow, [_CONFIG, *own])
+    is_earlier = MODULES not in manifest["files"]
+    old = earlier.EarlierLayout(config if is_earlier else {})
+    files = {name: results / name for name in (*manifest["files"], *manifest["shards"])}
+    modules: dict[str, Any] = {"outside": {}, "left_out": {}}
+    if not is_earlier:
+        modules |= json.loads(files[MODULES].read_bytes())
+    packed = []
+    for name in own:
+        file = files.pop(f"{layout.PROVENANCE}/{name}")
+        if is_earlier and old.is_outside(name):
+            modules["outside"][earlier.outside_name(name)] = file_digest(file)
+        elif name in leave_out:
+            modules["left_out"][old.shortened(name)] = file_digest(file)
+        else:
+            packed.append(name)
+            files[f"{layout.PROVENANCE}/{old.shortened(name)}"] = file
+    _refuse_credentials(results, manifest, config, packed, allow)
+    packed, left_out = list(map(old.shortened, packed)), [*modules["outside"], *modules["left_out"]]
+    if own:
+        files[MODULES] = _json_file(scratch / "listed", MODULES, modules | {"packed": packed})
+
+    hide, hidden = home.hiding(), scratch / "hidden"
+    with_home = [
+        name
+        for name in filter(_may_name_home, files)
+        if home.rewrite(files[name], hidden / name, lambda text: hide(old.shortened(text)))
+    ]
+    if is_earlier:
+        earlier.refuse_figures(results, files, with_home)
+    files |= {name: hidden / name for name in with_home}
+
+    shards = set(manifest["shards"])
+    digests = {name: file_digest(path) for name, path in files.items() if name not in shards}
+    listing = {**manifest, "files": digests} | ({HOME_HIDDEN: with_home} if with_home else {})
+    files[layout.MANIFEST] = _json_file(scratch / "listed", layout.MANIFEST, listing)
+    return Contents(files, packed, left_out, with_home)
+
+
+def _check_names(option: str, names: Collection[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            choices = f"give one of {', '.join(known)}" if known else "there is none, so remove it"
+            raise InputError(f"{option}: {name} is not among your files that it takes; {choices}")
+
+
+def _refuse_credentials(
+    results: Path,
+    manifest: Mapping[str, Any],
+    config: Mapping[str, Any],
+    own: Collection[str],
+    allow: Collection[str],
+) -> None:
+    if _CONFIG not in allow:
+        for found in credentials.in_data(config):
+            raise InputError(
+                f"the config's {found.place} seems to hold a credential ({found.kind}), which "
+                "the cubes, shards and report repeat. Have the study read it from an environment "
+                f"variable, and run again. {_IF_NO_CREDENTIAL}"
+            )
+        for found in _in_stored_rows(results, manifest["shards"]):
+            raise InputError(
+                f"stored cells of an earlier config seem to hold a credential in {found.place} "
+                f"({found.kind}). Replace them with `learnbounds run --recompute SWEEP`. "
+                f"{_IF_NO_CREDENTIAL}"
+            )
+    faults = {}
+    for name in (name for name in own if name not in allow):
+        source = (results / layout.PROVENANCE / name).read_text("utf-8", errors="replace")
+        if first := next(credentials.in_source(source), None):
+            faults[name] = f"{name}, {first.place} ({first.kind})"
+    if faults:
+        options = " ".join(f"--leave-out {shlex.quote(name)}" for name in faults)
+        raise InputError(
+            f"there seems to be a credential in {' and in '.join(faults.values())}, so nothing was "
+            f"packed. Leave it out with `learnbounds archive OUT.zip {options}`, or remove the "
+            "credential and run again. For a false alarm, use --allow in place of --leave-out"
+        )
+
+
+def _in_stored_rows(results: Path, shards: Collection[str]) -> Iterator[credentials.Credential]:
+    """A shard may also hold cells that the config no longer has."""
+    texts: dict[tuple[str, str], set[str]] = {}
+    for path in (results / name for name in shards):
+        if (study := path.parent.name) not in STUDY_NAMES and "arguments" in read_header(path):
+            for axis, column in Shard(path).coordinates.items():
+                if column.dtype.kind == "U":
+                    texts.setdefault((study, axis), set()).update(np.unique(column).tolist())
+    for keys, values in texts.items():
+        yield from credentials.in_data(sorted(values), *keys)
+
+
+def _may_name_home(name: str) -> bool:
+    """Figures are drawn without it, and the workflow's source has none of the user's text."""
+    if name.startswith("plots/"):
+        return False
+    return not name.startswith(f"{layout.SOURCE}/") or name == f"{layout.SOURCE}/{_CONFIG}"
+
+
+def _json_file(folder: Path, name: str, data: Any) -> Path:
+    (path := new_file(folder, name)).write_text(json.dumps(data, indent=1), encoding="utf-8")
+    return path
