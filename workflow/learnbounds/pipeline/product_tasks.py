@@ -13,7 +13,7 @@ from learnbounds.engine.sweep import Sweep
 from learnbounds.pipeline.task import Code, Task
 from learnbounds.store import layout, products
 from learnbounds.store.inputs import Folders
-from learnbounds.store.provenance import provenance_files
+from learnbounds.store.provenance import outside_digests, provenance_files
 from learnbounds.store.rechecking import Recheck
 from learnbounds.store.simulations import Shards
 from learnbounds.support import project
@@ -229,9 +229,14 @@ def _provenance(config: Config, shards: Mapping[str, Shards]) -> Task:
         {
             "config": config.resolved(),
             "source": source,
+            "outside": outside_digests(config),
             "rows": [_described(shards[n]) for n in own],
         },
-        {"plugins": plugins, "sweeps": {n: (Folders.of(s), shards[n]) for n, s in own.items()}},
+        {
+            "plugins": plugins,
+            "project": config.project_folders(),
+            "sweeps": {n: (Folders.of(s), shards[n]) for n, s in own.items()},
+        },
         unnamed_inputs=list({shard: None for name in own for shard in shards[name]}),
         publishes=provenance_files(plugins),
     )
