@@ -9,6 +9,7 @@ with running_job() as job:
     os.environ["MPLBACKEND"] = "agg"  # A user's plot may use pyplot, and a job has no screen.
 
     from learnbounds.plots.drawing import draw, restyled
+    from learnbounds.plots.home import shorten_home
     from learnbounds.plots.options import FigureOptions
     from learnbounds.plots.style import paper_style, save
     from learnbounds.store import layout, products
@@ -31,6 +32,7 @@ with running_job() as job:
                 drawing = draw([(studies[n], cubes[n]) for n in cubes], job.spec["plot"], options)
         except InputError as error:
             raise InputError(f"plots.{name}: {error}") from None
+        shorten_home(drawing.figure)
         for file_format in dict.fromkeys(["png", *options.formats]):  # The report needs a PNG.
             save(
                 drawing.figure,

@@ -21,6 +21,7 @@ from learnbounds.plots.options import FigureOptions
 from learnbounds.plots.slicing import MAX_LINES, is_numeric, roles, spread, telling_slice
 from learnbounds.plots.style import literal
 from learnbounds.support.errors import InputError
+from learnbounds.support.home import with_tilde
 
 MAX_PANELS = 6
 _MAX_POINTS, _MARKED_POINTS, _MAX_CATEGORIES = 500, 40, 25
@@ -188,7 +189,7 @@ def _draw_panel(
         ticks = spread(places.tolist(), _MAX_CATEGORIES)
         texts = [literal(value_label(across[i])) for i in ticks]
         slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if len("".join(texts)) > 36 else {}
-        axes.set_xticks(ticks, [text[:24] for text in texts], **slant)
+        axes.set_xticks(ticks, [with_tilde(text)[:24] for text in texts], **slant)
         axes.set_xlim(-0.5, across.size - 0.5)
     elif to_x is log10_or_nan:
         label_as_powers(axes.xaxis)
