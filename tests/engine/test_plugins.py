@@ -112,9 +112,10 @@ def test_an_installed_package_needs_no_plugins_key(folder):
     (info / "METADATA").write_text("Name: own-tools\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[learnbounds.studies]\nmine = own_tools.studies:mine\n")
     sys.path.insert(0, str(folder))
-    config = parse_config({"mine": {"a": 1}}, folder / "own_tools")
+    config = parse_config({"mine": {"a": 1}}, folder / "elsewhere")
     assert config.sweeps["mine"].study.address == ("mine", "own_tools.studies:mine")
-    assert "plugins/1/own_tools/deep.py" in config.plugin_files()
+    assert config.plugin_files() == {}
+    assert str(folder / "own_tools/deep.py") in config.outside_files()["mine"]
     assert "plugins" not in config.resolved()
 
 
