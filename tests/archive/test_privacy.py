@@ -18,8 +18,10 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from learnbounds.archive import credentials
+from learnbounds.archive.home import hiding, revealed, rewrite
 from learnbounds.engine.lookup import section_of
 from learnbounds.plots.home import shorten_home
+from learnbounds.store.shards import Shard, write_shard
 from learnbounds.support import project
 from sweeps import Lab
 
@@ -104,6 +106,19 @@ def test_nothing_private_is_packed_and_a_restored_archive_is_reused(tmp_path, pl
     lab.command("archive", "again.zip", "--results", "restored")  # No file counts as edited.
 
 
+def test_the_home_is_exchanged_in_any_array_of_a_shard(tmp_path, monkeypatch):
+    arrays = {"text": np.array([["/people/ann/a"], ["b"]]), "json": np.array(b'["/people/ann"]')}
+    write_shard(tmp_path / "a.npz", {}, arrays, {})
+    monkeypatch.setenv("HOME", "/people/ann")
+    assert rewrite(tmp_path / "a.npz", tmp_path / "hidden/a.npz", hiding())
+    monkeypatch.setenv("HOME", "/a/longer/home/than/the/marker")
+    assert rewrite(tmp_path / "hidden/a.npz", tmp_path / "back/a.npz", revealed)
+    assert {name: a.tolist() for name, a in Shard(tmp_path / "back/a.npz").coordinates.items()} == {
+        "text": [["/a/longer/home/than/the/marker/a"], ["b"]],
+        "json": b'["/a/longer/home/than/the/marker"]',
+    }
+
+
 def test_another_user_restores_the_cells_under_their_own_home(tmp_path):
     ann, bob = (at_home(tmp_path / name, tmp_path / name / "lab") for name in ("ann", "bob"))
     for lab in (ann, bob):
@@ -141,7 +156,7 @@ def test_a_credential_is_refused_unseen_and_can_be_left_out(tmp_path):
     assert "the config's own.x seems to hold a credential" in refusal
     lab.finish(x="plain")
     refusal += lab.command("archive", "a.zip", status=2)
-    assert "stored cells of an earlier config" in refusal
+    assert "stored cells seem to hold a credential in own.x" in refusal
     lab.finish("--recompute", "own")
     refusal += lab.command("archive", "a.zip", status=2)
     assert "lib/my db.py, line 1" in refusal

@@ -1,19 +1,20 @@
 """Chooses the files of an archive: no code from outside the project, credential or home path."""
 
 import json
+import re
 import shlex
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from learnbounds.archive import credentials, earlier, home
 from learnbounds.archive.reading import HOME_HIDDEN
 from learnbounds.config.plain_yaml import parse_yaml
 from learnbounds.engine.registry import STUDY_NAMES
 from learnbounds.store import layout
+from learnbounds.store.inputs import reads_of
 from learnbounds.store.products import new_file
 from learnbounds.store.provenance import MODULES, own_files
 from learnbounds.store.shards import Shard, read_header
@@ -56,7 +57,9 @@ def choose_contents(
     allow: Collection[str] = (),
 ) -> Contents:
     """The files that differ from the published ones are written in `scratch`."""
-    config = parse_yaml((results / layout.RESOLVED_CONFIG).read_text(encoding="utf-8"))
+    config = {}
+    if layout.RESOLVED_CONFIG in manifest["files"]:
+        config = parse_yaml((results / layout.RESOLVED_CONFIG).read_text(encoding="utf-8"))
     own = own_files(manifest["files"])
     _check_names("--leave-out", leave_out, own)
     _check_names("--allow", allow, [_CONFIG, *own])
@@ -121,9 +124,9 @@ def _refuse_credentials(
             )
         for found in _in_stored_rows(results, manifest["shards"]):
             raise InputError(
-                f"stored cells of an earlier config seem to hold a credential in {found.place} "
-                f"({found.kind}). Replace them with `learnbounds run --recompute SWEEP`. "
-                f"{_IF_NO_CREDENTIAL}"
+                f"stored cells seem to hold a credential in {found.place} ({found.kind}). Once it "
+                "is no axis's value and no path that the study opens, replace them with "
+                f"`learnbounds run --recompute SWEEP`. {_IF_NO_CREDENTIAL}"
             )
     faults = {}
     for name in (name for name in own if name not in allow):
@@ -140,13 +143,17 @@ def _refuse_credentials(
 
 
 def _in_stored_rows(results: Path, shards: Collection[str]) -> Iterator[credentials.Credential]:
-    """A shard may also hold cells that the config no longer has."""
-    texts: dict[tuple[str, str], set[str]] = {}
+    """A shard may hold cells that the config no longer has, and names what they looked for."""
+    texts = defaultdict[tuple[str, str], set[str]](set)
     for path in (results / name for name in shards):
-        if (study := path.parent.name) not in STUDY_NAMES and "arguments" in read_header(path):
-            for axis, column in Shard(path).coordinates.items():
-                if column.dtype.kind == "U":
-                    texts.setdefault((study, axis), set()).update(np.unique(column).tolist())
+        if (study := path.parent.name) in STUDY_NAMES:
+            continue
+        for axis, column in Shard(path).coordinates.items():
+            if column.dtype.kind in "UO":
+                texts[study, axis] |= {v for v in column.ravel().tolist() if isinstance(v, str)}
+        # A library may test whether an address is a file, which leaves it with single slashes.
+        addresses = (read.path for read in reads_of(read_header(path)) if ":/" in read.path)
+        texts[study, "reads"] |= {re.sub(":/+", "://", address) for address in addresses}
     for keys, values in texts.items():
         yield from credentials.in_data(sorted(values), *keys)
 

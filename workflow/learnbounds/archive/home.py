@@ -8,7 +8,7 @@ import io
 import json
 import os
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -63,11 +63,13 @@ def _exchanged(value: Any, exchange: Exchange) -> Any:
     """Each text in JSON data or in an array."""
     if isinstance(value, str):
         return exchange(value)
+    if isinstance(value, bytes):
+        return exchange(value.decode(errors="surrogateescape")).encode(errors="surrogateescape")
     if isinstance(value, dict):
         return {exchange(key): _exchanged(item, exchange) for key, item in value.items()}
     if isinstance(value, list):
         return [_exchanged(item, exchange) for item in value]
-    if isinstance(value, np.ndarray) and value.dtype.kind in "UO":
+    if isinstance(value, np.ndarray) and value.dtype.kind in "USO":
         distinct, places = np.unique(value, return_inverse=True)
         texts = np.array(_exchanged(distinct.tolist(), exchange), dtype=value.dtype.kind)
         return texts[places.ravel()].reshape(value.shape)
@@ -76,20 +78,7 @@ def _exchanged(value: Any, exchange: Exchange) -> Any:
 
 def _rewrite_shard(source: Path, target: Path, exchange: Exchange) -> bool:
     with zipfile.ZipFile(source) as shard:
-        header, changed = json.loads(shard.read("header.json")), {}
-        exchanged = _exchanged(_without_routes_home(header), exchange)
-        if exchanged != header:
-            changed["header.json"] = json.dumps(exchanged).encode()
-        # Results are numbers, so only the other arrays can hold text.
-        for name in shard.namelist():
-            if name.endswith(".npy") and not name.startswith("values/"):
-                array = np.load(io.BytesIO(shard.read(name)))
-                if (
-                    array.dtype.kind == "U"
-                    and ((new := _exchanged(array, exchange)) != array).any()
-                ):
-                    np.save(content := io.BytesIO(), new)
-                    changed[name] = content.getvalue()
+        changed = dict(_changed_entries(shard, exchange))
         if changed:
             with zipfile.ZipFile(target, "w") as copy:
                 for name in shard.namelist():
@@ -97,6 +86,18 @@ def _rewrite_shard(source: Path, target: Path, exchange: Exchange) -> bool:
                 copy.comment = shard.comment
             seal(target, target.name)
     return bool(changed)
+
+
+def _changed_entries(shard: zipfile.ZipFile, exchange: Exchange) -> Iterator[tuple[str, bytes]]:
+    header = json.loads(shard.read("header.json"))
+    if (exchanged := _exchanged(_without_routes_home(header), exchange)) != header:
+        yield "header.json", json.dumps(exchanged).encode()
+    for name in shard.namelist():
+        if name.endswith(".npy") and not name.startswith("values/"):  # Those are all numbers.
+            array = np.load(io.BytesIO(shard.read(name)))
+            if array.dtype.kind in "US" and np.any((new := _exchanged(array, exchange)) != array):
+                np.save(content := io.BytesIO(), new)
+                yield name, content.getvalue()
 
 
 def _without_routes_home(header: dict[str, Any]) -> Any:
