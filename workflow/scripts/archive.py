@@ -6,7 +6,13 @@ with running_job() as job:
     import sys
 
     from learnbounds.archive.writing import write_archive
+    from learnbounds.support.errors import InputError
 
-    summary = write_archive(job.results, job.output)
+    terminal = sys.__stderr__  # The user must see these, and all other output goes to the log.
+    try:
+        summary = write_archive(job.results, job.output)
+    except InputError as error:
+        print(f"Error: {error}", file=terminal)
+        raise
     print(summary)
-    print(summary, file=sys.__stderr__)  # For the user to see, and not only for the log.
+    print(summary, file=terminal)

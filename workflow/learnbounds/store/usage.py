@@ -2,11 +2,12 @@
 
 import json
 import os
+import textwrap
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from learnbounds.config.model import Config, Options, load_config, parse_config
+from learnbounds.config.model import TOP_LEVEL_KEYS, Config, Options, load_config, parse_config
 from learnbounds.store import layout
 from learnbounds.store.atomic import write_bytes
 from learnbounds.support.errors import InputError
@@ -58,7 +59,8 @@ class UsedConfig:
 
     def __str__(self) -> str:
         if self.file is None:
-            return f"a dict with {', '.join(self.stages) or 'no sweep'}, run in {self.working}"
+            sweeps = {key: value for key, value in self.keys.items() if key not in TOP_LEVEL_KEYS}
+            return f"a dict {textwrap.shorten(str(sweeps), 80)}, run in {self.working}"
         overridden = f" with --config {', '.join(self.keys)}" if self.keys else ""
         return f"{Path(self.folder, self.file)}{overridden}"
 
