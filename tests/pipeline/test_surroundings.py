@@ -190,8 +190,8 @@ def test_where_the_kernel_refuses_to_report_cells_are_computed_again(lab):
 
 
 def test_shards_that_recorded_their_reads_in_python_stay_in_use_and_follow_them(tmp_path):
-    """store-8987e42.zip is a working folder of that commit. Never regenerate it."""
-    shutil.unpack_archive(Path(__file__).parents[1] / "archive/store-8987e42.zip", tmp_path)
+    """reads-8987e42.zip is a working folder of that commit. Never regenerate it."""
+    shutil.unpack_archive(Path(__file__).parents[1] / "archive/reads-8987e42.zip", tmp_path)
     lab, old = Lab(tmp_path), Lab(tmp_path).cube("own")
     stamps = lab.stamps("shards/*/*")
     assert "2 of 2 cells stored" in lab.finish()

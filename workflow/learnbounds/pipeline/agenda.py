@@ -17,6 +17,7 @@ from learnbounds.pipeline.task import Code, Task
 from learnbounds.store import layout, products
 from learnbounds.store.publishing import Publication, read_manifest
 from learnbounds.store.rechecking import code_check, surroundings_check
+from learnbounds.store.usage import record_use
 from learnbounds.support.errors import InputError
 from learnbounds.support.fingerprint import key_of
 
@@ -83,6 +84,7 @@ class Agenda:
         """Call it under the lock, on each agenda that a run makes, before any of its work."""
         if self._question:
             raise InputError(self._question)
+        record_use(self.config, self.results)
         for study in {self.config.sweeps[name].study.name for name in self.config.options.keep}:
             if study in self.shards.stores:
                 self.shards.stores[study].decisions.save()

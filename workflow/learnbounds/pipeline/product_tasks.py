@@ -13,7 +13,7 @@ from learnbounds.engine.sweep import Sweep
 from learnbounds.pipeline.task import Code, Task
 from learnbounds.store import layout, products
 from learnbounds.store.inputs import Folders
-from learnbounds.store.provenance import provenance_files
+from learnbounds.store.provenance import outside_digests, provenance_files
 from learnbounds.store.rechecking import Recheck
 from learnbounds.store.simulations import Shards
 from learnbounds.support import project
@@ -250,11 +250,13 @@ def _provenance(config: Config, results: Path, shards: Mapping[str, Shards]) -> 
         {
             "config": config.resolved(),
             "source": source,
+            "outside": outside_digests(config),
             "rows": [_described(shards[n]) for n in own],
         },
         {
             "plugins": plugins,
             "sweeps": {n: (Folders.of(s, results), shards[n]) for n, s in own.items()},
+            "project": config.project_folders(),
         },
         unnamed_inputs=list({shard: None for name in own for shard in shards[name]}),
         publishes=provenance_files(plugins),
