@@ -4,13 +4,18 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 from tqdm import tqdm
 
 from learnbounds.archive.reading import Archive
 from learnbounds.engine.agreement import Agreement, compare
+from learnbounds.engine.entries import named_entries, variable_of
+from learnbounds.engine.keys import as_arrays
+from learnbounds.engine.labelled import Coordinate, Labelled, Layout
 from learnbounds.engine.library import sweep_dataset
 from learnbounds.engine.lookup import section_of
 from learnbounds.engine.parsing import parse_sweep
@@ -58,7 +63,9 @@ def _of_cube(
         indices = np.unravel_index(position, grid.shape)
         part = grid.part({dim: slice(i, i + 1) for dim, i in zip(grid.dims, indices, strict=True)})
         cell = {dim: part.values[dim].item() for dim in grid.dims}
-        stored, fresh = _values(cube.sel(cell)), _values(sweep_dataset(replace(sweep, grid=part)))
+        labels = {dim: np.asarray(v).item() for dim, v in as_arrays(study.keys, cell).items()}
+        stored = _values(cube.sel(labels))
+        fresh = _values(sweep_dataset(replace(sweep, grid=part)).squeeze(grid.dims))
         differing, other_draws = _compared(study, stored, fresh)
         result.cells += 1
         result.cells_with_other_draws += other_draws
@@ -70,19 +77,39 @@ def _of_cube(
 
 
 def _values(cell: xr.Dataset) -> dict[str, float]:
-    return {str(name): variable.item() for name, variable in cell.items()}
+    values: dict[str, float] = {}
+    for name, array in cell.items():
+        if array.isnull().all():  # Alone, a cell that returned one NaN has no dimensions.
+            values[str(name)] = np.nan
+            continue
+        coordinates = {
+            str(key): Coordinate(tuple(map(str, own.dims)), _labels(own), {})
+            for key, own in array.coords.items()
+            if own.dims
+        }
+        layout = Layout(tuple(map(str, array.dims)), coordinates, {})
+        values |= named_entries(str(name), Labelled(array.to_numpy(), layout))
+    return values
+
+
+def _labels(coordinate: xr.DataArray) -> NDArray[Any]:
+    """Texts that are read from a file may be objects."""
+    values = coordinate.to_numpy()
+    return values.astype(str) if values.dtype == object else values
 
 
 def _compared(study: Study, stored: dict[str, float], fresh: dict[str, float]) -> Agreement:
     closed = {v.name for form in study.closed_forms for v in form.variables}
     summaries = {v.name: summary for summary in study.summaries for v in summary.variables}
     # A diagnostic that was added after a cell was simulated is absent or NaN there.
-    diagnostics = {n for n in fresh if not n.endswith("_se") and f"{n}_se" not in fresh}
-    unknown = {n for n in diagnostics if np.isnan(stored.get(n, np.nan)) and not np.isnan(fresh[n])}
-    added = unknown - study.derived.keys() if study.variables else set()
+    then, now = ({variable_of(n) for n, v in c.items() if not np.isnan(v)} for c in (stored, fresh))
+    variables = set(map(variable_of, fresh))
+    diagnostics = {n for n in variables if not n.endswith("_se") and f"{n}_se" not in variables}
+    added = (diagnostics & now) - then - study.derived.keys() if study.variables else set()
     # One cell cannot repeat a summary along an axis, nor one that rests on an added diagnostic.
-    along = {name for name, summary in summaries.items() if summary.along}
+    along = {name for name, summary in summaries.items() if summary.along in study.keys}
     skipped = added | (study.derived.keys() - closed if added else along)
-    compared = {name: value for name, value in stored.items() if name not in skipped}
-    fresh = dict.fromkeys(compared, np.nan) | fresh
-    return compare(compared, fresh, compared.keys() - closed, may_redraw=True)
+    compared = {name: value for name, value in stored.items() if variable_of(name) not in skipped}
+    # An array that was stored as NaN and now has values must not pass for NaN again.
+    absent = {name: np.inf if name in now else np.nan for name in compared}
+    return compare(compared, absent | fresh, compared.keys() - closed, may_redraw=True)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
-import numpy as np
-
 from learnbounds.engine.axes import SEED, unknown_key
+from learnbounds.engine.keys import RESERVED
+from learnbounds.engine.nones import distinct
+from learnbounds.engine.registry import STUDY_NAMES
 from learnbounds.engine.sweep import Sweep
 from learnbounds.plots.options import FigureOptions, Look
 from learnbounds.support.errors import InputError
@@ -99,10 +100,19 @@ def _new(name: str, options: FigureOptions, sweeps: Mapping[str, Sweep]) -> Figu
     return FigureEntry(name, _titled(title, sweep), (sweep.name,), options.figure, is_new=True)
 
 
+def _may_return(sweep: Sweep, name: str) -> bool:
+    study = sweep.study
+    is_users = study.name not in STUDY_NAMES and study.simulation is not None
+    return is_users and name not in (*study.keys, *RESERVED)
+
+
 def _checked(
     figure: FigureEntry, options: FigureOptions, sweeps: list[Sweep], where: str
-) -> dict[str, list[Any]]:
-    """The slice, as lists of the sweeps' own values. Refuses names that the sweeps lack."""
+) -> dict[str, Any]:
+    """The slice, as lists of the sweeps' own values. Refuses names that the sweeps lack.
+
+    A name that may be a dimension of what a user's study returns is checked when it is drawn.
+    """
     for key in _OF_THE_DEFAULT_FIGURE:
         if getattr(options, key) and (figure.plot or figure.dataset):
             raise InputError(
@@ -119,19 +129,17 @@ def _checked(
         ("y", chain(*options.panels) if variables else (), variables),
     ):
         for name in names:
-            if name not in known:
+            may_be_returned = part != "y" and any(_may_return(sweep, name) for sweep in sweeps)
+            if name not in known and not may_be_returned:
                 raise InputError(f"{where}.{part}: {unknown_key(name, known)}")
-    chosen = {}
+    chosen = dict(options.slice)
     for key, written in options.slice.items():
+        if key not in keys:
+            continue
         own = keys[key].study.keys.get(key)
-        held = {
-            v
-            for s in sweeps
-            if key in s.grid.values
-            for v in np.unique(s.grid.values[key]).tolist()
-        }
+        held = {v for s in sweeps if key in s.grid.values for v in distinct(s.grid.values[key])}
         try:
-            chosen[key] = (own.kind if own else SEED).written(written)
+            chosen[key] = (own.values if own else SEED).written(written)
             for value in set(chosen[key]) - held:
                 raise ValueError(f"the sweep has no {key} of {value!r}; give a value that it has")
         except ValueError as error:

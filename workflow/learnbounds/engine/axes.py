@@ -16,6 +16,10 @@ import numpy as np
 from learnbounds.support.files import matching, natural_key
 
 MAX_AXIS_LENGTH = 10**6
+# What a cube has for None on an axis of texts.
+NONE_TEXT = "None"
+# Beside None a cube holds whole numbers as floats, which are exact only below this.
+_EXACT_FLOATS = 2**53
 _RANGE_KEYS = ("start", "stop", "step", "num", "scale")
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 
@@ -99,11 +103,11 @@ class Paths(Text):
     def order(self, values: Any) -> Any:
         return sorted(range(len(values)), key=lambda index: natural_key(values[index]))
 
-    def found(self, value: Any, folder: Path) -> list[str]:
-        """The paths that `value` names, with each glob written out."""
-        names = []
-        for pattern in self.written(value):
-            if not (paths := matching(pattern, folder)):
+    def found(self, patterns: Iterable[str | None], folder: Path) -> list[str | None]:
+        """The paths that they name, with each glob written out."""
+        names: list[str | None] = []
+        for pattern in patterns:
+            if not (paths := [None] if pattern is None else matching(pattern, folder)):
                 raise ValueError(f"no file matches {pattern!r}; give a path relative to {folder}")
             names += paths
         return names
@@ -133,14 +137,18 @@ class Number(Kind):
         kind = "a whole number" if self.whole else "a number"
         return f"{kind} from {_limit(self.low)} to {_limit(self.high)}"
 
+    @property
+    def gives_int(self) -> bool:
+        """Whole numbers past int64, such as n_samples, stay floats."""
+        return self.whole and self.high < 2**63
+
     def one(self, value: Any) -> float:
         number = as_number(value)
         if self.high >= 2**63 and isinstance(number, int) and abs(number) < 10**308:
             number = float(number)
         if number is None or not self.low <= number <= self.high or (self.whole and number % 1):
             raise ValueError(f"{_shown(value)} is not allowed; give {self}")
-        # Whole numbers past int64, such as n_samples, stay floats.
-        return int(number) if self.whole and self.high < 2**63 else float(number) + 0.0
+        return int(number) if self.gives_int else float(number) + 0.0
 
     def _values(self, item: Any) -> list[Any]:
         return self._expand(item) if isinstance(item, Mapping) else [self.one(item)]
@@ -190,6 +198,54 @@ class Number(Kind):
         inner = (float(f"{value:.12g}") for value in space(start, stop, count)[1:-1].tolist())
         rounded = (type(start)(round(value)) if self.whole else value for value in inner)
         return [start, *(min(max(value, start), stop) for value in rounded), stop]
+
+
+@dataclass(frozen=True)
+class OrNone(Kind):
+    """None, which comes last, or a value of `kind`."""
+
+    kind: Kind
+
+    def __str__(self) -> str:
+        return f"{self.kind}, or None"
+
+    def one(self, value: Any) -> Any:
+        if value is None:
+            return None
+        try:
+            return self.kind.one(value)
+        except ValueError as error:
+            raise ValueError(f"{error}; null is allowed too") from None
+
+    def written(self, value: Any) -> list[Any]:
+        values = super().written([None] if value is None else value)
+        if None not in values:
+            return values
+        if NONE_TEXT in values:
+            raise ValueError(
+                f"a cube shows null as the text {NONE_TEXT!r}, so they cannot share an axis; "
+                "rename the text"
+            )
+        if any(isinstance(each, int) and abs(each) >= _EXACT_FLOATS for each in values):
+            raise ValueError(
+                "beside null, a whole number must be below 2**53; give smaller ones, or make two "
+                "sweeps"
+            )
+        return values
+
+    def declared_length(self, value: Any) -> int:
+        return super().declared_length([None] if value is None else value)
+
+    def order(self, values: Any) -> Any:
+        known = np.array([value is not None for value in values])
+        places = np.flatnonzero(known)
+        return [*places[self.kind.order(values[known])], *np.flatnonzero(~known)]
+
+    def _values(self, item: Any) -> list[Any]:
+        return self.kind._values(item) if isinstance(item, Mapping) else [self.one(item)]
+
+    def _length(self, item: Any) -> int:
+        return self.kind._length(item)
 
 
 SEED = Number(0, 2**63 - 1, whole=True)

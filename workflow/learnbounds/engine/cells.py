@@ -8,12 +8,16 @@ from pathlib import Path
 from typing import Any, SupportsIndex
 
 import numpy as np
+from numpy.typing import NDArray
 
+from learnbounds.engine.entries import named_entries
 from learnbounds.engine.grid import Coordinates
+from learnbounds.engine.joining import check_size
+from learnbounds.engine.labelled import Labelled, Layout
 from learnbounds.engine.streams import GLOBAL_GENERATORS
 from learnbounds.engine.study import Simulation, cell_label
 from learnbounds.engine.sweep import REPLICATE
-from learnbounds.support.arrays import Bools, Floats
+from learnbounds.support.arrays import Bools
 from learnbounds.support.paths import user_path
 
 # The column of measured times. No variable's name starts with an underscore.
@@ -22,18 +26,40 @@ _MANY_CALLS, _QUICK_SECONDS = 1000, 2e-4
 
 
 class Columns:
-    """The values of a table's rows, which fill in model by model."""
+    """The values of a table's rows, which fill in model by model.
+
+    A column holds floats, or objects once a row has a `Labelled` there. It is NaN in other rows.
+    """
 
     def __init__(self, rows: Coordinates) -> None:
-        self.columns: dict[str, Floats] = {}
+        self.columns: dict[str, NDArray[Any]] = {}
+        self.with_arrays: list[str] = []
+        self._layouts: dict[str, Layout] = {}
+        self._array_numbers = 0
         self.done = np.zeros(len(rows[REPLICATE]), dtype=bool)
 
     def record(self, rows: Any, values: Mapping[str, Any]) -> None:
         for name, value in values.items():
             if name not in self.columns:
                 self.columns[name] = np.full(len(self.done), np.nan)
+            if type(value) is not float and _has_arrays(value):
+                value = self._arrays(name, value)
             self.columns[name][rows] = value
         self.done[rows] = True
+
+    def _arrays(self, name: str, value: Any) -> NDArray[Any]:
+        """One result or several, ready for their column. Equal layouts become one object."""
+        results = np.array(value, dtype=object, ndmin=1)
+        for index, result in enumerate(results):
+            if isinstance(result, Labelled):
+                layout = self._layouts.setdefault(result.layout.key, result.layout)
+                results[index] = Labelled(result.values, layout)
+                if name not in self.with_arrays:
+                    self.with_arrays.append(name)
+                    self.columns[name] = self.columns[name].astype(object)
+                    self._array_numbers += len(self.done) * layout.size
+                    check_size(name, self._array_numbers)
+        return results
 
     def record_each(self, rows: Sequence[int], values: Sequence[Mapping[str, Any]]) -> None:
         """Many single rows. Neighbours with the same results are recorded together, for speed."""
@@ -41,6 +67,12 @@ class Columns:
             indices = list(group)
             part = slice(indices[0], indices[-1] + 1)
             self.record(np.array(rows[part]), {n: [v[n] for v in values[part]] for n in names})
+
+
+def _has_arrays(value: Any) -> bool:
+    if isinstance(value, list):
+        return Labelled in map(type, value)
+    return isinstance(value, Labelled) or (isinstance(value, np.ndarray) and value.dtype == object)
 
 
 class Outcomes(Columns):
@@ -57,6 +89,7 @@ class Outcomes(Columns):
         self.simulation, self.rows, self.arguments = simulation, rows, arguments
         self.folders = folders or {}
         self._items = [(a, column.item) for a, column in rows.items() if a != simulation.along]
+        self._optional = [axis for axis in simulation.optional if axis in rows]
         self._quick_calls = 0.0
         self._function = simulation.function
 
@@ -75,7 +108,11 @@ class Outcomes(Columns):
         keywords = {axis: item(model.start) for axis, item in self._items}
         keywords |= self.arguments
         for axis, folder in self.folders.items():
-            keywords[axis] = folder / user_path(keywords[axis])
+            if keywords.get(axis) is not None:
+                keywords[axis] = folder / user_path(keywords[axis])
+        for axis in self._optional:
+            if keywords.get(axis) is None:
+                keywords.pop(axis, None)
         if self._quick_calls > _MANY_CALLS:
             is_valid = True
             try:
@@ -119,9 +156,13 @@ def models(rows: Coordinates, along: str | None, done: Bools) -> Iterator[slice]
     return (slice(start, stop) for start, stop in pairwise(bounds) if not done[start])
 
 
-def row_values(columns: Mapping[str, Floats], row: int) -> dict[str, float]:
+def row_values(columns: Mapping[str, NDArray[Any]], row: int) -> dict[str, float]:
     """Each number that the study returned for a row, by a name, for comparing two calls."""
-    return {name: column.item(row) for name, column in columns.items() if not name.startswith("_")}
+    values: dict[str, float] = {}
+    for name, column in columns.items():
+        if not name.startswith("_"):
+            values |= named_entries(name, column.item(row))
+    return values
 
 
 def row_label(rows: Coordinates, row: SupportsIndex) -> str:

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from learnbounds.engine.conditions import true_anywhere
 from learnbounds.engine.grid import Grid
-from learnbounds.engine.keys import Cells
-from learnbounds.engine.lookup import with_settings
+from learnbounds.engine.keys import Cells, as_arrays
+from learnbounds.engine.lookup import result_dims, with_settings
+from learnbounds.engine.nones import with_none
 from learnbounds.support.arrays import Bools
 from learnbounds.support.errors import InputError
 
@@ -34,6 +36,8 @@ class Check:
     `fails(cells)` says where it applies, from arrays of the pooled results, the axes and the
     settings by name. The cube's variable `flag` is 0 there, and the run warns of it. A check that
     is expected to fail early `along` an axis, as at small n, warns only at its largest value.
+
+    If the study returns arrays, `cells` has xarray DataArrays, and a cell fails if any entry does.
     """
 
     reason: str
@@ -55,29 +59,42 @@ class Check:
 def failures(study: Study, grid: Grid, results: Cells, warned: bool = False) -> dict[Check, Bools]:
     """The checks that some possible cell fails, each with those cells.
 
-    `results` broadcast along the grid. Only failures that are `warned` of count, if that is set.
+    `results` broadcast along the grid, or are DataArrays with dimensions of their own. Only
+    failures that are `warned` of count, if that is set.
     """
     derived = study.derived.keys() - study.flags.keys()
-    cells, checks = grid.values | dict(results), [*study.checks]
+    cells, checks = as_arrays(study.keys, grid.values) | dict(results), [*study.checks]
+    has_arrays = any(hasattr(result, "dims") for result in results.values())
+
+    def fails(check: Check) -> Any:
+        if not has_arrays:
+            return check.fails(cells)
+        sizes = dict(zip(grid.dims, grid.shape, strict=True))
+        try:
+            return true_anywhere(check.fails, cells, sizes, check.along if warned else None)
+        except ValueError as error:
+            raise InputError(f"{study.name}: the check {check.reason!r} fails: {error}") from None
+
     names, possible = [name for name in results if name not in derived], study.possible(grid)
     if not (study.variables and checks):  # Or its own checks say what a NaN means.
         checks += [_is_nan(name) for name in names if not name.endswith("_se")]
     failed = {}
     for check in checks:
         try:
-            failed[check] = possible & check.fails(cells)
+            failed[check] = possible & fails(check)
         except KeyError as error:
             raise InputError(
                 f"{study.name}: the check {check.reason!r} reads {error}, which is no key or result"
             ) from None
     if "converged" in names:  # The function's own verdict, where no check explains it.
         verdict = Check("", "", lambda cells: cells["converged"] < 1)
-        failed[verdict] = possible & verdict.fails(cells) & passed("converged", failed)
+        failed[verdict] = possible & fails(verdict) & passed("converged", failed)
     for check in failed:
         if warned and check.along and grid.is_free(check.along):
-            reached = np.where(possible, grid.values[check.along], -np.inf)
-            failed[check] &= reached == reached.max(grid.dims.index(check.along), keepdims=True)
-    return {check: fails for check, fails in failed.items() if fails.any()}
+            reached = np.where(possible, cells[check.along], -np.inf)
+            largest = np.fmax.reduce(reached, grid.dims.index(check.along), keepdims=True)
+            failed[check] &= (reached == largest) | np.isnan(reached)  # None is not early.
+    return {check: where for check, where in failed.items() if where.any()}
 
 
 def _is_nan(name: str) -> Check:
@@ -99,11 +116,17 @@ def failed_checks(
         return {}
     # A diagnostic that was added later is absent from an older file.
     absent = {v.name: np.nan for v in study.simulation.variables if v.name not in cube}
+    own = result_dims(cube)
+    simulated = simulated.isel(dict.fromkeys(own, 0), drop=True, missing_dims="ignore")
     whole, dims = with_settings(cube).assign(absent), tuple(map(str, simulated.dims))
     within = {str(k): v for k, v in whole.variables.items() if set(v.dims) <= set(dims)}
-    arrays = {name: variable.set_dims(dims).to_numpy() for name, variable in within.items()}
+    arrays: dict[str, Any] = {name: v.set_dims(dims).to_numpy() for name, v in within.items()}
+    for name, array in whole.items():
+        if name not in within and set(array.dims) <= {*dims, *own}:
+            of_the_sweep = [key for key in array.coords if key in within]
+            arrays[str(name)] = array.drop_vars(of_the_sweep)
     spans = {key: tuple(map(str, within[key].dims)) for key in within if key in whole.coords}
-    grid = Grid(dims, {key: arrays.pop(key) for key in spans}, spans)
+    grid = Grid(dims, {key: with_none(arrays.pop(key), within[key].attrs) for key in spans}, spans)
     failed = failures(study, grid, arrays, warned)
     return {check: simulated.copy(data=fails) for check, fails in failed.items()}
 

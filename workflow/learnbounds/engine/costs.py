@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from learnbounds.engine.grid import Coordinates
-from learnbounds.engine.keys import REPLICATE, Cells, Key, each_cell, named
+from learnbounds.engine.keys import REPLICATE, Cells, Key, as_arrays, each_cell, named
+from learnbounds.engine.nones import is_none
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 
@@ -23,6 +24,8 @@ def read_cost(study: str, unit: str, declared: Any, keys: Mapping[str, Key]) -> 
         names = named(unit, function, keys)
         each = each_cell(f"{study}: {unit}", function, names, float)
         function = lambda cells: each(*map(cells.get, names))  # noqa: E731
+    else:
+        function = lambda cells: declared(as_arrays(keys, cells))  # noqa: E731
 
     def cost(cells: Cells) -> Any:
         values = np.asarray(function(cells))
@@ -39,15 +42,24 @@ def declared_cost(cost: Cost, rows: Coordinates, arguments: Mapping[str, Any]) -
 
 def fitted_seconds(timed: Coordinates, seconds: Floats, rows: Coordinates) -> Floats:
     """The time of each of `rows`, by a power law in the axes that is fitted to `timed` rows."""
-    known, wanted = [np.zeros(len(seconds))], [np.zeros(len(rows[REPLICATE]))]
-    for axis, column in timed.items():
+    known: list[Any] = [np.zeros(len(seconds))]
+    wanted: list[Any] = [np.zeros(len(rows[REPLICATE]))]
+    for axis in (axis for axis in timed if axis in rows):
+        column, asked = timed[axis], rows[axis]
+        if object in (column.dtype, asked.dtype):
+            known.append(is_none(column))
+            wanted.append(is_none(asked))
+            both = [*column.tolist(), *asked.tolist()]
+            blank = "" if any(isinstance(value, str) for value in both) else 0
+            filled = np.array([blank if value is None else value for value in both])
+            column, asked = np.split(filled, [len(column)])
         if column.dtype.kind == "U":
             for level in np.unique(column)[:8]:
                 known.append(column == level)
-                wanted.append(rows[axis] == level)
+                wanted.append(asked == level)
         elif axis != REPLICATE:
             known.append(np.log1p(np.abs(column * 1.0)))
-            wanted.append(np.log1p(np.abs(rows[axis] * 1.0)))
+            wanted.append(np.log1p(np.abs(asked * 1.0)))
     centre = np.mean(known, axis=1)
     design, logs = np.transpose(known) - centre, np.log(seconds.clip(min=1e-6))
     gram = design.T @ design + _PENALTY * np.eye(len(centre))

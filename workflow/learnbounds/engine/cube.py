@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from learnbounds.engine import metadata
 from learnbounds.engine.cells import row_label
 from learnbounds.engine.checks import Check, failures, passed
+from learnbounds.engine.labelled import Layout
 from learnbounds.engine.lookup import with_settings
-from learnbounds.engine.study import Estimate, Summary, Variable
+from learnbounds.engine.stacking import Simulated as Simulated
+from learnbounds.engine.stacking import Stack
+from learnbounds.engine.study import Estimate, Summary, Variable, layout_of, with_layout
 from learnbounds.engine.sweep import Sweep
-from learnbounds.support.arrays import Bools, Floats, Ints
+from learnbounds.support.arrays import Bools, Floats
 from learnbounds.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,14 +30,6 @@ _POOLS: dict[str, Callable[..., Floats]] = {
     "max": np.max,
     "min": np.min,
 }
-
-
-class Simulated(NamedTuple):
-    """Rows of a sweep, at flat `positions`. `read` gives the column for one of `names`."""
-
-    positions: Ints
-    names: Collection[str]
-    read: Callable[[str], Floats]
 
 
 def finished_cells(sweep: Sweep, tables: Sequence[Simulated]) -> Bools:
@@ -52,6 +47,8 @@ def cube_arrays(sweep: Sweep, tables: Sequence[Simulated]) -> dict[str, tuple[Va
     Theory and summaries are added here, so that correcting a formula never costs a simulation.
     """
     arrays = {v.name: (v, values) for v, values in _simulated(sweep, tables)}
+    layouts = [layout_of(variable) for variable, _ in arrays.values()]
+    _check_names(sweep, arrays, layouts)
     for formula in sweep.study.closed_forms:
         for name in arrays.keys() & {variable.name for variable in formula.variables}:
             raise InputError(f"{sweep.name}: {name} is a closed form and also a result; rename one")
@@ -65,15 +62,34 @@ def cube_arrays(sweep: Sweep, tables: Sequence[Simulated]) -> dict[str, tuple[Va
         arrays[name] = flag, np.where(finished, passed(name, failed), np.nan)
     for summary in sweep.study.summaries:
         cube = to_dataset(sweep, arrays.values())
-        arrays |= {v.name: (v, a) for v, a in _summarised(sweep, summary, cube, finished)}
+        arrays |= {v.name: (v, a) for v, a in _summarised(sweep, summary, cube, finished, layouts)}
     return arrays
+
+
+def _check_names(sweep: Sweep, results: Collection[str], layouts: Iterable[Layout]) -> None:
+    """A cell knows only its own keys and results, and so cannot see every clash."""
+    coordinates = {name for layout in layouts for name in layout.coordinates}
+    taken = {*sweep.grid.spans, *sweep.study.derived, *results}
+    for name in sorted(coordinates & taken):
+        raise InputError(
+            f"{sweep.name}: {name} is a coordinate of a returned array, and also a key or a "
+            "variable; rename one"
+        )
+    for name in sorted(set(results) & set(sweep.axes)):
+        raise InputError(f"{sweep.name}: {name} is an axis and also a result; rename one")
 
 
 def to_dataset(sweep: Sweep, arrays: Arrays) -> "xr.Dataset":
     import xarray as xr
 
-    variables = {v.name: (sweep.dims_of(v), a, metadata.variable_attributes(v)) for v, a in arrays}
-    return xr.Dataset(variables, metadata.coordinates(sweep), metadata.cube_attributes(sweep))
+    variables, coordinates, layouts = {}, metadata.coordinates(sweep), []
+    for variable, values in arrays:
+        attributes = metadata.variable_attributes(variable)
+        variables[variable.name] = sweep.dims_of(variable), values, attributes
+        layouts.append(layout_of(variable))
+        coordinates |= metadata.result_coordinates(layouts[-1])
+    described = metadata.cube_attributes(sweep) | metadata.result_attributes(layouts)
+    return xr.Dataset(variables, coordinates, described)
 
 
 def warning_lines(sweep: Sweep, arrays: NamedArrays, each: bool = False) -> list[str]:
@@ -91,9 +107,14 @@ def warning_lines(sweep: Sweep, arrays: NamedArrays, each: bool = False) -> list
 
 
 def _failures(sweep: Sweep, arrays: NamedArrays, warned: bool = False) -> dict[Check, Bools]:
-    grid, results = sweep.simulated, {}
+    grid, results = sweep.simulated, dict[str, Any]()
     for name, (variable, array) in arrays.items():
-        if set(dims := sweep.dims_of(variable)) <= set(grid.dims):
+        dims, layout = sweep.dims_of(variable), layout_of(variable)
+        if not set(dims) <= {*grid.dims, *layout.dims}:
+            continue
+        if layout.dims:
+            results[name] = layout.array(array, dims[: -len(layout.dims)])
+        else:
             shape = [grid.values[dim].size if dim in dims else 1 for dim in grid.dims]
             results[name] = array.reshape(shape)
     values = grid.values | {"replicates": np.array(sweep.replicates)}
@@ -101,25 +122,33 @@ def _failures(sweep: Sweep, arrays: NamedArrays, warned: bool = False) -> dict[C
 
 
 def _simulated(sweep: Sweep, tables: Sequence[Simulated]) -> Iterator[tuple[Variable, Floats]]:
-    def read(name: str) -> Floats:
-        values = np.full(sweep.rows.shape, np.nan)
-        for table in tables:
-            values.flat[table.positions] = table.read(name) if name in table.names else np.nan
-        return values
-
     if sweep.study.simulation:
         names = (n for table in tables for n in table.names if not n.startswith("_"))
-        finished = finished_cells(sweep, tables)
-        for variable, values in _pooled(sweep, dict.fromkeys(names), read):
-            yield variable, np.where(finished, values, np.nan)
+        finished, stack = finished_cells(sweep, tables), Stack(sweep, tables)
+        pooled = list(_pooled(sweep, dict.fromkeys(names), stack.read))
+        for variable, values in pooled:
+            layout = stack.layout(variable.name)
+            if not sweep.simulation.variables:
+                variable = replace(
+                    variable,
+                    long_name=layout.attributes.get("long_name", variable.long_name),
+                    units=layout.attributes.get("units", variable.units),
+                )
+            values = np.array(values, copy=None)
+            values[~finished] = np.nan
+            yield with_layout(variable, layout), values
 
 
 def _summarised(
-    sweep: Sweep, summary: Summary, cube: "xr.Dataset", finished: Bools
+    sweep: Sweep, summary: Summary, cube: "xr.Dataset", finished: Bools, layouts: Sequence[Layout]
 ) -> Iterator[tuple[Variable, Floats]]:
     import xarray as xr
 
-    usable = summary.along is None or sweep.grid.is_free(summary.along)
+    usable = finished.any() and (
+        summary.along is None
+        or sweep.grid.is_free(summary.along)
+        or any(summary.along in layout.dims for layout in layouts)
+    )
     computed = summary.function(with_settings(cube)) if usable else {}
     simulated = sweep.simulated
     pending = xr.Variable(simulated.dims, sweep.possible(simulated) & ~finished)
@@ -127,8 +156,34 @@ def _summarised(
         dims = sweep.dims_of(variable)
         known = xr.Variable(dims, sweep.possible(sweep.grid.within(dims)))
         known = known & ~pending.any([dim for dim in pending.dims if dim not in dims])
-        values = xr.DataArray(computed[variable.name] if usable else np.nan).variable
-        yield variable, values.astype(np.float64).where(known).transpose(*dims).to_numpy()
+        given = xr.DataArray(computed[variable.name] if usable else np.nan)
+        layout = _layout_along(given.dims, layouts)
+        labels = {dim: layout.coordinates[dim].values for dim in layout.dims}
+        for dim in given.dims:
+            if dim in labels and dim in given.coords:
+                fits = bool(given[dim].to_index().isin(labels[dim]).all())
+            else:
+                fits = dim in dims or (dim in labels and given.sizes[dim] == len(labels[dim]))
+            if not fits:
+                raise InputError(
+                    f"{sweep.name}: the summary {variable.name} has values of {dim} that it cannot "
+                    f"have; return it along {', '.join((*dims, *labels))}, as the cube has them"
+                )
+        # A summary may sort a returned dimension, or lose some of it, as `diff` does.
+        values = given.astype(np.float64).reindex(labels).variable.where(known)
+        yield with_layout(variable, layout), values.transpose(*dims, *layout.dims).to_numpy()
+
+
+def _layout_along(dims: Collection[Any], layouts: Sequence[Layout]) -> Layout:
+    """That of an array along those of `dims` that the results have."""
+    own = tuple(dict.fromkeys(dim for layout in layouts for dim in layout.dims if dim in dims))
+    coordinates = {
+        name: coordinate
+        for layout in layouts
+        for name, coordinate in layout.coordinates.items()
+        if set(coordinate.dims) <= set(own)
+    }
+    return Layout(own, coordinates, {})
 
 
 def _pooled(
@@ -146,10 +201,9 @@ def _pooled(
         elif variable.name not in names:
             yield variable, _scatter(read(variable.name.removesuffix("_se")))
         elif variable.draws:
-            means, draws = (
-                read(variable.name.removesuffix("_se")),
-                sweep.rows.values[variable.draws],
-            )
+            means = read(variable.name.removesuffix("_se"))
+            draws = sweep.rows.values[variable.draws]
+            draws = np.expand_dims(draws, tuple(range(draws.ndim, means.ndim)))
             yield variable, _error_of_all_draws(means, values, draws[0] * 1.0)
         else:
             yield variable, _error_of_mean(values)

@@ -88,14 +88,18 @@ class Grid:
         The table has a column, or one value, for each dimension and for any other keys.
         """
         columns = dict(zip(cells, np.broadcast_arrays(*cells.values()), strict=True))
-        indices = tuple(_nearest(self.values[dim].ravel(), columns[dim]) for dim in self.dims)
+        indices = tuple(nearest(self.values[dim].ravel(), columns[dim]) for dim in self.dims)
         found = np.ones(len(indices[0]), dtype=bool)
         for key, column in columns.items():
             found &= np.broadcast_to(self.values[key], self.shape)[indices] == column
         return found, np.ravel_multi_index(tuple(index[found] for index in indices), self.shape)
 
 
-def _nearest(axis: NDArray[Any], values: NDArray[Any]) -> Ints:
+def nearest(axis: NDArray[Any], values: NDArray[Any]) -> Ints:
+    """The index of each of `values` on a dimension, or any index if it is not there."""
+    if object in (axis.dtype, values.dtype):  # None cannot be sorted.
+        indices = {value: index for index, value in enumerate(axis.tolist())}
+        return np.array([indices.get(value, 0) for value in values.tolist()], dtype=np.int64)
     # Numbers ascend along a dimension, but paths are in natural order.
     order = np.argsort(axis) if axis.dtype.kind == "U" else None
     places = np.searchsorted(axis, values, sorter=order).clip(max=len(axis) - 1)

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import re
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
@@ -21,7 +20,8 @@ from typing import (
 
 import numpy as np
 
-from learnbounds.engine.axes import Boolean, Kind, Number, Paths, Text
+from learnbounds.engine.axes import Boolean, Kind, Number, OrNone, Paths, Text
+from learnbounds.engine.nones import without_none
 from learnbounds.support.arrays import Floats, Ints
 from learnbounds.support.errors import InputError
 
@@ -29,7 +29,6 @@ Function = Callable[..., Any]
 # Arrays or single values by name: a table of cells, or a cube.
 Cells = Mapping[Any, Any]
 
-MAX_RESULTS = 1000
 REQUIRED: Any = object()
 REPLICATE = "replicate"
 SWEEP_KEYS = ("study", "zip", "replicates", "seed")
@@ -52,7 +51,8 @@ class Axis:
     An axis is always a dimension of the cube. `low` and `high` bound a number, `whole` makes a
     float a whole number, and `choices` list a text's values. `default` may be several values,
     which the argument's own cannot. An axis that is not `simulated` is only for the study's
-    summaries and closed forms, and costs no more calls.
+    summaries and closed forms, and costs no more calls. With `takes_none=False`, an argument whose
+    default is None can be left out of a sweep, but None is not one of its values.
     """
 
     meaning: str = ""
@@ -64,6 +64,7 @@ class Axis:
     choices: tuple[str, ...] = ()
     default: Any = None
     simulated: bool = True
+    takes_none: bool = True
 
     def by_default(self, default: Any) -> Self:
         """The same with this default."""
@@ -84,13 +85,19 @@ class Key:
     meaning: str = ""
     symbol: str = ""
     simulated: bool = True
+    takes_none: bool = False
+
+    @property
+    def values(self) -> Kind:
+        """What reads its values. `kind` is that of those which are not None."""
+        return OrNone(self.kind) if self.takes_none else self.kind
 
     def help(self, name: str) -> str:
         """Its entry among the parameters of a docstring."""
         default = "" if self.default is REQUIRED else f", default {_shown(self.default)}"
         meaning = ": ".join(filter(None, (self.symbol, self.meaning)))
         role = "An axis" if self.is_axis else "A setting"
-        return f"{name} : {self.kind}{default}\n    {', '.join(filter(None, (role, meaning)))}."
+        return f"{name} : {self.values}{default}\n    {', '.join(filter(None, (role, meaning)))}."
 
 
 def _shown(default: Any) -> str:
@@ -102,10 +109,10 @@ def _shown(default: Any) -> str:
 def read_keys(function: Function) -> tuple[tuple[str, ...], dict[str, Key]]:
     """What a function takes to draw from ("rng", "seed" and "replicate", or nothing); its keys."""
     parameters = list(inspect.signature(function).parameters.values())
-    draws: tuple[str, ...] = ("rng",) if parameters and _is_generator(parameters[0]) else ()
+    scope, keys = getattr(inspect.unwrap(function), "__globals__", {}), {}
+    draws: tuple[str, ...] = ("rng",) if parameters and _is_generator(parameters[0], scope) else ()
     if [parameter.name for parameter in parameters[:2]] == ["seed", REPLICATE]:
         draws = ("seed", REPLICATE)
-    scope, keys = getattr(inspect.unwrap(function), "__globals__", {}), {}
     for parameter in parameters[len(draws) :]:
         try:
             keys[parameter.name] = _key(parameter, scope)
@@ -114,10 +121,11 @@ def read_keys(function: Function) -> tuple[tuple[str, ...], dict[str, Key]]:
     return draws, keys
 
 
-def _is_generator(parameter: inspect.Parameter) -> bool:
+def _is_generator(parameter: inspect.Parameter, scope: dict[str, Any]) -> bool:
     positional = parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
     annotation = parameter.annotation
-    plain = annotation in (*_KINDS, *(kind.__name__ for kind in _KINDS))
+    inner = _unwrapped(annotation, scope).type
+    plain = inner in tuple(_KINDS) or get_origin(inner) is Literal or annotation == "Path"
     described = any(isinstance(note, Axis) for note in get_args(annotation))
     return positional and not plain and not described and parameter.default is parameter.empty
 
@@ -129,11 +137,12 @@ def _key(parameter: inspect.Parameter, scope: dict[str, Any]) -> Key:
         raise ValueError("has a name that sweeps reserve; rename it, and draw from `rng`")
     default = REQUIRED if parameter.default is parameter.empty else parameter.default
     annotation = type(default) if parameter.annotation is parameter.empty else parameter.annotation
-    annotation, axis = _unwrapped(annotation, scope)
+    annotation, axis, names_none = _unwrapped(annotation, scope)
     kind = _kind(annotation, axis)
+    takes_none = axis.takes_none and (names_none or default is None)
     try:
         if axis.default is not None:
-            kind.written(default := axis.default)
+            (OrNone(kind) if takes_none else kind).written(default := axis.default)
         elif default is not REQUIRED and default is not None:
             default = kind.one(default)
     except ValueError as error:
@@ -143,24 +152,34 @@ def _key(parameter: inspect.Parameter, scope: dict[str, Any]) -> Key:
         raise ValueError("is not simulated, so it must be an axis with a default")
     if isinstance(kind, Paths) and not is_axis:
         raise ValueError("is a path, which cannot be a setting; make it an axis")
-    return Key(kind, default, is_axis, axis.meaning, axis.symbol, axis.simulated)
+    return Key(kind, default, is_axis, axis.meaning, axis.symbol, axis.simulated, takes_none)
 
 
-def _unwrapped(annotation: Any, scope: dict[str, Any]) -> tuple[Any, Axis]:
-    """The type of one value, and its description."""
+class _Annotation(NamedTuple):
+    """The type of one value, its description, and whether None may stand in its place."""
+
+    type: Any
+    axis: Axis = Axis()
+    names_none: bool = False
+
+
+def _unwrapped(annotation: Any, scope: dict[str, Any]) -> _Annotation:
     if isinstance(annotation, str):  # Postponed. Others may name what only type checkers import.
         holder = type("Holder", (), {"__annotations__": {"axis": annotation}})
         try:
             annotation = inspect.get_annotations(holder, globals=scope, eval_str=True)["axis"]
-        except (NameError, AttributeError):
-            return None, Axis()
-    first, *others = get_args(annotation) or [None]
-    if get_origin(annotation) is Annotated:
-        described = (note for note in others if isinstance(note, Axis))
-        return _unwrapped(first, scope)[0], next(described, Axis())
-    if get_origin(annotation) in (Union, UnionType) and others == [NoneType]:
-        return _unwrapped(first, scope)
-    return _ELEMENTS.get(annotation, annotation), Axis()
+        except (NameError, AttributeError, SyntaxError, TypeError):
+            return _Annotation(None)
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        described = (note for note in parts[1:] if isinstance(note, Axis))
+        return _unwrapped(parts[0], scope)._replace(axis=next(described, Axis()))
+    others = tuple(part for part in parts if part is not None and part is not NoneType)
+    if origin in (Union, UnionType) and len(others) == 1:
+        return _unwrapped(others[0], scope)._replace(names_none=True)
+    if origin is Literal and others != parts:
+        return _Annotation(Literal[others], names_none=True)
+    return _Annotation(_ELEMENTS.get(annotation, annotation))
 
 
 def _kind(annotation: Any, axis: Axis) -> Kind:
@@ -189,11 +208,28 @@ def read_constraints(
     """A lone function is called cell by cell, and those of a dict on arrays."""
     axes = [name for name, key in keys.items() if key.is_axis]
     if isinstance(where, Mapping):
-        return tuple(Constraint(named("where", f, axes), f, text) for text, f in where.items())
+        return tuple(_of_arrays(f, named("where", f, axes), t, keys) for t, f in where.items())
     if where is None:
         return ()
     names = named("where", where, axes)
     return (Constraint(names, each_cell("where", where, names, bool), "a true `where`"),)
+
+
+def _of_arrays(
+    function: Function, axes: tuple[str, ...], wording: str, keys: Mapping[str, Key]
+) -> Constraint:
+    def holds(*arrays: Any) -> Any:
+        return function(*as_arrays(keys, dict(zip(axes, arrays, strict=True))).values())
+
+    return Constraint(axes, holds, wording)
+
+
+def as_arrays(keys: Mapping[str, Key], cells: Cells) -> dict[str, Any]:
+    """`cells` for a function that takes whole arrays, in which None is NaN or "None"."""
+    return {
+        name: without_none(keys[name].kind, values) if name in keys else values
+        for name, values in cells.items()
+    }
 
 
 def named(option: str, function: Any, keys: Iterable[str]) -> tuple[str, ...]:
@@ -221,58 +257,3 @@ def each_cell(option: str, function: Function, names: tuple[str, ...], result: t
             raise InputError(f"{option}= failed at {cell}: {error!r}; mend it") from None
 
     return lambda *arrays: np.asarray(np.frompyfunc(one, len(names), 1)(*arrays), dtype=result)
-
-
-def checked_results(
-    returned: Any, cell: Cells, declared: Mapping[str, bool], along: str | None
-) -> dict[str, Any]:
-    """What the function returned, as floats by name. A lone number is called `value`.
-
-    `declared` says of each variable, if there are any, whether it must be there.
-    """
-    returned = returned._asdict() if hasattr(returned, "_asdict") else returned
-    results = returned if isinstance(returned, Mapping) else {"value": returned}
-    if not 0 < len(results) <= MAX_RESULTS:
-        raise InputError(f"it returned {len(results):,} results; return 1 to {MAX_RESULTS:,}")
-    for name in results:
-        if not _is_name(name) or name in cell or f"{name}_se" in cell:
-            raise InputError(
-                f"{name!r} cannot name a result; use letters, digits and underscores, and a name "
-                "that no axis or key of a sweep has"
-            )
-        if declared and name not in declared:
-            raise InputError(f"the result {name} is not among its variables=; add it")
-    for name, is_needed in declared.items():
-        if is_needed and name not in results:
-            raise InputError(f"{name} is not returned; return it, as NaN if need be")
-    if along:
-        return {name: _along(name, value, cell[along]) for name, value in results.items()}
-    return {name: _as_float(name, value) for name, value in results.items()}
-
-
-@functools.cache
-def _is_name(name: Any) -> bool:
-    return (
-        isinstance(name, str) and name not in RESERVED and bool(re.fullmatch(r"[^\W\d_]\w*", name))
-    )
-
-
-def _as_float(name: str, value: Any) -> float:
-    if isinstance(value, int | float):
-        return float(value)
-    if (
-        hasattr(value, "__float__")
-        and np.ndim(value) == 0
-        and np.asarray(value).dtype.kind in "biufO"
-    ):
-        return float(value)
-    raise InputError(
-        f"the result {name} is {reprlib.repr(value)}, which is not a number; return a dict of "
-        "single real numbers"
-    )
-
-
-def _along(name: str, values: Any, axis: Any) -> Any:
-    if np.shape(values) != axis.shape or np.asarray(values).dtype.kind not in "biuf":
-        raise InputError(f"the result {name} is {reprlib.repr(values)}; return {len(axis)} numbers")
-    return values

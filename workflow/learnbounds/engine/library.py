@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from learnbounds.engine.axes import SEED, is_many, unknown_key
 from learnbounds.engine.cells import Outcomes
-from learnbounds.engine.cube import Simulated, cube_arrays, to_dataset, warning_lines
+from learnbounds.engine.cube import cube_arrays, to_dataset, warning_lines
 from learnbounds.engine.keys import REQUIRED
+from learnbounds.engine.labelled import as_labelled
 from learnbounds.engine.parsing import parse_sweep
 from learnbounds.engine.registry import load_study
+from learnbounds.engine.stacking import Simulated, Stack
 from learnbounds.engine.streams import GLOBAL_GENERATORS
 from learnbounds.engine.study import Study
 from learnbounds.engine.sweep import Sweep
@@ -115,7 +117,7 @@ def sweep_dataset(sweep: Sweep) -> "xr.Dataset":
 def _simulate(sweep: Sweep) -> list[Simulated]:
     from tqdm.auto import tqdm
 
-    wanted, tables = sweep.possible(sweep.rows), []
+    wanted, tables, stack = sweep.possible(sweep.rows), [], Stack(sweep)
     bar = tqdm(desc=sweep.name, total=int(wanted.sum()), unit="cell", delay=5, leave=False)
     with bar, GLOBAL_GENERATORS.borrowed():
         for arguments, positions in sweep.variants(wanted):
@@ -126,6 +128,10 @@ def _simulate(sweep: Sweep) -> list[Simulated]:
                 except InputError as error:
                     cell = outcomes.label(model.start)
                     raise InputError(f"{sweep.name} failed at {cell}: {error}") from None
+                # Nothing is stored here, so arrays that cannot share a cube are refused at once.
+                for name in outcomes.with_arrays:
+                    result = as_labelled(outcomes.columns[name][model.start])
+                    stack.add(name, result, positions[model.start])
                 bar.update(model.stop - model.start)
             columns = outcomes.columns
             tables.append(Simulated(positions, list(columns), columns.__getitem__))

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from learnbounds.engine.nones import OTHER_VALUES, with_none
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -14,6 +16,12 @@ if TYPE_CHECKING:
     from learnbounds.engine.study import Study
 
 Cell = dict[str, Any]
+RESULT_DIMS = "result_dimensions"
+
+
+def result_dims(cube: xr.Dataset) -> list[str]:
+    """The dimensions that came from the arrays which the study returned, and not from the sweep."""
+    return [dim for dim in str(cube.attrs.get(RESULT_DIMS, "")).split() if dim in cube.dims]
 
 
 def section_of(cube: xr.Dataset) -> dict[str, Any]:
@@ -26,7 +34,9 @@ def with_settings(cube: xr.Dataset) -> xr.Dataset:
     """The cube with every setting, and `replicates`, as a coordinate, whether it varies or not."""
     section = {"replicates": 1} | section_of(cube)
     alone = {key: value for key, value in section.items() if not isinstance(value, list)}
-    return cube.assign_coords({key: alone[key] for key in alone if key not in cube.variables})
+    none = (), np.nan, {OTHER_VALUES: "float"}
+    added = {k: none if v is None else v for k, v in alone.items() if k not in cube.variables}
+    return cube.assign_coords(added)
 
 
 def is_free(cube: xr.Dataset, key: str) -> bool:
@@ -40,9 +50,14 @@ def possible_cells(study: Study, cube: xr.Dataset) -> xr.DataArray:
     possible = xr.DataArray(True)
     for constraint in study.constraints:
         if all(axis in cube.coords for axis in constraint.axes):
-            axes = (cube[axis] for axis in constraint.axes)
-            possible = possible & xr.apply_ufunc(constraint.holds, *axes)
+            axes = [cube[axis] for axis in constraint.axes]
+            options = {"holds": constraint.holds, "attributes": [axis.attrs for axis in axes]}
+            possible = possible & xr.apply_ufunc(_holds, *axes, kwargs=options)
     return possible
+
+
+def _holds(*arrays: Any, holds: Callable[..., Any], attributes: list[Any]) -> Any:
+    return holds(*map(with_none, arrays, attributes))
 
 
 def plain_cubes(study: Study, cube: xr.Dataset) -> Iterator[tuple[Cell, xr.Dataset]]:
@@ -78,6 +93,12 @@ def cell_at(array: xr.DataArray, position: int | np.integer[Any]) -> Cell:
     """The coordinates at a flat position of `array`."""
     indices = np.unravel_index(position, array.shape)
     return {str(dim): array[dim][i].item() for dim, i in zip(array.dims, indices, strict=True)}
+
+
+def given_cell(cube: xr.Dataset, cell: Cell) -> Cell:
+    """Coordinates of the cube as the study's function got them, for a label."""
+    attributes = {key: cube[key].attrs if key in cube.coords else {} for key in cell}
+    return {key: with_none(value, attributes[key]).item() for key, value in cell.items()}
 
 
 def largest_cell(values: xr.DataArray) -> Cell:

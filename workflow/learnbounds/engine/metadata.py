@@ -2,14 +2,20 @@
 
 import json
 import platform
+from collections.abc import Iterable
 from functools import cache
 from importlib import metadata
 from typing import Any
 
 import learnbounds
+from learnbounds.engine.labelled import Layout
+from learnbounds.engine.lookup import RESULT_DIMS
+from learnbounds.engine.nones import none_attributes, without_none
 from learnbounds.engine.sweep import Sweep
 
 _PACKAGES = ("numpy", "scipy", "numba", "scikit-learn", "xarray", "netCDF4")
+# The dimensions, values and attributes of each, by name.
+CubeCoordinates = dict[str, tuple[tuple[str, ...], Any, dict[str, str]]]
 
 
 @cache
@@ -22,18 +28,38 @@ def axis_attributes(name: str, long_name: str | None = None) -> dict[str, str]:
     return {"long_name": long_name or name.replace("_", " "), "units": "1"}
 
 
-def coordinates(sweep: Sweep) -> dict[str, tuple[tuple[str, ...], Any, dict[str, str]]]:
-    """The dimensions, values and attributes of each axis, and of each setting that varies."""
+def coordinates(sweep: Sweep) -> CubeCoordinates:
+    """Those of each axis, and of each setting that varies."""
     grid, found = sweep.grid, {}
     for key, span in grid.spans.items():
         if span or key in sweep.axes:
             values = grid.on(span, grid.values[key]).copy()
             meaning = sweep.study.keys[key].meaning if key in sweep.axes else None
             attributes = axis_attributes(key, meaning)
+            if values.dtype == object:
+                kind = sweep.study.keys[key].kind
+                values, attributes = without_none(kind, values), attributes | none_attributes(kind)
             if values.dtype.kind in "Ub":
                 del attributes["units"]
             found[key] = (span, values, attributes)
     return found
+
+
+def result_coordinates(layout: Layout) -> CubeCoordinates:
+    """Those of an array that the study returned."""
+    found = {}
+    for name, own in layout.coordinates.items():
+        attributes = axis_attributes(name)
+        if own.values.dtype.kind in "Ub":
+            del attributes["units"]
+        found[name] = (own.dims, own.values, attributes | dict(own.attributes))
+    return found
+
+
+def result_attributes(layouts: Iterable[Layout]) -> dict[str, str]:
+    """What a cube says of the arrays that its study returned, if there are any."""
+    dims = dict.fromkeys(dim for layout in layouts for dim in layout.dims)
+    return {RESULT_DIMS: " ".join(dims)} if dims else {}
 
 
 def variable_attributes(variable: Any) -> dict[str, str]:

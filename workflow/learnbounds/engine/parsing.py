@@ -18,6 +18,7 @@ from learnbounds.engine.axes import SEED, Number, Paths, Text, as_number, is_man
 from learnbounds.engine.costs import declared_cost
 from learnbounds.engine.grid import Grid
 from learnbounds.engine.keys import REQUIRED, SWEEP_KEYS, Key
+from learnbounds.engine.nones import distinct, is_none
 from learnbounds.engine.study import Study, cell_label
 from learnbounds.engine.sweep import Sweep
 from learnbounds.support.arrays import Floats
@@ -86,7 +87,7 @@ def parse_cell(study: Study, data: Mapping[str, Any]) -> dict[str, Any]:
     cell = {}
     for key, value in data.items():
         with _under(key):
-            cell[key] = study.keys[key].kind.one(value)
+            cell[key] = study.keys[key].values.one(value)
     if study.limits:
         with _under():
             study.limits({key: [v] if key in study.axes else v for key, v in cell.items()})
@@ -112,13 +113,14 @@ class _Parser:
         self.kinds = {
             k: key.kind for k, key in keys.items() if k in data or key.default is not None
         }
+        self.readers = {key: keys[key].values for key in self.kinds}
         self.written = {k: data.get(k, keys[k].default) for k in self.kinds}
         for key, value in self.written.items():
             with _under(name, key):
                 if value is REQUIRED:
                     raise ValueError("this key is missing; add it")
                 if folder and isinstance(kind := self.kinds[key], Paths):
-                    self.written[key] = kind.found(value, folder)
+                    self.written[key] = kind.found(self.readers[key].written(value), folder)
         self.sources = {
             key: names
             for key, value in self.written.items()
@@ -144,8 +146,8 @@ class _Parser:
         columns = {key: column for group in self.zips for key, column in self._paired(group)}
         for key in listed:
             if key not in columns:
-                distinct = np.unique(self._read(key, "written"))
-                columns[key] = distinct[self.kinds[key].order(distinct)]
+                column = np.array(distinct(np.array(self._read(key, "written"))))
+                columns[key] = column[self.readers[key].order(column)]
         for key in self.kinds.keys() - columns.keys() - self.sources.keys():
             columns[key] = np.array(self._read(key, "one"))
         values = {
@@ -168,7 +170,7 @@ class _Parser:
 
     def _read(self, key: str, method: str) -> Any:
         with _under(self.name, key):
-            return getattr(self.kinds[key], method)(self.written[key])
+            return getattr(self.readers[key], method)(self.written[key])
 
     def _zips(self, written: Any) -> list[list[str]]:
         nested = isinstance(written, list | tuple) and all(map(is_many, written))
@@ -193,12 +195,12 @@ class _Parser:
             if len(set(map(len, columns))) > 1:
                 lengths = (f"{k} has {len(c)}" for k, c in zip(group, columns, strict=True))
                 raise ValueError(f"{' and '.join(lengths)} values; give lists of the same length")
-            if len(np.unique(columns[0])) < len(columns[0]):
+            if len(distinct(columns[0])) < len(columns[0]):
                 raise ValueError(
                     f"{group[0]} repeats a value, and the first key is the dimension; put a key "
                     "whose values all differ first, or make two sweeps"
                 )
-        order = self.kinds[group[0]].order(columns[0])
+        order = self.readers[group[0]].order(columns[0])
         return zip(group, (column[order] for column in columns), strict=True)
 
     def _derivation_order(self) -> list[str]:
@@ -221,10 +223,16 @@ class _Parser:
                 ) from None
 
     def _derived(self, key: str, grid: Grid) -> NDArray[Any]:
+        for source in self.sources[key]:
+            if is_none(grid.values[source]).any():
+                raise ValueError(
+                    f"{self.written[key]!r} has no value where {source} is null; list the values, "
+                    f"and zip them with {source}"
+                )
         computed = _evaluate(self.written[key], grid.values)
-        distinct, first, places = np.unique(computed, return_index=True, return_inverse=True)
+        unique, first, places = np.unique(computed, return_index=True, return_inverse=True)
         checked = []
-        for value, position in zip(distinct.tolist(), first, strict=True):
+        for value, position in zip(unique.tolist(), first, strict=True):
             try:
                 checked.append(self.kinds[key].one(_plain(value)))
             except ValueError as error:
@@ -266,7 +274,7 @@ def _check_settings(sweep: Sweep) -> None:
         settings = [key for key in sweep.settings if key != "seed"]
         for slices in grid.steps(grid.span(settings)):
             values = grid.part(slices).values
-            axes = {axis: np.unique(values[axis]).tolist() for axis in sweep.axes}
+            axes = {axis: distinct(values[axis]) for axis in sweep.axes}
             limits(axes | {key: values[key].item() for key in settings})
 
 
@@ -285,6 +293,10 @@ def _check_simulation(sweep: Sweep) -> None:
         raise ValueError(
             f"{dim} is no input of the simulation, so no other key can follow it; derive or zip "
             "from another key"
+        )
+    if simulation.along in cells.values and is_none(cells.values[simulation.along]).any():
+        raise ValueError(
+            f"the values of {simulation.along} come in one array, which cannot hold null; remove it"
         )
     models = cells.within(tuple(dim for dim in cells.dims if dim != simulation.along)).size
     if models > MAX_SIMULATED_MODELS:
@@ -328,8 +340,8 @@ def _evaluate(text: str, values: Mapping[str, Any]) -> Floats:
     """Walked, never executed, and kept to twelve digits as ranges are: 0.1 * 3 is 0.3."""
     with np.errstate(all="ignore"):
         result = np.asarray(_value(_syntax(text), values))
-    distinct, places = np.unique(result, return_inverse=True)
-    rounded = [v if v.is_integer() else float(f"{v:.12g}") for v in distinct.tolist()]
+    unique, places = np.unique(result, return_inverse=True)
+    rounded = [v if v.is_integer() else float(f"{v:.12g}") for v in unique.tolist()]
     return np.array(rounded)[places].reshape(result.shape)
 
 

@@ -33,11 +33,13 @@ from learnbounds.engine.keys import (
     Constraint,
     Function,
     Key,
-    checked_results,
     named,
     read_constraints,
     read_keys,
 )
+from learnbounds.engine.labelled import NUMBER, Layout
+from learnbounds.engine.nones import as_given
+from learnbounds.engine.results import checked_results
 from learnbounds.engine.streams import cell_stream
 from learnbounds.support.arrays import Bools
 from learnbounds.support.errors import InputError
@@ -58,8 +60,9 @@ DEFINED: dict[str, "Study"] = {}
 class Variable:
     """A float variable of a cube. `equation` says where it comes from.
 
-    A closed form or a summary may name the axes `dims` that it depends on, if not all. `pooling`
-    says how a simulated variable's replicates combine; an "error" is that of a mean.
+    A closed form or a summary may name the axes `dims` that it depends on, if not all. The
+    dimensions of an array that a study or a summary returns are added to those. `pooling` says how
+    a simulated variable's replicates combine; an "error" is that of a mean.
     """
 
     name: str
@@ -83,6 +86,21 @@ class Estimate(Variable):
         """The variable of its standard error."""
         name, long_name = f"{self.name}_se", f"standard error of {self.name}"
         return Variable(name, long_name, self.equation, self.dims, self.units, "error", self.draws)
+
+
+@dataclass(frozen=True)
+class ArrayVariable(Variable):
+    """A variable of which each cell has an array. Its dimensions follow those of the sweep."""
+
+    layout: Layout = NUMBER
+
+
+def layout_of(variable: Variable) -> Layout:
+    return variable.layout if isinstance(variable, ArrayVariable) else NUMBER
+
+
+def with_layout(variable: Variable, layout: Layout) -> Variable:
+    return ArrayVariable(**vars(variable), layout=layout) if layout.dims else variable
 
 
 class ClosedForm(NamedTuple):
@@ -117,6 +135,8 @@ class Simulation:
     rule: str
     inputs: tuple[str, ...]
     withdrawn: Mapping[str, Callable[[Cells], Any]]
+    # Keys whose default is None. A cell where one is None is the cell that leaves it out.
+    optional: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -324,7 +344,10 @@ class Study:
         found: dict[str, Variable] = {}
         for one in variables:
             if not isinstance(one, Variable) or not set(one.dims or dims) <= set(self.axes):
-                raise InputError(f"{self.name}: {one!r} is not an lb.Variable along its axes")
+                raise InputError(
+                    f"{self.name}: {one!r} is not an lb.Variable along its axes; the dimensions "
+                    "of a returned array need no mention in dims="
+                )
             found[one.name] = own = replace(one, dims=dims if one.dims is None else one.dims)
             if isinstance(own, Estimate):
                 found[own.error.name] = own.error
@@ -385,10 +408,11 @@ def study(
 ) -> Study:
     """Make a function a study, which a config can sweep once its file is under `plugins:`.
 
-    The function is one replicate of one cell, and returns a dict of numbers. Its first argument is
-    a NumPy generator that depends on the seed, the cell and the replicate alone; or its first two
-    are `seed` and `replicate`. Each other is a key, annotated as `int`, `float`, `str`, `bool`,
-    `Path` or a `Literal` of texts. `Axis` and `Setting` add a key's range and meaning.
+    The function is one replicate of one cell. It returns a dict of numbers or of xarray DataArrays,
+    or a Dataset, whose dimensions join the cube's. Its first argument is a NumPy generator that
+    depends on the seed, the cell and the replicate alone; or its first two are `seed` and
+    `replicate`. Each other is a key, annotated as `int`, `float`, `str`, `bool`, `Path` or a
+    `Literal` of texts, each perhaps `| None`. `Axis` and `Setting` add a key's range and meaning.
 
     Parameters
     ----------
@@ -508,6 +532,7 @@ def study(
         rule=rule or f"simulate_{made.name}",
         inputs=paths,
         withdrawn=withdrawn,
+        optional=tuple(n for n, key in keys.items() if key.takes_none and key.default is None),
     )
     return made
 
@@ -522,6 +547,7 @@ def cell_label(cell: Mapping[str, Any]) -> str:
 
 
 def value_label(value: Any) -> str:
+    value = as_given(value) if hasattr(value, "attrs") else value
     value = value.item() if hasattr(value, "item") else value
     if isinstance(value, bool):
         return str(value).lower()

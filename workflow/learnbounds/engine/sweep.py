@@ -1,7 +1,7 @@
 """A study with values for its keys: the cells to compute, and the rows to simulate."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from learnbounds.engine.axes import Paths
 from learnbounds.engine.grid import Coordinates, Grid
-from learnbounds.engine.keys import REPLICATE
-from learnbounds.engine.study import Simulation, Study, Variable
+from learnbounds.engine.keys import REPLICATE, as_arrays
+from learnbounds.engine.study import Simulation, Study, Variable, layout_of
 from learnbounds.support.arrays import Bools, Floats, Ints
 from learnbounds.support.errors import InputError
 
@@ -65,8 +65,10 @@ class Sweep:
         return self.simulated.with_first(REPLICATE, np.arange(self.replicates))
 
     def dims_of(self, variable: Variable) -> tuple[str, ...]:
+        """The sweep's dimensions that it lies along, and then those of its own."""
         closed = any(variable in formula.variables for formula in self.study.closed_forms)
-        return self.grid.span((*(variable.dims or ()), *(() if closed else self.settings)))
+        spanned = self.grid.span((*(variable.dims or ()), *(() if closed else self.settings)))
+        return (*spanned, *layout_of(variable).dims)
 
     def possible(self, grid: Grid) -> Bools:
         return self.study.possible(grid)
@@ -83,7 +85,11 @@ class Sweep:
                 settings = tuple(part.values[key].item() for key in self.settings)
                 found.setdefault(settings, []).append(chosen)
         for settings, parts in found.items():
-            yield dict(zip(self.settings, settings, strict=True)), np.concatenate(parts)
+            arguments = dict(zip(self.settings, settings, strict=True))
+            for key in self.simulation.optional:
+                if key in arguments and arguments[key] is None:
+                    del arguments[key]
+            yield arguments, np.concatenate(parts)
 
     def table(self, positions: Ints) -> dict[str, NDArray[Any]]:
         """The rows at these positions."""
@@ -91,17 +97,19 @@ class Sweep:
 
     def locate(self, rows: Coordinates, arguments: Mapping[str, Any]) -> tuple[Bools, Ints]:
         """Which of `rows`, simulated with `arguments`, this sweep has, and their positions."""
-        table = {**rows, **arguments}
+        left_out = dict.fromkeys(self.simulation.optional, np.array(None))
+        table = {**left_out, **rows, **arguments}
         keys = (*self.simulated_axes, *self.settings, REPLICATE)
-        ours = {key: self.rows.values[key].dtype.kind == "U" for key in keys}
-        if ours != {key: np.asarray(column).dtype.kind == "U" for key, column in table.items()}:
+        ours = left_out | {key: self.rows.values[key] for key in keys}
+        if ours.keys() != table.keys() or not all(_comparable(ours[k], table[k]) for k in ours):
             return np.zeros(len(rows[REPLICATE]), dtype=bool), np.zeros(0, dtype=np.int64)
-        return self.rows.locate(table)
+        return replace(self.rows, values=ours).locate(table)
 
     def closed_form(self, name: str, grid: Grid) -> dict[str, Floats]:
         """A closed form on a part of the grid, NaN where a variable's cell is impossible."""
         formula = next(each for each in self.study.closed_forms if each.name == name)
-        computed = formula.function(**{a: grid.values[a] for a in formula.axes if a in self.axes})
+        axes = {axis: grid.values[axis] for axis in formula.axes if axis in self.axes}
+        computed = formula.function(**as_arrays(self.study.keys, axes))
         arrays = {}
         for variable in formula.variables:
             if variable.name not in computed:
@@ -110,3 +118,9 @@ class Sweep:
             values = grid.on(dims, computed[variable.name])
             arrays[variable.name] = np.where(self.possible(grid.within(dims)), values, np.nan)
         return arrays
+
+
+def _comparable(ours: NDArray[Any], theirs: Any) -> bool:
+    """Texts are not compared with numbers. An array that holds None can be compared with both."""
+    kinds = {ours.dtype.kind, np.asarray(theirs).dtype.kind}
+    return "O" in kinds or "U" not in kinds or kinds == {"U"}

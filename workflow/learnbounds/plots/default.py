@@ -1,8 +1,8 @@
 """The figure of any cube: panels of variables against one axis, with a line for another."""
 
 import textwrap
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
@@ -13,6 +13,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from learnbounds.engine.axes import unknown_key
 from learnbounds.engine.finding import as_written
+from learnbounds.engine.lookup import result_dims
 from learnbounds.engine.study import value_label
 from learnbounds.plots import style
 from learnbounds.plots.flags import FAR_FROM_LIMIT, NOT_CONVERGED, flags_on, has_error
@@ -45,6 +46,54 @@ def draw(
         if name not in cube.data_vars:
             raise InputError(f"y: {unknown_key(name, map(str, cube.data_vars))}")
 
+    # Arrays along different dimensions cannot share a horizontal axis or lines.
+    groups: dict[frozenset[Any], list[int]] = {}
+    for index, panel in enumerate(panels):
+        dims = {dim for name in panel for dim in cube[name].dims}
+        groups.setdefault(frozenset(dims & set(result_dims(cube))), []).append(index)
+    figure, all_axes = style.panels(len(panels))
+    views = []
+    for indices in groups.values():
+        own = {all_axes[index]: panels[index] for index in indices}
+        views.append(_draw_group(cube, own, estimates, options))
+    handles = style.labelled_handles(figure)
+    flags = {meaning: handles[meaning] for meaning in _FLAG_MARKERS if meaning in handles}
+    if len(views) == 1:
+        if views[0].fixed:
+            figure.suptitle(views[0].fixed, fontsize=9, wrap=True)
+        style.shared_legend(figure, views[0].legend | flags)
+    else:
+        for view, indices in zip(views, groups.values(), strict=True):
+            for index in indices:
+                all_axes[index].set_title(_wrapped(view.fixed))
+            if view.legend:
+                all_axes[indices[0]].legend(view.legend.values(), view.legend.keys(), fontsize=7)
+        if flags:
+            style.shared_legend(figure, flags)
+
+    caption = " ".join(view.caption for view in views)
+    if any(f"{name}_se" in cube for name in variables):
+        caption += " Bars and bands are ±2 standard errors."
+    return style.Drawing(figure, caption)
+
+
+class _View(NamedTuple):
+    """What is said of some panels: the values that are held `fixed`, and the lines by label."""
+
+    fixed: str
+    legend: dict[str, Any]
+    caption: str
+
+
+def _draw_group(
+    cube: xr.Dataset,
+    panels: Mapping[Axes, Sequence[str]],
+    estimates: Collection[str],
+    options: FigureOptions,
+) -> _View:
+    """Panels that have the same horizontal axis and lines."""
+    variables = list(dict.fromkeys(name for panel in panels.values() for name in panel))
+
     def label(name: Any) -> str:
         return options.labels.get(name, literal(str(name).replace("_", " ")))
 
@@ -60,12 +109,12 @@ def draw(
     lines = (
         [part.isel({hue: i}) for i in spread(range(part.sizes[hue]), MAX_LINES)] if hue else [part]
     )
-    shared = [name for panel in panels if len(panel) > 1 for name in panel]
+    shared = [name for panel in panels.values() if len(panel) > 1 for name in panel]
     of_variables = _variable_looks(cube, variables) if shared else {name: {} for name in variables}
     of_lines: list[Look] = _line_looks(cube[hue], len(lines), not shared) if hue else [{}]
 
-    figure, all_axes = style.panels(len(panels))
-    for axes, panel in zip(all_axes, panels, strict=True):
+    legend: dict[str, Any] = {}
+    for axes, panel in panels.items():
         curves = []
         for name in panel:
             for line, look in zip(lines, of_lines, strict=True):
@@ -74,25 +123,20 @@ def draw(
         _draw_panel(axes, curves, x, estimates, options)
         names = ", ".join(map(label, panel))
         axes.set(xlabel=label(x) if x else "", ylabel=names if "$" in names else _wrapped(names))
+        drawn = zip(*axes.get_legend_handles_labels(), strict=True)
+        legend |= {text: handle for handle, text in drawn if text not in _FLAG_MARKERS}
     fixed = where(part, [dim for dim in held if cube.sizes[dim] > 1])
-    if fixed:
-        figure.suptitle(fixed, fontsize=9, wrap=True)
-    handles = style.labelled_handles(figure)
-    flags = {meaning: handles.pop(meaning) for meaning in _FLAG_MARKERS if meaning in handles}
     if shared and hue:  # An entry for each variable and for each line, not for each pair.
         grey: Look = {"color": style.MUTED}
         keys = {label(name): of_variables[name] | grey for name in shared}
         keys |= {where(line, [hue]): look for line, look in zip(lines, of_lines, strict=True)}
-        handles = {text: Line2D([], [], **look) for text, look in keys.items()}
-    style.shared_legend(figure, handles | flags)
+        legend = {text: Line2D([], [], **look) for text, look in keys.items()}
 
     caption = as_written(", ".join(variables) + (f" against {x}." if x else "."))
     caption += f" Held at {fixed}." * bool(fixed)
     if hue and len(lines) < part.sizes[hue]:
         caption += f" The lines are {len(lines)} of the {part.sizes[hue]:,} values of {hue}."
-    if any(f"{name}_se" in cube for name in variables):
-        caption += " Bars and bands are ±2 standard errors."
-    return style.Drawing(figure, caption)
+    return _View(fixed, legend, caption)
 
 
 def _roles(cube: xr.Dataset, known: xr.DataArray, options: FigureOptions) -> tuple[Any, Any, Any]:
@@ -104,7 +148,10 @@ def _roles(cube: xr.Dataset, known: xr.DataArray, options: FigureOptions) -> tup
             raise InputError(f"{role}: {name!r} is not allowed; give one of {', '.join(along_one)}")
         return name and cube[name].dims[0]
 
-    along, hue = roles(known, dimension("x", options.x), dimension("hue", options.hue))
+    chosen_x, chosen_hue = dimension("x", options.x), dimension("hue", options.hue)
+    if chosen_hue in result_dims(cube) and chosen_hue not in known.dims:
+        chosen_hue = None  # Its lines would all be the same.
+    along, hue = roles(known, chosen_x, chosen_hue)
     if hue and hue == along:
         raise InputError(f"hue: {options.hue} changes with x; give another axis")
     return options.x or along, along, hue

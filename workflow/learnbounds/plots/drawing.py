@@ -15,14 +15,14 @@ from matplotlib.text import Text
 from learnbounds.engine.axes import unknown_key
 from learnbounds.engine.checks import failed_checks, with_flags
 from learnbounds.engine.finding import as_written
-from learnbounds.engine.lookup import headline, plain_cubes, possible_cells
+from learnbounds.engine.lookup import headline, plain_cubes, possible_cells, result_dims
 from learnbounds.engine.plugins import RUN_ORIGINS, load_plugin
 from learnbounds.engine.registry import STUDY_NAMES, load_study
 from learnbounds.engine.study import DEFINED, Study, cell_label
 from learnbounds.plots import default
 from learnbounds.plots.flags import FAR_FROM_LIMIT, NOT_CONVERGED, estimates, flag_counts
 from learnbounds.plots.options import FigureOptions
-from learnbounds.plots.slicing import sliced
+from learnbounds.plots.slicing import read_values, sliced
 from learnbounds.plots.style import Drawing, as_drawing, literal, paper_style
 from learnbounds.support.errors import InputError
 
@@ -84,7 +84,9 @@ def draw(
     parts, faults = [], []
     for study, cube in cubes:
         try:
-            parts.append((study, _with_cells(study, sliced(cube, options.slice))))
+            parts.append(
+                (study, _with_cells(study, sliced(cube, _read_slice(cube, options.slice))))
+            )
         except InputError as error:  # A shared figure needs the slice in only one of its cubes.
             faults.append(error)
     if not parts:
@@ -112,6 +114,19 @@ def draw(
         drawing.figure,
         drawing.caption + f" At {as_written(cell_label(settings))}." * bool(settings),
     )
+
+
+def _read_slice(cube: xr.Dataset, written: dict[str, Any]) -> dict[str, Any]:
+    """A config's ranges along a returned dimension, which nobody could read before the run."""
+    chosen = dict(written)
+    for key in written.keys() & result_dims(cube):
+        items = written[key] if isinstance(written[key], list) else [written[key]]
+        if any(isinstance(item, dict) for item in items):
+            try:
+                chosen[key] = read_values(cube[key], items)
+            except ValueError as error:
+                raise InputError(f"slice.{key}: {error}") from None
+    return chosen
 
 
 def _explained(drawing: Drawing, study: Study | None, cube: xr.Dataset) -> Drawing:

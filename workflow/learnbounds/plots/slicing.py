@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 
-from learnbounds.engine.axes import unknown_key
+from learnbounds.engine.axes import Boolean, Kind, Number, OrNone, unknown_key
 from learnbounds.engine.lookup import Cell, cell_at
+from learnbounds.engine.nones import OTHER_VALUES, as_given, distinct, is_none
 from learnbounds.engine.study import value_label
 from learnbounds.support.errors import InputError
 
@@ -89,7 +90,8 @@ def roles(known: xr.DataArray, x: Any = None, hue: Any = None) -> tuple[Any, Any
 
 
 def is_numeric(values: xr.DataArray) -> bool:
-    return values.dtype.kind in "iuf"
+    """An axis that holds None is drawn as categories, since None has no place on a scale."""
+    return values.dtype.kind in "iuf" and OTHER_VALUES not in values.attrs
 
 
 def describe(cell: Mapping[str, Any], symbols: Mapping[str, str]) -> str:
@@ -105,6 +107,24 @@ def _spread_indices(length: int, count: int) -> list[int]:
     return np.linspace(0, length - 1, min(length, count)).round().astype(int).tolist()
 
 
+def read_values(coordinate: xr.DataArray, written: Any) -> list[Any]:
+    """Values of a returned array's coordinate, as a config or a command writes them."""
+    kinds: dict[str, Kind] = {"b": Boolean(), "i": Number(-(2**62), 2**62, whole=True)}
+    if coordinate.dtype.kind in "UO":
+        return list(map(str, np.ravel(written)))
+    return OrNone(kinds.get(coordinate.dtype.kind, Number(-1e308, 1e308))).written(written)
+
+
+def _among(coordinate: xr.DataArray, wanted: Any) -> xr.DataArray:
+    """None can be asked for as itself, or as the cube has it."""
+    values = np.ravel(wanted).tolist()
+    known = [value for value in values if value is not None and value == value]
+    kept = coordinate.isin(known)
+    if len(known) < len(values):
+        kept = kept | coordinate.isnull() | is_none(as_given(coordinate))
+    return kept
+
+
 def sliced(cube: xr.Dataset, chosen: Mapping[str, Any]) -> xr.Dataset:
     """The cube at these values, lists or slices of its coordinates. No dimension is dropped."""
     for key, wanted in chosen.items():
@@ -113,12 +133,12 @@ def sliced(cube: xr.Dataset, chosen: Mapping[str, Any]) -> xr.Dataset:
         coordinate = cube[key]
         if isinstance(wanted, slice):
             low, high = wanted.start, wanted.stop
-            kept = coordinate.notnull() if low is None else coordinate >= low
+            kept = xr.ones_like(coordinate, bool) if low is None else coordinate >= low
             kept = kept if high is None else kept & (coordinate <= high)
         else:
-            kept = coordinate.isin(np.ravel(wanted))
+            kept = _among(coordinate, wanted)
         if not kept.any():
-            some = ", ".join(map(value_label, spread(np.unique(coordinate).tolist(), 8)))
+            some = ", ".join(map(value_label, spread(distinct(as_given(coordinate)), 8)))
             raise InputError(f"{key}: the cube has no {wanted!r}; its values include {some}")
         if kept.ndim > 1:
             dims = " and ".join(map(str, kept.dims))

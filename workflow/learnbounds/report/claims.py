@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from learnbounds.engine.claim import Claim, Comparison
-from learnbounds.engine.lookup import cell_at, is_free, with_settings
+from learnbounds.engine.lookup import cell_at, given_cell, is_free, with_settings
 from learnbounds.engine.study import Study, cell_label
 from learnbounds.support.errors import InputError
 
@@ -73,9 +73,9 @@ def check(claim: Claim, cube: xr.Dataset) -> ClaimRow | None:
         median_slack=float(np.median(slacks)),
         max_slack=float(slacks.max()),
         slack_unit=claim.unit,
-        worst_cell=cell_label(worst),
+        worst_cell=cell_label(given_cell(cube, worst)),
         violated_where=next(covering, "") if violated.any() else "",
-        worst_violation=cell_label(furthest) if violated.any() else "",
+        worst_violation=cell_label(given_cell(cube, furthest)) if violated.any() else "",
     )
 
 

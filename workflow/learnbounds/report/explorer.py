@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 from learnbounds.engine.lookup import headline
+from learnbounds.engine.nones import as_given
 from learnbounds.engine.study import Study
 from learnbounds.plots.flags import NOT_CONVERGED, estimates, flagged_cells, flags_on, has_error
 from learnbounds.plots.slicing import MAX_LINES, is_numeric, roles, spread, telling_slice
@@ -86,9 +87,7 @@ def _packed(study: Study, cube: xr.Dataset, whole: Mapping[Any, int]) -> Packed:
                 "name": dim,
                 "size": size,
                 "whole": whole[dim],
-                "held": cube[dim].to_numpy().tolist().index(held[dim])
-                if dim in held
-                else size // 2,
+                "held": cube.get_index(dim).get_loc(held[dim]) if dim in held else size // 2,
             }
             for dim, size in cube.sizes.items()
         ],
@@ -99,7 +98,9 @@ def _packed(study: Study, cube: xr.Dataset, whole: Mapping[Any, int]) -> Packed:
                 "dims": array.dims,
                 "numeric": is_numeric(array),
                 # As a config has them: JavaScript would round a long integer.
-                "written": [json.dumps(v, ensure_ascii=False) for v in np.ravel(array).tolist()],
+                "written": [
+                    json.dumps(v, ensure_ascii=False) for v in as_given(array).ravel().tolist()
+                ],
             }
             for name, array in cube.coords.items()
         ],

@@ -1,5 +1,6 @@
 """A sweep's stored cells as netCDF, tidy CSV or a LaTeX table."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from learnbounds.engine.axes import SEED, unknown_key
+from learnbounds.engine.axes import NONE_TEXT, SEED, unknown_key
 from learnbounds.engine.cube import cube_arrays, finished_cells, to_dataset
 from learnbounds.engine.lookup import headline
+from learnbounds.engine.nones import as_given, is_none
 from learnbounds.engine.sweep import Sweep
 from learnbounds.plots.flags import estimates, flags_on
-from learnbounds.plots.slicing import sliced
+from learnbounds.plots.slicing import read_values, sliced
 from learnbounds.report.latex import latex_table
 from learnbounds.store.shards import DamagedShardError
 from learnbounds.store.simulations import Coverage, Store, read_simulated
@@ -21,6 +23,8 @@ from learnbounds.support.errors import InputError
 from learnbounds.support.wording import spreadsheet_text
 
 MAX_LATEX_ROWS = 2000
+# Arrays along different dimensions give a row for each pair of their entries.
+MAX_ROWS = 200_000_000
 _CHUNK_ROWS = 100_000
 _POSSIBLE, _PENDING = "_possible", "_pending"
 
@@ -60,7 +64,7 @@ class Excerpt:
         self.sweep, self.chosen, self.labels = sweep, list(variables), labels
         # Of the whole cube, since an estimate's error can be 0 throughout a slice.
         self.estimates = estimates(cube, sweep.study)
-        whole = sliced(cube, dict(map(self._slice, slices)))
+        whole = sliced(cube, dict(self._slice(cube, text) for text in slices))
         self.masks = {name: whole[name] for name in (_POSSIBLE, _PENDING) if name in whole}
         self.cube = self.all_variables = whole.drop_vars(self.masks)
         self.names = set(self.cube.data_vars)
@@ -75,33 +79,57 @@ class Excerpt:
         return list(dict.fromkeys(pairs))
 
     def frames(self, cube: xr.Dataset) -> Iterator[pd.DataFrame]:
-        """A row for each possible cell of `cube`, which is this one or some of its variables."""
+        """A row for each possible cell of `cube`, and for each entry of the cell's arrays.
+
+        `cube` is this one or some of its variables.
+        """
         masks = {n: m.any([d for d in m.dims if d not in cube.dims]) for n, m in self.masks.items()}
         possible = masks.pop(_POSSIBLE)
+        sizes = {**possible.sizes, **cube.sizes}
+        if (count := math.prod(sizes.values())) > MAX_ROWS:
+            raise InputError(
+                f"{self.sweep.name} would have {count:,} rows, past the limit of {MAX_ROWS:,} for "
+                "a table; choose fewer with --variables or --slice, or write a .nc"
+            )
         keys = [key for key in self.sweep.grid.spans if key in cube.coords]
-        columns = {name: cube[name] for name in (*keys, *cube.data_vars)}
+        keys += [str(key) for key in cube.coords if key not in keys]
+        columns = {key: _shown(cube[key]) for key in keys}
+        columns |= {str(name): array.variable for name, array in cube.items()}
         if _PENDING in masks:
-            ours = {"pending": masks[_PENDING], "partial": xr.DataArray(True)}
+            ours = {"pending": masks[_PENDING].variable, "partial": xr.Variable((), True)}
             # No axis or result starts with an underscore.
-            taken = {*self.sweep.grid.spans, *self.names}
+            taken = {*self.sweep.grid.spans, *self.all_variables.coords, *self.names}
             columns |= {"_" * (name in taken) + name: column for name, column in ours.items()}
-        spread = {n: c.variable.set_dims(possible.sizes).to_numpy() for n, c in columns.items()}
-        positions = np.flatnonzero(possible)
+        spread = {n: column.set_dims(sizes).to_numpy() for n, column in columns.items()}
+        positions = np.flatnonzero(possible.variable.set_dims(sizes))
         for start in range(0, max(len(positions), 1), _CHUNK_ROWS):
             part = positions[start : start + _CHUNK_ROWS]
             yield pd.DataFrame({name: values.flat[part] for name, values in spread.items()})
 
-    def _slice(self, text: str) -> tuple[str, list[Any]]:
-        key, _, values = (part.strip() for part in text.partition("="))
-        if key not in self.sweep.grid.spans:
-            raise InputError(f"--slice: {unknown_key(key, self.sweep.grid.dims)}")
+    def _slice(self, cube: xr.Dataset, text: str) -> tuple[str, list[Any]]:
+        key, _, listed = (part.strip() for part in text.partition("="))
+        if key not in self.sweep.grid.spans and key not in cube.coords:
+            raise InputError(f"--slice: {unknown_key(key, map(str, cube.dims))}")
+        values: list[Any] = [value.strip() for value in listed.split(",")]
+        given = as_given(cube[key]).ravel() if key in cube.coords else np.array([])
+        if is_none(given).any():
+            words = {"null", NONE_TEXT} - set(given.tolist())
+            values = [None if value in words else value for value in values]
         known = self.sweep.study.keys.get(key)
         try:
-            return key, (known.kind if known else SEED).written(
-                [v.strip() for v in values.split(",")]
-            )
+            if key not in self.sweep.grid.spans:
+                return key, read_values(cube[key], values)
+            return key, (known.values if known else SEED).written(values)
         except ValueError as error:
             raise InputError(f"--slice {key}: {error}") from None
+
+
+def _shown(coordinate: xr.DataArray) -> xr.Variable:
+    """With None as text, which pandas would take for a missing value."""
+    given = as_given(coordinate)
+    if given.dtype == object:
+        given = np.where(is_none(given), NONE_TEXT, given)
+    return xr.Variable(coordinate.dims, given)
 
 
 def _write_netcdf(excerpt: Excerpt, path: Path) -> None:

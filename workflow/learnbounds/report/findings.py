@@ -9,7 +9,7 @@ import xarray as xr
 
 from learnbounds.engine.checks import failed_checks
 from learnbounds.engine.finding import Finding, as_written, quoted
-from learnbounds.engine.lookup import count, headline, largest_cell, plain_cubes
+from learnbounds.engine.lookup import count, headline, largest_cell, plain_cubes, result_dims
 from learnbounds.engine.study import Study, cell_label, value_label
 from learnbounds.plots.flags import estimates, flag_counts, flags_on, has_error
 from learnbounds.support.wording import counted
@@ -85,7 +85,8 @@ def _ranges(study: Study, cube: xr.Dataset) -> Finding:
             told.append([f"{shown} has no finite value{unflagged}."])
             continue
         (low, lowest), (high, highest) = (_end(cube, name, sign * values) for sign in (-1, 1))
-        over = f"{counted(count(values), 'cell')}{unflagged}"
+        noun = "value" if set(values.dims) & set(result_dims(cube)) else "cell"
+        over = f"{counted(count(values), noun)}{unflagged}"
         if values.min() == values.max():
             told.append([f"{shown} is {low} in {'each of ' * (count(values) > 1)}{over}."])
         else:

@@ -10,8 +10,8 @@ import numpy as np
 
 from learnbounds.engine import metadata
 from learnbounds.engine.cube import Arrays
-from learnbounds.engine.grid import Grid
-from learnbounds.engine.study import Variable
+from learnbounds.engine.grid import Grid, nearest
+from learnbounds.engine.study import Variable, layout_of
 from learnbounds.engine.sweep import Sweep
 from learnbounds.store.shards import Shard
 from learnbounds.support.arrays import Floats
@@ -20,15 +20,23 @@ _CHUNK_VALUES = 1 << 15
 
 
 def write_cube(path: Path, sweep: Sweep, arrays: Arrays) -> None:
-    grid, coordinates = sweep.grid, metadata.coordinates(sweep)
+    coordinates, layouts = metadata.coordinates(sweep), []
     with netCDF4.Dataset(path, "w") as cube:
         cube.setncatts(metadata.cube_attributes(sweep))
-        for dim, size in zip(grid.dims, grid.shape, strict=True):
+        for dim, size in zip(sweep.grid.dims, sweep.grid.shape, strict=True):
             cube.createDimension(dim, size)
         for name, coordinate in coordinates.items():
             _write_coordinate(cube, name, *coordinate)
         for variable, values in arrays:
-            dims = sweep.dims_of(variable)
+            dims, layout = sweep.dims_of(variable), layout_of(variable)
+            layouts.append(layout)
+            for dim, size in zip(layout.dims, layout.shape, strict=True):
+                if dim not in cube.dimensions:
+                    cube.createDimension(dim, size)
+            for name, coordinate in metadata.result_coordinates(layout).items():
+                if name not in coordinates:
+                    coordinates[name] = coordinate
+                    _write_coordinate(cube, name, *coordinate)
             stored = cube.createVariable(
                 variable.name,
                 "f8",
@@ -40,9 +48,11 @@ def write_cube(path: Path, sweep: Sweep, arrays: Arrays) -> None:
             )
             stored.set_var_chunk_cache(size=0)  # Or the library keeps every variable's chunks.
             stored.setncatts(metadata.variable_attributes(variable))
-            if beside := [n for n in coordinates if n not in dims and n in grid.within(dims).spans]:
+            within = (name for name, (span, _, _) in coordinates.items() if set(span) <= set(dims))
+            if beside := [name for name in within if name not in dims]:
                 stored.coordinates = " ".join(beside)
             stored[...] = values
+        cube.setncatts(metadata.result_attributes(layouts))
 
 
 def _write_coordinate(
@@ -86,5 +96,5 @@ def from_blocks(sweep: Sweep, paths: Sequence[Path]) -> Iterator[tuple[Variable,
 
 
 def _span(grid: Grid, block: Shard, dim: str) -> slice:
-    start = np.searchsorted(grid.values[dim].ravel(), block.coordinates[dim][0])
+    start = nearest(grid.values[dim].ravel(), block.coordinates[dim][:1]).item()
     return slice(start, start + len(block.coordinates[dim]))

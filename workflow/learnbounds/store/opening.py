@@ -9,9 +9,14 @@ import xarray as xr
 
 @contextmanager
 def opened(paths: Mapping[str, Path]) -> Iterator[dict[str, xr.Dataset]]:
-    """Lazy datasets that keep nothing in memory, since a cube may have millions of cells."""
+    """Lazy datasets that keep nothing in memory, since a cube may have millions of cells.
+
+    A number stays a number, even if its units are those of a time.
+    """
     with ExitStack() as stack:
         yield {
-            name: stack.enter_context(xr.open_dataset(path, engine="netcdf4", cache=False))
+            name: stack.enter_context(
+                xr.open_dataset(path, engine="netcdf4", cache=False, decode_times=False)
+            )
             for name, path in paths.items()
         }

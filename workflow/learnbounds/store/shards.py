@@ -13,6 +13,14 @@ from numpy.typing import NDArray
 
 from learnbounds import FORMAT_VERSION
 from learnbounds.store.atomic import atomic_path
+from learnbounds.store.shard_columns import (
+    ARRAYS,
+    WITH_NONE,
+    array_column,
+    array_entries,
+    as_json,
+    from_json,
+)
 from learnbounds.support.files import stamp
 from learnbounds.support.fingerprint import key_of
 
@@ -35,8 +43,17 @@ def write_shard(
     coordinates: Mapping[str, NDArray[Any]],
     values: Mapping[str, NDArray[Any]],
 ) -> None:
-    arrays = {f"coordinates/{name}": array for name, array in coordinates.items()}
-    arrays |= {f"values/{name}": array for name, array in values.items()}
+    arrays = {}
+    for name, column in coordinates.items():
+        if column.dtype == object:
+            arrays[f"{WITH_NONE}/{name}"] = as_json(column)
+        else:
+            arrays[f"coordinates/{name}"] = column
+    for name, column in values.items():
+        if column.dtype == object:
+            arrays |= array_entries(name, column)
+        else:
+            arrays[f"values/{name}"] = column
     with atomic_path(path) as partial:
         # ZipInfo's fixed date makes equal shards equal files.
         with zipfile.ZipFile(partial, "w") as archive:
@@ -87,14 +104,18 @@ class Shard:
         with zipfile.ZipFile(path) as archive:
             self._offsets = {e.filename[: -len(".npy")]: e.header_offset for e in archive.filelist}
         entries = [name.partition("/") for name in self._offsets]
-        self.names = dict.fromkeys(name for part, _, name in entries if part == "values").keys()
-        self.coordinates = {
-            name: self._array(f"{part}/{name}")
-            for part, _, name in entries
-            if part == "coordinates"
-        }
+        self.names = dict.fromkeys(n for part, _, n in entries if part in ("values", ARRAYS)).keys()
+        self.coordinates: dict[str, NDArray[Any]] = {}
+        for part, _, name in entries:
+            if part == "coordinates":
+                self.coordinates[name] = self._array(f"{part}/{name}")
+            elif part == WITH_NONE:
+                self.coordinates[name] = from_json(self._array(f"{part}/{name}"))
 
     def values(self, variable: str) -> NDArray[Any]:
+        """A column, as `Columns` held it."""
+        if f"{ARRAYS}/{variable}" in self._offsets:
+            return array_column(variable, self._array)
         return self._array(f"values/{variable}")
 
     def _array(self, name: str) -> NDArray[Any]:

@@ -1,7 +1,14 @@
 """The stored rows that a study no longer stands by: see `withdrawn` in `lb.study`."""
 
-import numpy as np
+from collections.abc import Callable
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from learnbounds.engine.conditions import true_anywhere
+from learnbounds.engine.keys import Cells, as_arrays
+from learnbounds.engine.labelled import Labelled, as_labelled, is_absent
 from learnbounds.engine.study import Study
 from learnbounds.store.inputs import Header
 from learnbounds.store.shards import Shard
@@ -11,6 +18,8 @@ from learnbounds.support.errors import InputError
 # A shard's header lists the reasons that its study had declared. They do not apply to it, so a row
 # that has been computed again is not withdrawn a second time.
 MADE_AFTER = "made_after"
+# No returned dimension starts with an underscore.
+_STORED_ROW = "_row"
 
 
 def withdrawn_rows(study: Study, shard: Shard, header: Header) -> dict[str, Bools]:
@@ -23,12 +32,13 @@ def withdrawn_rows(study: Study, shard: Shard, header: Header) -> dict[str, Bool
     count = len(next(iter(shard.coordinates.values())))
     # A variable that was added later is NaN in older rows, as it is in their cube.
     rows = {variable.name: np.full(count, np.nan) for variable in study.simulation.variables}
-    rows |= {name: shard.values(name) for name in shard.names}
-    rows |= header["arguments"] | shard.coordinates
+    rows |= {name: _results(shard.values(name)) for name in shard.names}
+    keys = dict.fromkeys(study.simulation.optional) | header["arguments"] | shard.coordinates
+    rows |= as_arrays(study.keys, keys)
     found = {}
     for reason, applies in newer.items():
         try:
-            found[reason] = np.broadcast_to(applies(rows), count).astype(bool)
+            found[reason] = _where(applies, rows, count)
         except KeyError as error:
             raise InputError(
                 f"{study.name}: withdrawn[{reason!r}] reads {error}, which is no key or stored "
@@ -40,3 +50,39 @@ def withdrawn_rows(study: Study, shard: Shard, header: Header) -> dict[str, Bool
                 "conditions with & and |, and return one truth value for each row"
             ) from None
     return {reason: where for reason, where in found.items() if where.any()}
+
+
+def _results(column: NDArray[Any]) -> NDArray[Any]:
+    """Floats, or else a `Labelled` array for each row. One NaN becomes an array of NaN."""
+    if column.dtype != object:
+        return column
+    results = list(map(as_labelled, column))
+    first = next((result for result in results if result.layout.dims), None)
+    if first is None:
+        return np.array([result.values for result in results])
+    blank = Labelled(np.full(first.layout.shape, np.nan), first.layout)
+    return np.array([blank if is_absent(result) else result for result in results])
+
+
+def _where(applies: Callable[[Cells], Any], rows: Cells, count: int) -> Bools:
+    """Rows whose arrays have different coordinates are shown to the function separately."""
+    arrays = [column for column in rows.values() if np.ndim(column) and column.dtype == object]
+    if not arrays:
+        return np.broadcast_to(applies(rows), count).astype(bool)
+    alike: dict[tuple[str, ...], list[int]] = {}
+    for row in range(count):
+        alike.setdefault(tuple(column[row].layout.key for column in arrays), []).append(row)
+    found = np.zeros(count, dtype=bool)
+    for group in alike.values():
+        part = {name: _part(column, group) for name, column in rows.items()}
+        found[group] = true_anywhere(applies, part, {_STORED_ROW: len(group)})
+    return found
+
+
+def _part(column: Any, group: list[int]) -> Any:
+    if not np.ndim(column):
+        return column
+    if column.dtype != object:
+        return column[group]
+    values = np.stack([result.values for result in column[group]])
+    return column[group[0]].layout.array(values, (_STORED_ROW,))

@@ -76,7 +76,7 @@ class Cube {
   }
 }
 
-const plain = (coordinate, index) => (coordinate.numeric ? coordinate.written[index] : String(JSON.parse(coordinate.written[index])));
+const plain = (coordinate, index) => (coordinate.numeric ? coordinate.written[index] : String(JSON.parse(coordinate.written[index]) ?? "None"));
 const label = (coordinate, index) => (coordinate.numeric ? formatted(Number(plain(coordinate, index))) : plain(coordinate, index));
 
 function formatted(value, digits = 7) {

@@ -1,0 +1,153 @@
+"""Matches the arrays of different rows by their coordinates, and refuses those that disagree."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from learnbounds.engine.labelled import NUMBER, Coordinate, Labelled, Layout
+from learnbounds.support.arrays import Floats, Ints
+from learnbounds.support.errors import InputError
+
+# In all the arrays of a sweep's rows. Pooling holds a few copies of a variable, at 8 bytes each.
+MAX_SWEEP_NUMBERS = 200_000_000
+
+
+def check_size(name: str, numbers: int) -> None:
+    if numbers > MAX_SWEEP_NUMBERS:
+        raise InputError(
+            f"with {name}, the arrays of all cells and replicates hold at least {numbers:,} "
+            f"numbers, past the limit of {MAX_SWEEP_NUMBERS:,}; return smaller arrays, or split "
+            "the sweep"
+        )
+
+
+class _Source(NamedTuple):
+    """The result and the row in which something was seen."""
+
+    name: str
+    row: int
+
+
+class Joined:
+    """What the rows of a sweep have in common. The first to have a dimension decides its order.
+
+    `place(row)` says where a row is, such as " at width=4".
+    """
+
+    def __init__(self, place: Callable[[int], str]) -> None:
+        self._place = place
+        self._coordinates: dict[str, tuple[Coordinate, _Source]] = {}
+        self._dims: dict[str, tuple[tuple[str, ...], _Source]] = {}
+        self._units: dict[str, tuple[str, _Source]] = {}
+        self._long_names: dict[str, set[str]] = {}
+        # For a coordinate, by its key, the index there of each of the common values.
+        self._orders: dict[str, Ints] = {}
+        self._seen: set[tuple[str, str]] = set()
+
+    def add(self, name: str, layout: Layout, row: int) -> None:
+        if (name, layout.key) in self._seen:
+            return
+        source = _Source(name, row)
+        dims, first = self._dims.setdefault(name, (layout.dims, source))
+        if set(dims) != set(layout.dims):
+            raise InputError(
+                f"{self._named(first)} {_extent(dims)}, but {self._named(source)} "
+                f"{_extent(layout.dims)}; give it the same dimensions in every cell"
+            )
+        for dim in layout.dims:
+            self._add_dimension(dim, layout.coordinates[dim], source)
+        for other in (other for other in layout.coordinates if other not in layout.dims):
+            self._add_coordinate(other, layout, source)
+        if "units" in layout.attributes:
+            units, first = self._units.setdefault(name, (layout.attributes["units"], source))
+            if units != layout.attributes["units"]:
+                raise InputError(
+                    f"{self._named(first)} is in {units!r}, but {self._named(source)} is in "
+                    f"{layout.attributes['units']!r}; return the same units in every cell"
+                )
+        if "long_name" in layout.attributes:
+            self._long_names.setdefault(name, set()).add(layout.attributes["long_name"])
+        self._seen.add((name, layout.key))
+
+    def layout(self, name: str) -> Layout:
+        """That of a result in the cube. A standard error lies along its estimate."""
+        estimate = name.removesuffix("_se")
+        known = self._dims.get(name) or self._dims.get(estimate)
+        if known is None:
+            return NUMBER
+        dims = self._in_order(known[0])
+        within = {n: c for n, (c, _) in self._coordinates.items() if set(c.dims) <= set(dims)}
+        attributes = {}
+        if units := self._units.get(name) or self._units.get(estimate):
+            attributes["units"] = units[0]
+        # One that only some cells gave would misdescribe the others.
+        if len(long_names := self._long_names.get(name, set())) == 1:
+            (attributes["long_name"],) = long_names
+        return Layout(dims, within, attributes)
+
+    def values(self, result: Labelled) -> Floats:
+        """Those of a result whose layout was added, in the common order."""
+        return self._aligned(result.values, result.layout.dims, result.layout)
+
+    def _aligned(self, values: Any, dims: tuple[str, ...], layout: Layout) -> Any:
+        for axis, dim in enumerate(dims):
+            if (order := self._orders.get(layout.coordinates[dim].key)) is not None:
+                values = values.take(order, axis)
+        return values.transpose([dims.index(dim) for dim in self._in_order(dims)])
+
+    def _in_order(self, dims: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dim for dim in self._coordinates if dim in dims)
+
+    def _add_dimension(self, dim: str, own: Coordinate, source: _Source) -> None:
+        common, first = self._coordinates.setdefault(dim, (own, source))
+        if common.dims != own.dims:
+            raise self._disagreement(dim, first, source, _extent(common.dims), "is a dimension")
+        if own.key == common.key or own.key in self._orders:
+            return
+        wanted, given = _labels(common), _labels(own)
+        indices = {label: index for index, label in enumerate(given)}
+        if len(wanted) != len(given):
+            counts = (f"has length {len(labels):,}" for labels in (wanted, given))
+            raise self._disagreement(dim, first, source, *counts)
+        for label in wanted:
+            if label not in indices:
+                instead = min(set(given) - set(wanted), key=indices.__getitem__)
+                raise self._disagreement(dim, first, source, f"has {label!r}", f"has {instead!r}")
+        self._orders[own.key] = np.array([indices[label] for label in wanted])
+
+    def _add_coordinate(self, name: str, layout: Layout, source: _Source) -> None:
+        """One that is not a dimension, such as the token at each position."""
+        given = layout.coordinates[name]
+        values = self._aligned(given.values, given.dims, layout)
+        own = Coordinate(self._in_order(given.dims), values, given.attributes)
+        common, first = self._coordinates.setdefault(name, (own, source))
+        if common.dims != own.dims:
+            raise self._disagreement(name, first, source, _extent(common.dims), _extent(own.dims))
+        if own.key != common.key:
+            for wanted, label in zip(_labels(common), _labels(own), strict=True):
+                if wanted != label:
+                    raise self._disagreement(
+                        name, first, source, f"has {wanted!r}", f"has {label!r}"
+                    )
+
+    def _disagreement(
+        self, coordinate: str, first: _Source, second: _Source, *facts: str
+    ) -> InputError:
+        return InputError(
+            f"the coordinates of {coordinate} disagree: it {facts[0]} in {self._named(first)}, but "
+            f"{facts[1]} in {self._named(second)}; return the same {coordinate} everywhere, padded "
+            "with `reindex` if need be, or give those cells sweeps of their own"
+        )
+
+    def _named(self, source: _Source) -> str:
+        return source.name + self._place(source.row)
+
+
+def _labels(coordinate: Coordinate) -> list[Any]:
+    """With None for NaN, which equals nothing."""
+    return [label if label == label else None for label in coordinate.values.ravel().tolist()]
+
+
+def _extent(dims: tuple[str, ...]) -> str:
+    return f"lies along {' and '.join(dims)}" if dims else "is a single number"
