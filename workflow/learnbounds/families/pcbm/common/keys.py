@@ -19,7 +19,7 @@ OUTPUT_DIM = Axis("number of real outputs", 0, 10**6, symbol="M")
 TACIT_DIM = Axis("number of tacit hidden units", 0, 10**6, symbol="H₁")
 CONCEPT_DIM = Axis("number of labelled concepts", 0, 10**6, symbol="H₂")
 TRUE_RANK = Axis("true rank of the tacit part", 0, 10**6, symbol="r")
-CONCEPT_RANK = Axis("true rank of the concepts' weights", 0, 10**6, symbol="k")
+CONCEPT_RANK = Axis("true rank of the concepts' weights", 0, 10**6, symbol="k", takes_none=False)
 OUTPUT_CLASSES = Axis(
     "number of classes of the categorical output, 0 for none", 0, 10**6, symbol="Mᶜ"
 )
