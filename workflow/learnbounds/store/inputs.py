@@ -96,7 +96,7 @@ class Inputs:
     def paths(self, sweep: Sweep, axis: str) -> dict[str, str]:
         """The digest of each value of a `Path` axis."""
         if (sweep.name, axis) not in self._paths:
-            names = sweep.grid.values[axis].ravel().tolist()
+            names = filter(None, sweep.grid.values[axis].ravel().tolist())
             self._paths[sweep.name, axis] = {n: _digest(sweep.folder / user_path(n)) for n in names}
         return self._paths[sweep.name, axis]
 

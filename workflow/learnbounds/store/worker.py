@@ -68,7 +68,7 @@ def request_for(
     study, paths = sweep.study, {}
     for axis in sweep.folders:
         digests = inputs.paths(sweep, axis)
-        paths[axis] = {name: digests[name] for name in np.unique(rows[axis]).tolist()}
+        paths[axis] = {name: digests[name] for name in sorted(set(rows[axis].tolist()) - {None})}
     code, along = study.files, sweep.simulation.along
     places = inputs.folders, sweep.folder
     return Request(study.address, study.source, code, along, *places, paths, arguments, rows)
@@ -347,7 +347,7 @@ def _cells(supervisor: Supervisor, stepwise: bool) -> Iterator[tuple[Any, ...]]:
 
 
 def _own_files(request: Request, row: int) -> dict[str, str]:
-    names = ((axis, request.rows[axis].item(row)) for axis in request.paths)
+    names = ((a, name) for a in request.paths if (name := request.rows[a].item(row)))
     return {os.path.normpath(request.folder / user_path(n)): request.paths[a][n] for a, n in names}
 
 
