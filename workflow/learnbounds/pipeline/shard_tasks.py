@@ -19,6 +19,7 @@ from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.task import Code, Task
 from learnbounds.store import layout, shards
 from learnbounds.store.inputs import Changes
+from learnbounds.store.shard_columns import as_json
 from learnbounds.store.simulations import Coverage, Store, value_sets
 from learnbounds.store.withdrawals import MADE_AFTER
 from learnbounds.store.worker import request_for
@@ -196,5 +197,6 @@ def _blocks(grid: Grid, slices: Mapping[str, slice] | None = None) -> Iterator[d
 
 
 def _table_key(table: Coordinates) -> str:
+    table = {name: as_json(c) if c.dtype == object else c for name, c in table.items()}
     digests = {name: hashlib.sha256(column.tobytes()).hexdigest() for name, column in table.items()}
     return key_of(digests, {name: column.shape for name, column in table.items()})
