@@ -70,7 +70,7 @@ def _loaded(path: Path) -> "xr.Dataset":
     import xarray as xr
 
     file = netCDF4.Dataset("cube", memory=path.read_bytes())
-    return xr.load_dataset(xr.backends.NetCDF4DataStore(file))
+    return xr.load_dataset(xr.backends.NetCDF4DataStore(file), decode_times=False)
 
 
 def _in_new_process(*request: Any) -> dict[str, tuple[str, str | None]]:
