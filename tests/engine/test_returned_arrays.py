@@ -76,11 +76,13 @@ def test_entries_are_matched_by_label_whatever_their_order():
 
     def shuffled(a, replicate):
         turned = table.roll(part=a - 1 + replicate, rate=replicate, roll_coords=True)
-        return {"x": a * (turned.T if a == 2 else turned)}
+        return {"x": a * (turned.T if a == 2 else turned), "y": turned.T, "y_se": turned}
 
     cube = returning(shuffled).sweep(a=[1, 2, 3], replicates=2)
     xr.testing.assert_allclose(cube.x, along("a", [1, 2, 3]) * table)
     assert not cube.x_se.any()
+    xr.testing.assert_allclose(cube.y.sel(a=3, drop=True), table.T)
+    xr.testing.assert_allclose(cube.y_se, cube.y / np.sqrt(2))
 
 
 @pytest.mark.parametrize(

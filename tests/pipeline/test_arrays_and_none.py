@@ -7,6 +7,9 @@ import pandas as pd
 import pytest
 import xarray as xr
 
+from learnbounds.engine.cells import Columns, row_values
+from learnbounds.engine.results import checked_results
+from learnbounds.store.shards import Shard, write_shard
 from sweeps import ForkedSweep, Lab
 
 PLUGIN = '''
@@ -106,6 +109,22 @@ def test_verify_recomputes_arrays(run):
     assert "norm[layer==out step=1] at width=" in run.command(*verify, "changed.py", status=1)
 
 
+def test_a_checkpoint_gives_back_its_rows_whatever_their_shapes(tmp_path):
+    rows = {"x": np.array([1, None, 2, 3]), "replicate": np.zeros(4, dtype=int)}
+    returned = [0.5, xr.DataArray([1, 2], {"k": ["a", "b"]}), xr.DataArray([[3]], dims=("j", "k"))]
+    before, after = Columns(rows), Columns(rows)
+    before.record_each([0, 1, 2], [checked_results(each, {}, {}, None) for each in returned])
+    write_shard(tmp_path / "a.npz", {}, rows, before.columns)
+    saved = Shard(tmp_path / "a.npz")
+    after.record(np.arange(3), {"value": saved.values("value")[:3]})
+    assert list(map(repr, saved.coordinates["x"])) == ["1", "None", "2", "3"]
+    assert [row_values(after.columns, row) for row in range(3)] == [
+        {"value": 0.5},
+        {"value[k=a]": 1, "value[k=b]": 2},
+        {"value[j=0 k=0]": 3},
+    ]
+
+
 @pytest.fixture
 def lab(tmp_path):
     return Lab(tmp_path)
@@ -168,6 +187,15 @@ def test_a_path_axis_takes_none(lab):
     assert lab.values(x=["*.txt", None]) == [4, -1]
     lab.write({"a.txt": "5"})
     assert lab.values() == [5, -1]
+
+
+def test_verify_finds_the_cells_of_a_truth_value_that_may_be_none(lab):
+    lab.define("return {True: 1, False: 2, None: 3}[x]", axis="bool | None")
+    lab.finish(x=[True, None, False])
+    assert lab.cube("own").value.sel(x=[0, 1, None]).values.tolist() == [2, 1, 3]
+    lab.command("archive", "a.zip")
+    verified = lab.command("verify", "a.zip", "--recompute", 3, "--plugin", "own.py")
+    assert "recomputed 3 cells; they agree" in verified
 
 
 def test_a_formula_takes_none(lab):

@@ -63,7 +63,7 @@ def _of_cube(
         indices = np.unravel_index(position, grid.shape)
         part = grid.part({dim: slice(i, i + 1) for dim, i in zip(grid.dims, indices, strict=True)})
         cell = {dim: part.values[dim].item() for dim in grid.dims}
-        labels = {dim: np.asarray(v).item() for dim, v in as_arrays(study.keys, cell).items()}
+        labels = {dim: as_arrays(study.keys, part.values)[dim].item() for dim in grid.dims}
         stored = _values(cube.sel(labels))
         fresh = _values(sweep_dataset(replace(sweep, grid=part)).squeeze(grid.dims))
         differing, other_draws = _compared(study, stored, fresh)

@@ -176,7 +176,7 @@ def _summarised(
 
 def _layout_along(dims: Collection[Any], layouts: Sequence[Layout]) -> Layout:
     """That of an array along those of `dims` that the results have."""
-    own = tuple(dict.fromkeys(dim for layout in layouts for dim in layout.dims if dim in dims))
+    own = tuple(dim for dim in dims if any(dim in layout.dims for layout in layouts))
     coordinates = {
         name: coordinate
         for layout in layouts

@@ -1,9 +1,11 @@
 """Matches the arrays of different rows by their coordinates, and refuses those that disagree."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from learnbounds.engine.labelled import NUMBER, Coordinate, Labelled, Layout
 from learnbounds.support.arrays import Floats, Ints
@@ -30,7 +32,7 @@ class _Source(NamedTuple):
 
 
 class Joined:
-    """What the rows of a sweep have in common. The first to have a dimension decides its order.
+    """What the rows of a sweep have in common. The first row decides each order.
 
     `place(row)` says where a row is, such as " at width=4".
     """
@@ -73,10 +75,9 @@ class Joined:
     def layout(self, name: str) -> Layout:
         """That of a result in the cube. A standard error lies along its estimate."""
         estimate = name.removesuffix("_se")
-        known = self._dims.get(name) or self._dims.get(estimate)
-        if known is None:
+        if not self._dims.keys() & {name, estimate}:
             return NUMBER
-        dims = self._in_order(known[0])
+        dims = self._dims_of(name)
         within = {n: c for n, (c, _) in self._coordinates.items() if set(c.dims) <= set(dims)}
         attributes = {}
         if units := self._units.get(name) or self._units.get(estimate):
@@ -86,18 +87,21 @@ class Joined:
             (attributes["long_name"],) = long_names
         return Layout(dims, within, attributes)
 
-    def values(self, result: Labelled) -> Floats:
+    def values(self, name: str, result: Labelled) -> Floats:
         """Those of a result whose layout was added, in the common order."""
-        return self._aligned(result.values, result.layout.dims, result.layout)
+        dims = result.layout.dims
+        values: Floats = self._aligned(result.values, dims, result.layout)
+        return values.transpose([dims.index(dim) for dim in self._dims_of(name)])
+
+    def _dims_of(self, name: str) -> tuple[str, ...]:
+        dims, _ = self._dims.get(name.removesuffix("_se")) or self._dims[name]
+        return dims
 
     def _aligned(self, values: Any, dims: tuple[str, ...], layout: Layout) -> Any:
         for axis, dim in enumerate(dims):
             if (order := self._orders.get(layout.coordinates[dim].key)) is not None:
                 values = values.take(order, axis)
-        return values.transpose([dims.index(dim) for dim in self._in_order(dims)])
-
-    def _in_order(self, dims: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(dim for dim in self._coordinates if dim in dims)
+        return values
 
     def _add_dimension(self, dim: str, own: Coordinate, source: _Source) -> None:
         common, first = self._coordinates.setdefault(dim, (own, source))
@@ -105,7 +109,7 @@ class Joined:
             raise self._disagreement(dim, first, source, _extent(common.dims), "is a dimension")
         if own.key == common.key or own.key in self._orders:
             return
-        wanted, given = _labels(common), _labels(own)
+        wanted, given = _labels(common.values), _labels(own.values)
         indices = {label: index for index, label in enumerate(given)}
         if len(wanted) != len(given):
             counts = (f"has length {len(labels):,}" for labels in (wanted, given))
@@ -119,17 +123,14 @@ class Joined:
     def _add_coordinate(self, name: str, layout: Layout, source: _Source) -> None:
         """One that is not a dimension, such as the token at each position."""
         given = layout.coordinates[name]
-        values = self._aligned(given.values, given.dims, layout)
-        own = Coordinate(self._in_order(given.dims), values, given.attributes)
+        own = replace(given, values=self._aligned(given.values, given.dims, layout))
         common, first = self._coordinates.setdefault(name, (own, source))
-        if common.dims != own.dims:
+        if set(common.dims) != set(own.dims):
             raise self._disagreement(name, first, source, _extent(common.dims), _extent(own.dims))
-        if own.key != common.key:
-            for wanted, label in zip(_labels(common), _labels(own), strict=True):
-                if wanted != label:
-                    raise self._disagreement(
-                        name, first, source, f"has {wanted!r}", f"has {label!r}"
-                    )
+        turned = own.values.transpose([own.dims.index(dim) for dim in common.dims])
+        for wanted, label in zip(_labels(common.values), _labels(turned), strict=True):
+            if wanted != label:
+                raise self._disagreement(name, first, source, f"has {wanted!r}", f"has {label!r}")
 
     def _disagreement(
         self, coordinate: str, first: _Source, second: _Source, *facts: str
@@ -144,9 +145,9 @@ class Joined:
         return source.name + self._place(source.row)
 
 
-def _labels(coordinate: Coordinate) -> list[Any]:
+def _labels(values: NDArray[Any]) -> list[Any]:
     """With None for NaN, which equals nothing."""
-    return [label if label == label else None for label in coordinate.values.ravel().tolist()]
+    return [label if label == label else None for label in values.ravel().tolist()]
 
 
 def _extent(dims: tuple[str, ...]) -> str:

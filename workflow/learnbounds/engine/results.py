@@ -165,8 +165,8 @@ def _within_cell(name: str, array: "xr.DataArray", cell: Cells) -> "xr.DataArray
 def _real_numbers(name: str, array: "xr.DataArray") -> NDArray[np.float64]:
     """A copy, since the function may fill the same array in its next call."""
     values = array.to_numpy()
-    if values.dtype == object:
-        values = np.array(values.tolist())
+    if values.dtype == object and all(hasattr(value, "__float__") for value in values.flat):
+        values = values.astype(np.float64)
     if values.dtype.kind not in "biuf":
         raise InputError(
             f"the result {name} holds {array.dtype.name}, which is not a number; return real "

@@ -55,7 +55,7 @@ class Stack:
         values = np.full((rows.size, *shape), np.nan)
         for position, result in results.items():
             if not is_absent(result):
-                values[position] = self._joined.values(result)
+                values[position] = self._joined.values(name, result)
         return values.reshape(*rows.shape, *shape)
 
     def add(self, name: str, result: Labelled, position: int) -> None:

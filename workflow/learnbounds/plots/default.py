@@ -67,7 +67,8 @@ def draw(
             for index in indices:
                 all_axes[index].set_title(_wrapped(view.fixed))
             if view.legend:
-                all_axes[indices[0]].legend(view.legend.values(), view.legend.keys(), fontsize=7)
+                below: Look = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.22), "ncols": 2}
+                all_axes[indices[0]].legend(view.legend.values(), view.legend.keys(), **below)
         if flags:
             style.shared_legend(figure, flags)
 
