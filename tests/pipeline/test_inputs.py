@@ -239,7 +239,10 @@ def test_data_in_sqlites_write_ahead_log_counts(lab):
 
 
 def test_the_log_of_a_database_on_a_path_axis_counts(lab):
-    body = 'return sqlite3.connect(f"file:{x}?mode=ro", uri=True).execute("select * from t").fetchone()[0]'
+    body = """
+        database = sqlite3.connect(f"file:{x}?mode=ro", uri=True)
+        return database.execute("select v from t").fetchone()[0]
+    """
     lab.define(body, "import sqlite3", axis="Path")
     with contextlib.closing(sqlite3.connect(lab.folder / "a.db")) as database:
         database.executescript("pragma journal_mode=wal; create table t as select 1 as v")
