@@ -86,9 +86,9 @@ def slurm():
         ports = {"controller_port": free_port(), "node_port": free_port()}
         host = socket.gethostname().split(".")[0]
         (folder / "slurm.conf").write_text(CONFIG.format(folder=folder, host=host, **ports))
-        # Mock GPUs: Slurm counts them and names them to jobs, and nothing opens them.
-        for index in range(2):
-            (folder / f"gpu{index}").touch()
+        # Mock GPUs: Slurm takes any device for one, counts it, and names it to jobs.
+        for index, device in enumerate(["/dev/null", "/dev/zero"]):
+            (folder / f"gpu{index}").symlink_to(device)
         (folder / "gres.conf").write_text(f"Name=gpu File={folder}/gpu[0-1]\n")
         SYSTEM_CONFIG.parent.mkdir(exist_ok=True)
         SYSTEM_CONFIG.symlink_to(folder / "slurm.conf")
