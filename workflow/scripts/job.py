@@ -34,6 +34,11 @@ class Job:
         """Leave the reason why this job fails, for the command to show when the run has ended."""
         _tell(self.run, self.output.stem, f"{folder}/{name}", content)
 
+    def follow_reads(self) -> None:
+        """Record all that the job reads from here on, if it runs the user's code."""
+        if reads := self.spec.get("reads"):
+            reads.watch(self.run)
+
     def studies(self) -> dict[str, "Study"]:
         from learnbounds.engine.registry import load_study
 

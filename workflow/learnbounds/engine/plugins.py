@@ -2,6 +2,8 @@
 
 import importlib
 import inspect
+import os
+import re
 import sys
 import traceback
 from collections.abc import Iterator
@@ -14,6 +16,7 @@ from typing import Any
 
 from learnbounds.engine.plugin_source import plugin_files, study_source
 from learnbounds.engine.study import Study
+from learnbounds.engine.unseeded import repeatable_entropy
 from learnbounds.support.child_site.sitecustomize import ignore_local_bytecode
 from learnbounds.support.errors import InputError
 from learnbounds.support.fingerprint import key_of
@@ -23,6 +26,12 @@ ENTRY_POINT_GROUP = "learnbounds.studies"
 IMPORTING: list[str] = []
 # Where each study that `lb.run` has run from this process came from, for `lb.plot`.
 RUN_ORIGINS: dict[str, str] = {}
+# The environment variables that importing a plugin has set, with what they held before.
+_REPLACED: dict[str, str | None] = {}
+
+
+def environment_before_plugins() -> dict[str, str]:
+    return {name: value for name, value in {**os.environ, **_REPLACED}.items() if value is not None}
 
 
 def installed_origins() -> list[str]:
@@ -36,7 +45,7 @@ def is_file(origin: str) -> bool:
 def load_plugin(origin: str) -> list[Study]:
     """The studies of a file, given by its absolute path, or of an entry point."""
     ignore_local_bytecode()
-    with _importing(origin):
+    with _importing(origin), repeatable_entropy(package=re.split("[.:]", origin)[0]):
         if is_file(origin):
             holder: Any = _run_file(Path(origin))
             module = holder
@@ -69,7 +78,9 @@ def _run_file(path: Path) -> ModuleType:
     sys.path[:] = [folder, *(entry for entry in sys.path if entry != folder)]
     importlib.invalidate_caches()
     module = ModuleType(module_name(path))
-    for name, found in plugin_files({module.__name__: path}).items():
+    imported = plugin_files({module.__name__: path})
+    del imported[module.__name__]
+    for name, found in imported.items():
         stem = path.parent.joinpath(*name.split("."))
         beside = [
             file for file in (stem / "__init__.py", stem.with_suffix(".py")) if file.is_file()
@@ -85,6 +96,7 @@ def _run_file(path: Path) -> ModuleType:
 @contextmanager
 def _importing(origin: str) -> Iterator[None]:
     IMPORTING.append(origin)
+    before = os.environ.copy()
     try:
         yield
     except InputError as error:
@@ -98,3 +110,5 @@ def _importing(origin: str) -> Iterator[None]:
         ) from None
     finally:
         IMPORTING.pop()
+        for name, _ in before.items() ^ os.environ.copy().items():
+            _REPLACED.setdefault(name, before.get(name))

@@ -5,6 +5,7 @@ import json
 import struct
 import zipfile
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -46,10 +47,15 @@ def write_shard(
                 with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as entry:
                     np.lib.format.write_array(entry, array, allow_pickle=False)
             archive.comment = bytes(_SEAL_BYTES)
-        seal, _ = _seals(partial, path.name)
-        with partial.open("r+b") as file:
-            file.seek(-_SEAL_BYTES, 2)
-            file.write(seal)
+        seal(partial, path.name)
+
+
+def seal(path: Path, name: str) -> None:
+    """Write the checksum over the zip's comment, for a shard that will have this name."""
+    checksum, _ = _seals(path, name)
+    with path.open("r+b") as file:
+        file.seek(-_SEAL_BYTES, 2)
+        file.write(checksum)
 
 
 def is_intact(path: Path) -> bool:
@@ -93,6 +99,13 @@ class Shard:
             for part, _, name in entries
             if part == "coordinates"
         }
+
+    @cached_property
+    def seal(self) -> str:
+        """Its checksum, which tells it from a later shard of the same name."""
+        with self.path.open("rb") as file:
+            file.seek(-_SEAL_BYTES, 2)
+            return file.read().decode()
 
     def values(self, variable: str) -> NDArray[Any]:
         return self._array(f"values/{variable}")
