@@ -1,28 +1,29 @@
 """A study's threads and GPUs, as Slurm is asked for them and as its cells find them."""
 
+import os
 import re
+import signal
 
 import pytest
 
 import learnbounds as lb
-from sweeps import ROOT, Sweep
+from sweeps import HEED_CTRL_C, ROOT, Sweep, wait_until
 
 pytestmark = pytest.mark.cluster
 
 QUICK_POLLING = ("--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1")
 PLUGIN = """
-import subprocess, time
+import os, time
 import numba, threadpoolctl
 import learnbounds as lb
 
 @lb.study(threads=2, gpus=1)
 def {name}(*, x: int):
     time.sleep(0.1)
-    # By a shell, since a variable that the study itself read would count among its inputs.
-    seen = subprocess.getoutput("echo job=$SLURM_JOB_ID devices=$CUDA_VISIBLE_DEVICES")
-    print("cell", seen)
+    print(f"cell job={{os.getenv('SLURM_JOB_ID')}} devices={{os.getenv('CUDA_VISIBLE_DEVICES')}}")
     pools = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
-    return min(*pools, numba.config.NUMBA_NUM_THREADS)
+    os.umask(mask := os.umask(0))  # It is in no file and no variable, so only a check can see it.
+    return {{"value": min(*pools, numba.config.NUMBA_NUM_THREADS), "mask": mask}}
 """
 
 
@@ -57,7 +58,7 @@ def test_timing_shards_and_checks_are_jobs_with_the_studys_requests(slurm, tmp_p
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # As on a login node.
     sweep, before = Sweep(tmp_path, project(tmp_path, "wide", [1, 2, 3, 4, 5])), requests(slurm)
     command = ("run", "--slurm", "--partition", "work", "--", *QUICK_POLLING)
-    output = sweep.command(*command)
+    output = sweep.command(*command, setup="os.umask(2)")
     assert since(slurm, before) == [
         ("aggregate", 1, 0, "work"),
         ("simulate_wide", 2, 1, "work"),
@@ -70,8 +71,13 @@ def test_timing_shards_and_checks_are_jobs_with_the_studys_requests(slurm, tmp_p
 
     sweep.configure(project(tmp_path, "wide", [1, 2, 3, 4, 5, 6]))
     before = requests(slurm)
-    sweep.command(*command, "--until", "grid")
-    assert since(slurm, before) == [("recheck_wide", 2, 1, "work")]
+    assert "wide: 0 of 6 cells stored" in sweep.command(*command, setup="os.umask(7)")
+    assert since(slurm, before) == [
+        ("aggregate", 1, 0, "work"),
+        ("recheck_wide", 2, 1, "work"),
+        ("simulate_wide", 2, 1, "work"),
+    ]
+    assert (sweep.cube("wide").mask == 7).all()
 
 
 def test_a_modules_first_jobs_follow_the_resources_set_for_its_rule(slurm, tmp_path):
@@ -98,3 +104,20 @@ def test_a_refused_submission_is_shown_once(slurm, tmp_path):
     output = sweep.command("run", "--slurm", "--partition", "work", "--", *QUICK_POLLING, status=1)
     assert output.count("Requested node configuration is not available") == 1, output
     assert output.splitlines()[-1].startswith("The run did not finish.")
+
+
+def test_ctrl_c_cancels_a_first_job(slurm, tmp_path):
+    sweep = Sweep(tmp_path, project(tmp_path, "queued", [1]))
+    options = ("--slurm", "--partition", "idle", "--", *QUICK_POLLING)  # Where no job starts.
+    run = sweep.start("run", *options, setup=HEED_CTRL_C)
+    try:
+        wait_until(
+            lambda: "time_queued" in slurm("squeue", "-h", "-o", "%k") or run.poll() is not None
+        )
+        os.killpg(run.pid, signal.SIGINT)
+        output = run.communicate(timeout=300)[0]
+    finally:
+        run.kill()
+    assert (run.returncode, output.splitlines()[-1]) == (130, "Interrupted."), output
+    assert "Traceback" not in output
+    wait_until(lambda: not slurm("squeue", "-h"), seconds=60)

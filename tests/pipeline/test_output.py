@@ -98,7 +98,7 @@ def test_each_trouble_is_shown_once(lab):
         "on purpose\n",
         "2/4 cells, 2 failed",
     ]
-    once += ["A job failed: plot own_first", "A job failed: plot own_second. Its process died with"]
+    once += ["A job failed: plot own_first", "A job failed: plot own_second. It died of signal 9"]
     assert [text for text in once if output.count(text) != 1] == [], output
     assert not re.search("Error in rule|CalledProcessError|WorkflowError", output), output
 

@@ -17,14 +17,13 @@ from learnbounds.pipeline.packing import Packing
 from learnbounds.support import gpus
 from sweeps import ROOT, Lab, Sweep
 
-# By a shell, since a variable that the study itself read would count among its inputs.
 TELLING = """
     import numba, threadpoolctl
     start = time.time()
     time.sleep({seconds})
     pools = {{pool["num_threads"] for pool in threadpoolctl.threadpool_info()}}
     pools.add(numba.config.NUMBA_NUM_THREADS)
-    devices = subprocess.getoutput("echo $CUDA_VISIBLE_DEVICES")
+    devices = os.environ["CUDA_VISIBLE_DEVICES"]
     print("cell", start, time.time(), devices, *pools)
     return x
 """

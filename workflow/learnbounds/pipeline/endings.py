@@ -1,6 +1,7 @@
 """What a run says when its jobs have refused or failed."""
 
 import pickle
+import signal
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +14,8 @@ from learnbounds.store.worker import Failure
 from learnbounds.support.errors import InputError
 
 _SHOWN_LOG_LINES = 40
+# A shell gives this plus the signal's number as the status of a program that a signal has ended.
+_SIGNALLED = 128
 
 
 class JobsFailedError(Exception):
@@ -48,6 +51,13 @@ def failed_cells(run: Path) -> list[str]:
 
 def failed_job(label: str, cause: str, logged: Sequence[str]) -> str:
     return "\n".join([f"A job failed: {label}. {cause}".strip(), *logged])
+
+
+def job_ending(status: int) -> str:
+    number = -status if status < 0 else status - _SIGNALLED
+    if number in signal.valid_signals():
+        return f"It died of signal {number} ({signal.strsignal(number)})."
+    return f"Its exit status was {status}."
 
 
 def log_end(logs: Sequence[Path]) -> list[str]:

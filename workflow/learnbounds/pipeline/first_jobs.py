@@ -15,7 +15,13 @@ from types import SimpleNamespace
 from typing import Any
 
 from learnbounds.pipeline.agenda import Agenda
-from learnbounds.pipeline.endings import JobsFailedError, failed_job, log_end, raise_refusal
+from learnbounds.pipeline.endings import (
+    JobsFailedError,
+    failed_job,
+    job_ending,
+    log_end,
+    raise_refusal,
+)
 from learnbounds.pipeline.jobs import Jobs
 from learnbounds.pipeline.task import Task
 from learnbounds.store import layout
@@ -97,8 +103,7 @@ def _run_here(task: Task, jobs: Jobs, run: Path) -> None:
         status = _call(["-c", _START_SCRIPT], message, stdout=output, stderr=output)
     if status:
         raise_refusal(run)
-        cause = f"Its exit status was {status}."
-        raise JobsFailedError(failed_job(task.label, cause, log_end([log])))
+        raise JobsFailedError(failed_job(task.label, job_ending(status), log_end([log])))
 
 
 def _submit(jobs: Jobs, run: Path, submission: Submission) -> None:

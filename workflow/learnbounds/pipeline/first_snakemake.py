@@ -4,6 +4,7 @@ import pickle
 import sys
 from argparse import Namespace
 from contextlib import chdir, nullcontext
+from itertools import product
 from pathlib import Path
 
 from learnbounds.pipeline import snakefile
@@ -40,12 +41,17 @@ def _run(jobs: Jobs, run: Path, submission: Submission) -> int:
 
 
 def _inherit_resources(options: Namespace, jobs: Jobs) -> None:
-    """What the user has set for a study's rule, such as its partition, holds for these jobs too."""
+    """What the user has set for a study's rule, such as its partition, holds for these jobs too.
+
+    For a check, what is set for the rule `recheck` comes first.
+    """
     for name, tasks in jobs.first_rules().items():
-        study_rule = jobs.simulations[tasks[0].study]
-        for settings in (options.set_resources, options.set_threads):
+        models = [jobs.simulations[tasks[0].study]]
+        if tasks[0].stage == "recheck":
+            models.insert(0, "recheck")
+        for settings, model in product((options.set_resources, options.set_threads), models):
             # A Snakefile that uses ours as a module may have put a prefix on its rules.
-            for rule in [rule for rule in settings if f"_{rule}".endswith(f"_{study_rule}")]:
+            for rule in [rule for rule in settings if f"_{rule}".endswith(f"_{model}")]:
                 settings.setdefault(name, settings[rule])
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from learnbounds.pipeline.display import Display, Progress
-from learnbounds.pipeline.endings import failed_job, log_end
+from learnbounds.pipeline.endings import failed_job, job_ending, log_end
 from learnbounds.pipeline.interrupts import INTERRUPTED
 from learnbounds.pipeline.jobs import EXPLAINED, Jobs
 from learnbounds.pipeline.tally import Count, read_tallies, tally_seconds
@@ -20,8 +20,10 @@ _AFTERMATH = re.compile(
     r"Exiting because a job execution failed|At least one job did not complete successfully"
     r"|Removing output files of failed job"
 )
+# Snakemake logs only the text of the error that has a script's exit status.
 _SCRIPT_FAILED = re.compile(
-    r"CalledProcessError.*(died with .*|returned non-zero exit status \d+\.)", re.DOTALL
+    r"CalledProcessError.*(died with <\S+ (?P<signal>\d+)>|non-zero exit status (?P<status>\d+))",
+    re.DOTALL,
 )
 
 
@@ -49,7 +51,8 @@ class Messages:
             self._job_failed(record)
         elif ending := _SCRIPT_FAILED.search(text):
             # The same thread goes on to say which job it was.
-            self._endings[record.thread] = f"Its process {ending[1].splitlines()[0]}"
+            status = -int(ending["signal"]) if ending["signal"] else int(ending["status"])
+            self._endings[record.thread] = job_ending(status)
         elif text.startswith("Trying to restart job"):
             self._show_once("Failed jobs are tried again.")
         elif record.levelno >= logging.WARNING:

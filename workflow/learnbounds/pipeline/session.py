@@ -88,6 +88,8 @@ class _FirstSteps:
             with suppress(JobsFailedError):  # The cluster's nodes may have what this one lacks.
                 run_first([task], agenda, self.run, None)
         elsewhere = [task for task in tasks if task.key not in {t.key for t in on_login_node}]
+        for task in elsewhere if self.submission else ():  # It may wait long in a queue.
+            self.say(f"to do first: a {task.label}")
         run_first(elsewhere, agenda, self.run, self.submission)
 
         failures = {task.study: failed_rows(task, agenda.results) for task in tasks}
