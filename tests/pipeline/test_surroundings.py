@@ -128,7 +128,7 @@ def test_cells_that_a_check_finds_changed_are_computed_again(lab):
     lab.define('return x * os.path.getmtime("source")')  # A file's time is not followed.
     lab.values(x=[1, 2])
     os.utime(lab.folder / "source", (10, 10))
-    assert "a check found that value at x=" in (output := lab.finish(x=[1, 2, 3]))
+    assert "a check found that value at x=" in (output := lab.finish("--keep", "own", x=[1, 2, 3]))
     assert "Warning" not in output
     assert lab.cube("own").value.values.tolist() == [10, 20, 30]
     assert "Nothing to be done" in lab.plan()

@@ -197,7 +197,7 @@ class Store:
     def cover(self, coverage: Coverage, recompute: bool = False, keep: bool = False) -> None:
         """A sweep that is or has been recomputed takes nothing from earlier generations.
 
-        To `keep` is to accept every doubt about the shards that it needs.
+        To `keep` is to accept the doubts about the shards that it needs, unless one is certain.
         """
         sweep = coverage.sweep
         first = self.generation if recompute else self._recomputed.get(sweep.name, 0)
@@ -219,7 +219,7 @@ class Store:
         for name, changes in sorted(candidates, key=lambda pair: bool(doubts[pair[0]])):
             kept = self.decisions.kept[self.shard(name).seal]
             unsettled = [doubt for doubt in doubts[name] if doubt.key not in kept]
-            if unsettled and not keep:
+            if any(doubt.is_certain or not keep for doubt in unsettled):
                 refused.append((name, changes, unsettled))
             elif self._take(coverage, name, changes):
                 kept += [doubt.key for doubt in unsettled if doubt.key != UNSEEN]
