@@ -26,6 +26,7 @@ ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 # A shell has its background commands ignore Ctrl-C, and their children inherit that.
 HEED_CTRL_C = "signal.signal(signal.SIGINT, signal.SIG_DFL)"
+QUICK_POLLING = ("--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1")
 
 FANO = {"input_dim": [3, 4], "depth": 1, "rank": [2, 4], "n_samples": [1, 40]}
 RISK = {"input_dim": [3, 4], "depth": 1, "rank": 2, "n_samples": [10, 100], "trials": 500}

@@ -5,11 +5,10 @@ import signal
 import pytest
 import xarray as xr
 
-from sweeps import EVERY_STUDY, HEED_CTRL_C, RISK, ROOT, Sweep, wait_until
+from sweeps import EVERY_STUDY, HEED_CTRL_C, QUICK_POLLING, RISK, ROOT, Sweep, wait_until
 
 pytestmark = pytest.mark.cluster
 
-QUICK_POLLING = ("--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1")
 
 # A cell waits while there is a file `hold`, and reports whether it got the launcher's environment.
 PLUGIN = """

@@ -2,11 +2,10 @@
 
 import pytest
 
-from sweeps import Sweep
+from sweeps import QUICK_POLLING, Sweep
 
 pytestmark = pytest.mark.cluster
 
-QUICK_POLLING = ("--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1")
 PLUGIN = """
 import os, subprocess
 import learnbounds as lb

@@ -7,11 +7,10 @@ import signal
 import pytest
 
 import learnbounds as lb
-from sweeps import HEED_CTRL_C, ROOT, Sweep, wait_until
+from sweeps import HEED_CTRL_C, QUICK_POLLING, ROOT, Sweep, wait_until
 
 pytestmark = pytest.mark.cluster
 
-QUICK_POLLING = ("--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1")
 PLUGIN = """
 import os, time
 import numba, threadpoolctl
