@@ -67,9 +67,10 @@ def test_cells_that_are_missing_after_a_check_are_announced_and_planned(grown, m
         if number > 0:
             agenda.notes.append("A new note.")
 
-    def check_and_lose(*arguments, run_first=sessions.run_first):
-        run_first(*arguments)
-        grown.shards()[0].unlink()
+    def check_and_lose(tasks, *arguments, run_first=sessions.run_first):
+        run_first(tasks, *arguments)
+        if tasks:
+            grown.shards()[0].unlink()
 
     spoil(monkeypatch, add_notes)
     monkeypatch.setattr(sessions, "run_first", check_and_lose)
@@ -95,6 +96,16 @@ def test_an_agenda_that_is_refused_after_a_check_has_removed_nothing(grown, monk
     with pytest.raises(lb.InputError, match="too much"), start([]):
         pass
     assert before.keys() <= grown.stamps().keys()
+
+
+def test_an_edit_under_a_pinned_revision_is_refused_though_another_check_is_due(tmp_path):
+    lab = Lab(tmp_path)
+    lab.define("return x", options="seconds=0.01, revision=1")
+    lab.simulate(x=[1, 2])
+    lab.define("return x + 1", options="seconds=0.01, revision=1")
+    shards = lab.shards()
+    assert "the code has changed and its revision has not" in lab.simulate(x=[1, 2, 3], status=2)
+    assert lab.shards() == shards
 
 
 def test_a_first_job_that_fails_ends_the_run_with_its_traceback(grown, monkeypatch):

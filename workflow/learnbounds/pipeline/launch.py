@@ -77,7 +77,7 @@ def run_sweeps(
     try:
         with session(config, results, packing, display.say, recompute, submission) as (agenda, run):
             if agenda.has_work or options:
-                _run_jobs(agenda.jobs(), run, arguments, None if verbose else display)
+                _run_jobs(agenda.jobs(), run, arguments, display, verbose)
                 if not agenda.is_done():
                     display.say("Snakemake has done the part of the work that its options ask for.")
                     return
@@ -102,13 +102,17 @@ def preview(
         raise SystemExit(_snakemake(agenda.jobs(), None, [*common, *options]))
 
 
-def _run_jobs(jobs: Jobs, run: Path, arguments: Sequence[str], display: Display | None) -> None:
+def _run_jobs(
+    jobs: Jobs, run: Path, arguments: Sequence[str], display: Display, verbose: bool
+) -> None:
     _prune_snakemake_logs()
-    with progress_bar(jobs, run, display) if display else nullcontext():
+    with nullcontext() if verbose else progress_bar(jobs, run, display):
         exit_status = _snakemake(jobs, run, arguments)
     if exit_status:
+        for report in failed_cells(run):
+            display.warn(report)
         raise_refusal(run)
-        raise JobsFailedError(*failed_cells(run))
+        raise JobsFailedError
 
 
 def _prune_snakemake_logs() -> None:

@@ -72,6 +72,10 @@ class _FirstSteps:
                 if task.output in finished:
                     raise JobsFailedError(f"The {task.label} has left no outcome.")
                 finished.add(task.output)
+            # An edit under a pinned revision must be refused, and not pass for a changed machine.
+            strict = [agenda.code_checks.get(task.study) for task in checks]
+            due = [task for task in strict if task and task in agenda.pending]
+            run_first(due, agenda, self.run, self.submission)
             run_first(checks, agenda, self.run, self.submission)
             earlier, agenda = agenda, _planned_again(agenda, agenda.packing)
             if news := status.news(earlier, agenda):
