@@ -53,6 +53,8 @@ def running_job() -> Iterator[Job]:
     # The library beside these scripts is the one that was hashed, whatever else is installed.
     scripts = Path(__file__).resolve().parent
     sys.path[:] = [str(scripts.parent), *(p for p in sys.path if Path(p).resolve() != scripts)]
+    # Snakemake's copy of them ends with the run, so an import that looked there would seem stale.
+    sys.path[:] = [p for p in sys.path if "snakemake-runtime-cache" not in Path(p).parts]
     del sys.modules[__name__]  # A user's plugin may have modules of these scripts' names.
 
     from learnbounds.support import host
