@@ -25,6 +25,7 @@ _SET_FOR_EACH_JOB = {*THREAD_VARIABLES, "CUDA_VISIBLE_DEVICES", "HDF5_USE_FILE_L
 _OF_A_TERMINAL = re.compile(
     r"_|(OLD)?PWD|SHLVL|HOME|USER|LOGNAME|HOSTNAME|COLUMNS|LINES|DISPLAY|TMPDIR|TE?MP|STY|PS1"
     r"|PYTHON(?!HASHSEED).*|(I?TERM|TMUX|WINDOW|SSH_|XDG_|DBUS_|SLURM|MPL|VSCODE_|JPY_|PYTEST_).*"
+    r"|HDF5_PLUGIN_PATH"  # Importing netCDF4 sets it, as in a notebook that has opened a cube.
 )
 # About 20 ms for each guess at a value, since a variable may hold a password.
 _SCRYPT_COST = 2**13
