@@ -65,6 +65,15 @@ def test_the_cells_before_the_first_that_read_a_file_are_kept(lab):
     assert lab.values() == [1, 2, 30]
 
 
+def test_mending_the_file_that_failed_a_cell_costs_no_other(lab):
+    lab.write({"1.txt": "1", "2.txt": "broken", "3.txt": "3", "5.txt": "5"})
+    lab.define('return load(f"{x}.txt")', CACHED)
+    lab.simulate(x=[1, 2, 3, 4, 5], status=1)
+    lab.write({"2.txt": "2", "4.txt": "4"})
+    assert "3 of 5 cells stored" in lab.plan()
+    assert lab.values() == [1, 2, 3, 4, 5]
+
+
 def test_a_shard_grows_in_proportion_to_the_files_read(lab):
     lab.write({f"data/{x}.txt": "1" for x in range(600)})
     lab.define(

@@ -63,6 +63,15 @@ class FileUses:
     def spoil(self, place: str, row: int) -> None:
         self._file(place, False).seen["file"] = _Seen(SPOILT, row)
 
+    def forget(self, row: int) -> bool:
+        """Drop what this row was the first to read, and say whether there was any."""
+        has_read = False
+        for file in self._files.values():
+            others = {kind: seen for kind, seen in file.seen.items() if seen.row != row}
+            if others != file.seen and not file.is_written:
+                file.seen, has_read = others, True
+        return has_read
+
     def reads(self) -> tuple[dict[Read, int], list[Read]]:
         """Each read with the first row that rests on it, and how the study has left its files."""
         reads, left = dict[Read, int](), list[Read]()

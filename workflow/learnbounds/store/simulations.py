@@ -56,7 +56,8 @@ def usable_rows(
     """
     count = len(next(iter(shard.coordinates.values())))
     # Format 1 had no replicates, so its rows are first ones.
-    rows: dict[str, Any] = {REPLICATE: np.zeros(count, dtype=np.int64)} | shard.coordinates
+    rows: dict[str, Any] = dict(shard.coordinates)
+    rows.setdefault(REPLICATE, np.zeros(count, dtype=np.int64))
     usable = np.ones(count, dtype=bool)
     for withdrawn in withdrawn_rows(study, shard, header).values():
         usable &= ~withdrawn

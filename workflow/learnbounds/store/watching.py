@@ -107,6 +107,10 @@ class Watcher:
         if not self._is_complete:
             self._read_journal()
 
+    def forget(self, row: int) -> bool:
+        """For a row that has failed. If this is true, no later row may use the same child."""
+        return self._uses.forget(row)
+
     def stop(self) -> None:
         if self._listener is not None:
             os.close(self._listener)

@@ -41,6 +41,7 @@ from learnbounds.support.processes import adopt_orphans, die_with_parent
 
 _POLL_SECONDS, _GATHER_SECONDS, _EXIT_SECONDS = 0.1, 0.05, 5
 _PIPE_BYTES = 1 << 20
+_GO_ON, _STOP = b"+", b"-"
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class Supervisor:
                 *watched, self.scratch, request.address, partial(_own_files, request)
             )
         self._stamps = list(map(stamp, request.code))
-        self._signal = 0
+        self._signal, self._needs_new_worker = 0, False
 
     def models(self) -> Iterator[slice]:
         if self._singly:
@@ -126,6 +127,7 @@ class Supervisor:
 
     def _follow(self, worker: "_Worker") -> Iterator[None]:
         """Until every row is tried, or a cell ends the worker or runs out of time."""
+        self._needs_new_worker = False
         began = None  # The time of the last news, once the study has loaded.
         while True:
             if self._signal:
@@ -141,11 +143,13 @@ class Supervisor:
                 raise InputError(f"{self.request.address[0]} failed to load: {_ending(status)}")
             is_late = began and self.timeout and time.monotonic() - began > self.timeout
             if is_lost := not messages and (status is not None or is_late):
-                self.fail(next(self.models()), Failure("", _ending(status, self.timeout)))
+                self._fail_in_worker(
+                    next(self.models()), Failure("", _ending(status, self.timeout))
+                )
             yield
             if is_waiting:
-                worker.resume()
-            if is_lost or self.tried.all():
+                worker.answer(go_on=not self._needs_new_worker)
+            if is_lost or self._needs_new_worker or self.tried.all():
                 return None if is_lost else worker.finish()
             began = time.monotonic() if messages else began
 
@@ -157,7 +161,7 @@ class Supervisor:
                 raise message
             start, stop, outcome, is_waiting = message
             if isinstance(outcome, Failure):
-                self.fail(slice(start, stop), outcome)
+                self._fail_in_worker(slice(start, stop), outcome)
             elif outcome and self.request.along:
                 self.results.record(slice(start, stop), outcome)
             elif outcome:
@@ -166,6 +170,12 @@ class Supervisor:
         self.results.record_each(rows, values)
         self.tried |= self.results.done
         return is_waiting
+
+    def _fail_in_worker(self, model: slice, failure: Failure) -> None:
+        """Mending the file that failed a cell must cost no other, so none shares its memory."""
+        self.fail(model, failure)
+        if self.watcher and self.watcher.forget(model.start):
+            self._needs_new_worker = True
 
     def _check_code(self) -> None:
         """A touch or a new comment is harmless, which only loading the plugin again can tell."""
@@ -243,10 +253,10 @@ class _Worker:
         self._unread = unread[start:]
         return messages
 
-    def resume(self) -> None:
+    def answer(self, go_on: bool) -> None:
         self._pause = 0
         with suppress(BrokenPipeError):
-            os.write(self._resuming, b".")
+            os.write(self._resuming, _GO_ON if go_on else _STOP)
 
     def status(self) -> int | None:
         """The exit status, or minus the signal that ended it. None while it lives."""
@@ -285,7 +295,7 @@ def _serve(supervisor: Supervisor, stepwise: bool, sending: int, waiting: int) -
         _detach()
         for start, stop, outcome, waits in _cells(supervisor, stepwise):
             send((start, stop, outcome, waits))
-            if waits and not os.read(waiting, 1):
+            if waits and os.read(waiting, 1) != _GO_ON:
                 break
         if supervisor.watcher:
             supervisor.watcher.row[0] = FINISHED
