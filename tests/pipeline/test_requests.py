@@ -23,7 +23,7 @@ TELLING = """
     time.sleep({seconds})
     pools = {{pool["num_threads"] for pool in threadpoolctl.threadpool_info()}}
     pools.add(numba.config.NUMBA_NUM_THREADS)
-    devices = os.environ["CUDA_VISIBLE_DEVICES"]
+    devices = os.getenv("CUDA_VISIBLE_DEVICES")
     print("cell", start, time.time(), devices, *pools)
     return x
 """
