@@ -10,7 +10,8 @@ with running_job() as job:
     from learnbounds.engine.registry import load_sweep
     from learnbounds.store import layout, products
     from learnbounds.store.cubes import from_blocks, write_cube
-    from learnbounds.store.simulations import changed_input, read_simulated
+    from learnbounds.store.late_changes import changed_input
+    from learnbounds.store.simulations import read_simulated
     from learnbounds.support.errors import InputError
 
     grid = json.loads((job.inputs[0] / products.GRID).read_bytes())

@@ -19,12 +19,9 @@ from learnbounds.store.decisions import Decisions
 from learnbounds.store.doubts import UNSEEN, Doubt, Doubts
 from learnbounds.store.inputs import (
     Changes,
-    Files,
     Folders,
     Header,
     Inputs,
-    Read,
-    declared_digests,
     generation_of,
     reads_of,
     rests_on,
@@ -33,7 +30,6 @@ from learnbounds.store.shards import ROW, DamagedShardError, Shard, is_intact, r
 from learnbounds.store.withdrawals import withdrawn_rows
 from learnbounds.support.arrays import Bools, Floats, Ints
 from learnbounds.support.fingerprint import key_of
-from learnbounds.support.paths import user_path
 from learnbounds.support.wording import counted
 
 _MAX_TIMED_SHARDS, _MAX_LISTED_VALUES, _SHOWN_DOUBTS = 64, 10_000, 3
@@ -114,35 +110,6 @@ def read_simulated(sweep: Sweep, results: Path, shards: Shards) -> list[Simulate
         return Simulated(positions, shard.names, lambda name: shard.values(name)[chosen])
 
     return list(map(table, shards))
-
-
-def changed_input(folders: Folders, folder: Path, shards: Shards) -> str | None:
-    """A file behind these shards that is no longer as the run found it.
-
-    The values of `Path` axes are relative to `folder`.
-    """
-    files = Files(folders)
-    for name, planned in shards.items():
-        header = read_header(folders.results / name)
-        reads = reads_of(header)
-        for index in sorted({*files.changed_reads(header)} - {*planned.reads}):
-            read = reads[index]
-            # This job may be on a machine whose other folders differ.
-            if read.kind == "file" or (read.kind != "new" and read.path[0] not in "/~"):
-                return str(read)
-        declared = header.get("inputs", {})
-        now = declared_digests(declared, folders.plugin)
-        changed = [pattern for pattern in declared if now[pattern] != declared[pattern]]
-        for axis, digests in header.get("paths", {}).items():
-            for path in digests.keys() - {*planned.paths.get(axis, ())}:
-                if (
-                    files.state(Read(str(folder / user_path(path)), "working", None))
-                    != digests[path]
-                ):
-                    changed.append(path)
-        if changed:
-            return str(max(changed))
-    return None
 
 
 @dataclass

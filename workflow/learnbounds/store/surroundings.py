@@ -13,10 +13,10 @@ import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from learnbounds.engine.plugins import environment_before_plugins
+from learnbounds.store.libraries import installed_libraries, providers
 from learnbounds.support.fingerprint import imported_names, key_of
 from learnbounds.support.host import THREAD_VARIABLES
 
@@ -78,7 +78,7 @@ class Surroundings:
     def now(cls) -> "Surroundings":
         variables = environment_before_plugins()
         hashes = {name: key_of(variables[name]) for name in variables.keys() - _SET_FOR_EACH_JOB}
-        versions = {name: library.version for name, library in _installed().items()}
+        versions = {name: library.version for name, library in installed_libraries().items()}
         return cls(hashes, versions, socket.gethostname())
 
     def record(self, usage: Usage) -> dict[str, Any]:
@@ -89,7 +89,7 @@ class Surroundings:
         return {
             "variables": {name: self._digest([name]) for name in sorted(own)},
             "other_variables": {"names": names, "digest": self._digest_of_others(names)},
-            "imports": {name: self.libraries.get(name) for name in _providers(usage.installed)},
+            "imports": {name: self.libraries.get(name) for name in providers(usage.installed)},
         }
 
     def changes(self, header: Mapping[str, Any]) -> dict[str, str]:
@@ -124,41 +124,3 @@ class Surroundings:
 def _slow_hash(text: str) -> str:
     salt = b"learnbounds"
     return hashlib.scrypt(text.encode(), salt=salt, n=_SCRYPT_COST, r=8, p=1, dklen=10).hex()
-
-
-class _Library(NamedTuple):
-    version: str
-    folder: Path
-
-
-@cache
-def _installed() -> dict[str, _Library]:
-    """By the names of their folders, since `importlib.metadata` would slow every run."""
-    found = {}
-    for folder in (f for entry in sys.path[::-1] for f in Path(entry).glob("*-*.*-info")):
-        name, version = folder.stem.split("-")[:2]
-        # What is installed from git keeps one version for many commits.
-        if (origin := folder / "direct_url.json").is_file() and (
-            source := json.loads(origin.read_bytes()).get("vcs_info")
-        ):
-            version += f"+{source['commit_id'][:12]}"
-        found[name.lower()] = _Library(version, folder)
-    return found
-
-
-def _providers(installed: Collection[str]) -> list[str]:
-    """The libraries that own these files and folders. Ours keeps its results by `revision`."""
-    # A dash marks metadata, and an underscore the hooks that every Python runs as it starts.
-    modules = {name.partition(".")[0] for name in installed if not name.startswith("_")}
-    modules = {m for m in modules - sys.stdlib_module_names if m.isidentifier()} - {"learnbounds"}
-    found = modules & _installed().keys()
-    if rest := modules - found:
-        found |= {name for name in _installed() if not rest.isdisjoint(_modules_of(name))}
-    return sorted(found)
-
-
-@cache
-def _modules_of(library: str) -> set[str]:
-    listings = (_installed()[library].folder / name for name in ("top_level.txt", "RECORD"))
-    text = "\n".join(path.read_text(encoding="utf-8") for path in listings if path.is_file())
-    return set(re.findall(r"^\w+(?=[./]|$)", text, re.MULTILINE))
