@@ -157,6 +157,15 @@ def test_a_study_that_measures_time_keeps_its_cells(lab, result):
     assert "3 of 3 cells stored" in lab.plan()
 
 
+def test_a_result_that_is_unsteady_in_one_cell_is_not_held_against_another(lab):
+    lab.write({"clock": ""})
+    lab.define('return os.path.getmtime("clock") if x == 1 else time.perf_counter()')
+    lab.values(x=[1, 2])
+    os.utime(lab.folder / "clock", (1, 1))  # As a rounded time may differ, and then repeat itself.
+    assert "a check found" not in (output := lab.simulate(x=[1, 2, 3]))
+    assert "a check of a few stored cells" in output
+
+
 # As a container may, this filter makes the `seccomp` call fail.
 REFUSE = f"""import ctypes, struct
 lines = (0x20, 0, 0, 0), (0x15, 0, 1, {_SECCOMP}), (6, 0, 0, 0x50001), (6, 0, 0, 0x7FFF0000)

@@ -11,7 +11,7 @@ with running_job() as job:
 
     decisions, warnings = Decisions.of(job.results, job.spec["study"]), dict[str, str]()
     rechecker = Rechecker(job.run, job.cell_timeout)
-    verdicts = list(rechecker.verdicts(job.spec["samples"]))
+    verdicts = rechecker.verdicts(job.spec["samples"])
     print(*(verdict.line for verdict in verdicts), sep="\n")
     differing = [v for v in verdicts if v.difference and not v.is_unsteady]
     decisions.left = rechecker.left

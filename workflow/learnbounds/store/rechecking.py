@@ -4,7 +4,7 @@ Code that has changed under a fixed revision must agree with its stored cells, o
 a user's cells disagree for any other reason, the run computes them again.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -176,13 +176,19 @@ class Rechecker:
         self._scratch, self._timeout = scratch, timeout
         self.left: list[Any] = []
 
-    def verdicts(self, samples: Sequence[Sample]) -> Iterator[Verdict]:
+    def verdicts(self, samples: Sequence[Sample]) -> list[Verdict]:
         fresh = self._computed(samples)
-        first = [_verdict(s, values, values) for s, values in zip(samples, fresh, strict=True)]
-        # A result that does not repeat itself, such as a time, shows nothing.
-        again = iter(self._computed([v.sample for v in first if v.difference]))
-        for verdict, values in zip(first, fresh, strict=True):
-            yield _verdict(verdict.sample, values, next(again)) if verdict.difference else verdict
+        verdicts = [_verdict(s, values, set()) for s, values in zip(samples, fresh, strict=True)]
+        if not any(verdict.difference for verdict in verdicts):
+            return verdicts
+        # A result that does not repeat itself shows nothing. A rounded time may do so by chance in
+        # one cell, so all are tried.
+        unsteady: set[str] = set()
+        for once, again in zip(fresh, self._computed(samples), strict=True):
+            if not (isinstance(once, str) or isinstance(again, str)):
+                again = dict.fromkeys(once, np.nan) | again
+                unsteady.update(compare(once, again, (), False).differing)
+        return [_verdict(s, values, unsteady) for s, values in zip(samples, fresh, strict=True)]
 
     def _computed(self, samples: Sequence[Sample]) -> list[Values | str]:
         """Each sample's values, or why it failed. Neighbours share a worker if they can."""
@@ -204,7 +210,7 @@ class Rechecker:
         return computed
 
 
-def _verdict(sample: Sample, fresh: Values | str, again: Values | str) -> Verdict:
+def _verdict(sample: Sample, fresh: Values | str, unsteady: set[str]) -> Verdict:
     cell, stored = row_label(sample.request.rows, 0), sample.stored
     where = f"{sample.request.address[0]} at {cell}"
     if isinstance(fresh, str):
@@ -213,15 +219,13 @@ def _verdict(sample: Sample, fresh: Values | str, again: Values | str) -> Verdic
         )
     for name in (name for name in stored if name not in fresh and not np.isnan(stored[name])):
         return Verdict(sample, f"{where} differs", f"{name} at {cell} is no longer returned")
-    absent = dict.fromkeys(stored, np.nan)
-    fresh, again = absent | fresh, absent | (fresh if isinstance(again, str) else again)
+    fresh = dict.fromkeys(stored, np.nan) | fresh
     differing, other_draws = compare(stored, fresh, stored, sample.may_redraw)
-    unsteady = compare({name: fresh[name] for name in stored}, again, (), False).differing
     for name in (name for name in differing if name not in unsteady):
         text = f"{name} at {cell} is now {fresh[name]:.10g} and was stored as {stored[name]:.10g}"
         return Verdict(sample, f"{where} differs", text)
-    if differing and len(unsteady) == len(stored):
-        text = f"{unsteady[0]} at {cell} differs from one call to the next"
+    if differing and unsteady >= stored.keys():
+        text = f"{differing[0]} at {cell} differs from one call to the next"
         return Verdict(sample, f"{where} does not repeat itself", text, is_unsteady=True)
     outcome = "drew other numbers, within sampling error" if other_draws else "agrees"
     return Verdict(sample, f"{where} {outcome}")
