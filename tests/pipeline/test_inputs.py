@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
@@ -19,7 +20,7 @@ from learnbounds.store.input_paths import InputPaths
 from learnbounds.store.inputs import Files, Folders, reads_of
 from learnbounds.store.shards import read_header
 from learnbounds.support import files
-from sweeps import Lab, call
+from sweeps import Lab, call, wait_until
 
 
 @pytest.fixture
@@ -395,7 +396,39 @@ def test_on_a_node_a_file_of_its_own_disk_counts_only_where_it_can_be_seen(tmp_p
     assert list(map(Files(folders).has_changed, reads)) == [True, False]
 
 
-def test_a_file_that_changes_during_the_run_is_never_published(lab):
+def test_a_cell_may_wait_for_a_file_to_go(lab):
+    lab.write({"hold": ""})
+    lab.define("""
+        while os.path.exists("hold"):
+            Path("waiting").touch()
+            time.sleep(0.01)
+        return x
+    """)
+    with ThreadPoolExecutor(1) as pool:
+        values = pool.submit(lab.values, x=[1, 2])
+        wait_until((lab.folder / "waiting").exists)
+        (lab.folder / "hold").unlink()
+        assert values.result() == [1, 2]
+
+
+def test_a_file_that_another_changes_during_the_run_is_never_published(lab):
+    lab.write({"scale.txt": "1"})
+    lab.define("""
+        scale = float(Path("scale.txt").read_text())
+        Path("has read").touch()
+        while not os.path.exists("edited"):
+            time.sleep(0.01)
+        return x * scale
+    """)
+    with ThreadPoolExecutor(1) as pool:
+        output = pool.submit(lab.simulate, x=[1, 2], status=2)
+        wait_until((lab.folder / "has read").exists)
+        lab.write({"scale.txt": "10", "edited": ""})
+        assert "scale.txt changed during the run" in output.result()
+    assert lab.values() == [10, 20]
+
+
+def test_a_file_that_a_later_cell_changes_during_the_run_is_never_published(lab):
     lab.write({"scale.txt": "1"})
     lab.define("""
         scale = float(Path("scale.txt").read_text())

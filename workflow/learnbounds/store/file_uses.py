@@ -117,7 +117,11 @@ class FileUses:
             if kind == "file":
                 file.stamp = stamp(place)
             file.seen[kind] = _Seen(state_of(place, kind, self._folders), row)
-        elif kind == "file" and not (file.is_written or file.is_open_to_write):
+        elif kind != "file":
+            # A cell that waits for a file to come or go rests on what it has seen last.
+            if file.seen[kind].row == row and not file.is_written:
+                file.seen[kind] = _Seen(state_of(place, kind, self._folders), row)
+        elif not (file.is_written or file.is_open_to_write):
             first, now = file.seen[kind], stamp(place)
             if now != file.stamp and state_of(place, kind, self._folders) != first.state:
                 file.seen[kind] = _Seen(SPOILT, first.row)
