@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import stat
 import subprocess
 import sys
@@ -102,6 +103,18 @@ class Sweep:
         if config:
             self.configure(config)
         return self.command("run", "--cores", 2, *arguments, **options)
+
+    def interrupt(self, *arguments, when):
+        """Start a run and press Ctrl-C once `when()` holds. It must end cleanly."""
+        run = self.start("run", *arguments, setup=HEED_CTRL_C)
+        try:
+            wait_until(lambda: when() or run.poll() is not None)
+            os.killpg(run.pid, signal.SIGINT)
+            output = run.communicate(timeout=300)[0]
+        finally:
+            run.kill()
+        assert (run.returncode, output.splitlines()[-1]) == (130, "Interrupted."), output
+        assert "Traceback" not in output
 
     def snakemake(self, *arguments, **options):
         common = ("--snakefile", self.source / "Snakefile", "--cores", 2)

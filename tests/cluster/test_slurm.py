@@ -1,11 +1,10 @@
 import os
 import shutil
-import signal
 
 import pytest
 import xarray as xr
 
-from sweeps import EVERY_STUDY, HEED_CTRL_C, QUICK_POLLING, RISK, ROOT, Sweep, wait_until
+from sweeps import EVERY_STUDY, QUICK_POLLING, RISK, ROOT, Sweep, wait_until
 
 pytestmark = pytest.mark.cluster
 
@@ -135,13 +134,5 @@ def test_a_users_profile_keeps_its_resources_and_arrays_get_the_largest(slurm, t
 
 def test_ctrl_c_cancels_the_jobs(slurm, tmp_path):
     options = ("--slurm", "--partition", "work", "--", *QUICK_POLLING)
-    run = held_sweep(tmp_path, 1).start("run", *options, setup=HEED_CTRL_C)
-    try:
-        wait_until(lambda: (tmp_path / "started").exists() or run.poll() is not None)
-        os.killpg(run.pid, signal.SIGINT)
-        output = run.communicate(timeout=300)[0]
-    finally:
-        run.kill()
-    assert (run.returncode, output.splitlines()[-1]) == (130, "Interrupted."), output
-    assert "Traceback" not in output
+    held_sweep(tmp_path, 1).interrupt(*options, when=(tmp_path / "started").exists)
     wait_until(lambda: not jobs(slurm, "pending,running"), seconds=60)

@@ -1,13 +1,11 @@
 """A study's threads and GPUs, as Slurm is asked for them and as its cells find them."""
 
-import os
 import re
-import signal
 
 import pytest
 
 import learnbounds as lb
-from sweeps import HEED_CTRL_C, QUICK_POLLING, ROOT, Sweep, wait_until
+from sweeps import QUICK_POLLING, ROOT, Sweep, wait_until
 
 pytestmark = pytest.mark.cluster
 
@@ -108,15 +106,5 @@ def test_a_refused_submission_is_shown_once(slurm, tmp_path):
 def test_ctrl_c_cancels_a_first_job(slurm, tmp_path):
     sweep = Sweep(tmp_path, project(tmp_path, "queued", [1]))
     options = ("--slurm", "--partition", "idle", "--", *QUICK_POLLING)  # Where no job starts.
-    run = sweep.start("run", *options, setup=HEED_CTRL_C)
-    try:
-        wait_until(
-            lambda: "time_queued" in slurm("squeue", "-h", "-o", "%k") or run.poll() is not None
-        )
-        os.killpg(run.pid, signal.SIGINT)
-        output = run.communicate(timeout=300)[0]
-    finally:
-        run.kill()
-    assert (run.returncode, output.splitlines()[-1]) == (130, "Interrupted."), output
-    assert "Traceback" not in output
+    sweep.interrupt(*options, when=lambda: "time_queued" in slurm("squeue", "-h", "-o", "%k"))
     wait_until(lambda: not slurm("squeue", "-h"), seconds=60)

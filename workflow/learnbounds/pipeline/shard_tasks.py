@@ -142,13 +142,14 @@ class ShardPlanner:
         stored = cells - int(to_do.any(axis=0).sum()), rows - int(to_do.sum())
         needs = SweepShards(cells, stored[0], rows, stored[1], coverage.shards)
         needs.doubts, needs.kept = sorted(coverage.doubts), sorted(coverage.kept)
+        doubted = np.concatenate(coverage.doubted) if coverage.doubted else None
         for arguments, positions in sweep.variants(coverage.missing):
             if sweep.simulation.seconds is None:  # Mixed, so that a wrong estimate harms all alike.
                 positions = np.random.default_rng(0).permutation(positions)
             table = sweep.table(positions)
             seconds = self._seconds(sweep, table, arguments, needs)
-            if coverage.doubted:
-                is_doubted = np.isin(positions, np.concatenate(coverage.doubted))
+            if doubted is not None:
+                is_doubted = np.isin(positions, doubted)
                 needs.doubted_seconds += seconds[is_doubted].sum() * sweep.simulation.threads
             packing = self.packing.for_jobs_with(sweep.simulation.threads, sweep.simulation.gpus)
             for part in packing.shards(seconds):
@@ -197,12 +198,12 @@ class ShardPlanner:
                     continue
                 is_stored = False
                 if output not in self.pending:
-                    spec: dict[str, Any] = {
+                    spec = {
                         "sweep": sweep_spec(sweep),
                         "form": form.name,
                         "slices": slices,
+                        "reads": reads,
                     }
-                    spec["reads"] = reads
                     label = f"{form.name}: {counted(block.size, 'cell')}"
                     cost = 0.5 + _CLOSED_FORM_SECONDS * block.size, 4e-4 * block.size
                     self.pending[output] = Task(form.name, label, output, code, spec, (), (), *cost)

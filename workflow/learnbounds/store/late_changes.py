@@ -13,7 +13,7 @@ def changed_input(folders: Folders, folder: Path, shards: Shards) -> str | None:
 
     The values of `Path` axes are relative to `folder`.
     """
-    files = Files(folders)
+    files, digests_now = Files(folders), dict[str, str]()
     for name, planned in shards.items():
         header = read_header(folders.results / name)
         reads = reads_of(header)
@@ -23,14 +23,12 @@ def changed_input(folders: Folders, folder: Path, shards: Shards) -> str | None:
             if read.kind == "file" or (read.kind != "new" and read.path[0] not in "/~"):
                 return str(read)
         declared = header.get("inputs", {})
-        now = declared_digests(declared, folders.plugin)
-        changed = [pattern for pattern in declared if now[pattern] != declared[pattern]]
+        digests_now |= declared_digests(declared.keys() - digests_now.keys(), folders.plugin)
+        changed = [pattern for pattern in declared if digests_now[pattern] != declared[pattern]]
         for axis, digests in header.get("paths", {}).items():
             for path in digests.keys() - {*planned.paths.get(axis, ())}:
-                if (
-                    files.state(Read(str(folder / user_path(path)), "working", None))
-                    != digests[path]
-                ):
+                own_file = Read(str(folder / user_path(path)), "working", digests[path])
+                if files.has_changed(own_file):
                     changed.append(path)
         if changed:
             return str(max(changed))

@@ -161,6 +161,7 @@ class Store:
         self._opened: dict[str, tuple[Shard, dict[str, set[Any]]] | None] = {}
         self._arguments: dict[str, dict[str, Any]] = {}
         self._reasons: dict[str, str] = {}
+        self._doubted: dict[str, list[Doubt]] = {}
 
     def cover(self, coverage: Coverage, recompute: bool = False, keep: bool = False) -> None:
         """A sweep that is or has been recomputed takes nothing from earlier generations.
@@ -182,16 +183,15 @@ class Store:
                 self._reasons[name] = f"{changed[0]} has changed, or was not yet among inputs="
             else:
                 candidates.append((name, self.inputs.changes(header, sweep, self.doubts.scratch)))
-        doubts = {name: self._doubts_of(name) for name, _ in candidates}
         refused = []
-        for name, changes in sorted(candidates, key=lambda pair: bool(doubts[pair[0]])):
+        for name, changes in sorted(candidates, key=lambda pair: bool(self._doubts_of(pair[0]))):
             kept = self.decisions.kept[self.shard(name).seal]
-            unsettled = [doubt for doubt in doubts[name] if doubt.key not in kept]
+            unsettled = [doubt for doubt in self._doubts_of(name) if doubt.key not in kept]
             if any(doubt.is_certain or not keep for doubt in unsettled):
                 refused.append((name, changes, unsettled))
             elif self._take(coverage, name, changes):
                 kept += [doubt.key for doubt in unsettled if doubt.key != UNSEEN]
-                coverage.kept.update(doubt.reason for doubt in doubts[name])
+                coverage.kept.update(doubt.reason for doubt in self._doubts_of(name))
         for name, changes in candidates:
             self._explain(sweep, coverage, name, changes)
         for name, changes, unsettled in refused:
@@ -245,10 +245,12 @@ class Store:
             yield f"{counted(count, 'stored shard')} {extent}: {reason}"
 
     def _doubts_of(self, name: str) -> list[Doubt]:
-        header = self.headers[name]
-        doubts = self.doubts.of(header, self.shard(name).seal)
-        is_trusted = self._trusts_unseen or generation_of(header) == self.generation
-        return [doubt for doubt in doubts if not (doubt.key == UNSEEN and is_trusted)]
+        if name not in self._doubted:
+            header = self.headers[name]
+            doubts = self.doubts.of(header, self.shard(name).seal)
+            is_trusted = self._trusts_unseen or generation_of(header) == self.generation
+            self._doubted[name] = [d for d in doubts if not (d.key == UNSEEN and is_trusted)]
+        return self._doubted[name]
 
     def _take(self, coverage: Coverage, name: str, changes: Changes) -> bool:
         header = self.headers[name]

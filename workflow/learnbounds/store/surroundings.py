@@ -31,7 +31,7 @@ _OF_A_TERMINAL = re.compile(
 _SCRYPT_COST = 2**13
 
 
-class Usage:
+class WorkerUsage:
     """What a worker has used. `installed` are the names under which libraries' files lie.
 
     `trees` are the user's code. The `capitalised` words of its texts may name variables.
@@ -81,7 +81,7 @@ class Surroundings:
         versions = {name: library.version for name, library in installed_libraries().items()}
         return cls(hashes, versions, socket.gethostname())
 
-    def record(self, usage: Usage) -> dict[str, Any]:
+    def record(self, usage: WorkerUsage) -> dict[str, Any]:
         own, others = set(usage.variables), sorted(usage.libraries_variables)
         if usage.has_all_variables:
             own |= {name for name in usage.capitalised if not _OF_A_TERMINAL.fullmatch(name)}

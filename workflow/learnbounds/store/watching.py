@@ -21,7 +21,7 @@ from learnbounds.store.file_calls import Call
 from learnbounds.store.file_uses import FileUses
 from learnbounds.store.input_paths import InputPaths
 from learnbounds.store.inputs import Folders, Header, Read, left_of
-from learnbounds.store.surroundings import Surroundings, Usage
+from learnbounds.store.surroundings import Surroundings, WorkerUsage
 from learnbounds.support.child_site import sitecustomize
 from learnbounds.support.files import content_digest, remember_digests, stamp
 from learnbounds.support.processes import die_with_parent
@@ -60,7 +60,7 @@ class Watcher:
             else ast.parse(Path(file).read_bytes())
             for file in code
         ]
-        self._uses, self._usage = FileUses(self._paths, folders), Usage(trees)
+        self._uses, self._usage = FileUses(self._paths, folders), WorkerUsage(trees)
         self.row = memoryview(mmap.mmap(-1, 8)).cast("q")
         self._is_complete = file_calls.can_report()
         self._listener: int | None = None
