@@ -6,7 +6,7 @@ SYNC := $(UV) sync --locked --quiet --python "$(PYTHON)"
 # Every job is a new process, and without bytecode each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint docs test-install test-lowest test-torch test-report test-cluster test-conda bench bench-llc setup setup-torch
+.PHONY: run test test-calibration lint docs test-install test-lowest test-torch test-report test-cluster test-conda bench bench-llc setup setup-torch
 
 # Snakemake loads NumPy before any rule, and a login node may not allow BLAS a thread for each core.
 run: $(UV)
@@ -17,6 +17,9 @@ run: $(UV)
 # doctests come last, and the workers end together.
 test: setup
 	.venv/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
+test-calibration: setup
+	.venv/bin/pytest -m calibration --numprocesses 2 --dist loadfile tests
 
 lint: setup
 	.venv/bin/ruff check .

@@ -8,9 +8,12 @@ dependencies:
   - arviz-stats>=0.7
   - bagit>=1.9
   - bc-detect-secrets>=1.5.45
+  - beautifulsoup4>=4.13
   - charset-normalizer>=3.4
+  - filelock>=3.20
   - jinja2>=3.1
   - latex2mathml>=3.77
+  - lazy-loader>=0.4
   - matplotlib-base>=3.10
   - narwhals>=2
   - netcdf4>=1.7
