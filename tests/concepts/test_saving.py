@@ -7,25 +7,36 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from learnbounds import InputError, load_model, select_model
+from learnbounds import FittedModel, InputError, load_model, select_model
 
 RELEASED = Path(__file__).with_name("68e223f")
 
 
-def test_pickles_from_version_0_1_still_work(tmp_path):
-    """The file holds that version's fit of y1 to y3 and the concept y4 in reference.csv."""
-    old = pickle.loads(Path(__file__).with_name("version-0.1.pickle").read_bytes())
-    selection, model, expected = old["selection"], old["model"], old["expected"]
-    ones = np.ones(len(model.inputs))
-    assert selection.best == selection.to_dict()["best_sbic"] == expected["best"]
-    assert_allclose([selection.fit(k).predict(ones) for k in selection.tacit_dim], expected["ones"])
-    assert len(selection.to_frame()) == len(expected["ones"])
-    assert np.isfinite(selection.predict(ones, [1])).all()
-    model.save(tmp_path / "model.json")
-    for fitted in model, load_model(tmp_path / "model.json"):
-        assert_allclose(fitted.predict(ones), expected["ones"][selection.best])
-        with pytest.raises(InputError, match="fit it again"):
-            fitted.predict(ones, [1])
+@pytest.fixture(scope="module")
+def version_0_1():
+    """That version's fit of y1 to y3 and the concept y4 in reference.csv.
+
+    `ones` holds its predictions for a row of ones, for each number of tacit units.
+    """
+    return json.loads(Path(__file__).with_name("version-0.1.json").read_text())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_with_no_penalty_a_new_fit_predicts_as_version_0_1_did(version_0_1):
+    table = Path(__file__).with_name("reference.csv")
+    result = select_model("x*", "y1,y2,y3", "y4", data=table, ridge=0)
+    assert result.best_sbic == version_0_1["best"]
+    assert_allclose([result.fit(k).predict(np.ones(5)) for k in range(4)], version_0_1["ones"])
+
+
+def test_a_saved_model_with_no_noise_covariance_predicts_from_inputs_alone(version_0_1, tmp_path):
+    fields = version_0_1["model"]
+    weights = {name: np.array(fields[name]) for name in fields if "_" in name}
+    FittedModel(**fields | weights).save(tmp_path / "model.json")
+    model = load_model(tmp_path / "model.json")
+    assert_allclose(model.predict(np.ones(5)), version_0_1["ones"][version_0_1["best"]])
+    with pytest.raises(InputError, match="fit it again"):
+        model.predict(np.ones(5), [1])
 
 
 @pytest.mark.parametrize("concepts", [0, 2])
@@ -62,51 +73,40 @@ def test_a_damaged_model_is_refused(xyc, tmp_path, change, message):
 
 @pytest.fixture(scope="module")
 def released():
-    """What 68e223f made of its table.csv, with its own predictions for the first five rows."""
+    """What release 68e223f computed from its table.csv, and the first five rows of that table.
+
+    Its `predictions` for those rows run over the numbers of tacit units, and then over whether
+    the concepts were known.
+    """
     rows = pd.read_csv(RELEASED / "table.csv")[:5]
-    return pickle.loads((RELEASED / "results.pickle").read_bytes()), rows
+    return json.loads((RELEASED / "expected.json").read_text()), rows
 
 
 def both_predictions(model, rows):
     return [model.respond(*model.coded(rows, known)) for known in (None, rows)]
 
 
-@pytest.mark.parametrize(
-    ("name", "file"),
-    [("exact", "exact.json"), ("shrunk", "shrunk.nc"), ("gaps", None), ("classes", "classes.json")],
-)
-def test_the_last_releases_selections_and_saved_models_predict_as_they_did(
-    released, tmp_path, name, file
-):
-    old, rows = released
-    selection, expected = old["objects"][name], old["predictions"][name]
-    fits = map(selection.fit, selection.tacit_dim)
-    assert_allclose([both_predictions(model, rows) for model in fits], expected, 1e-9)
-    assert selection.to_dict()["cv_error"] == old["dicts"][name]["cv_error"]
-    selection.model.save(tmp_path / "again.json")
-    for path in tmp_path / "again.json", *[RELEASED / str(file)] * bool(file):
-        assert_allclose(both_predictions(load_model(path), rows), expected[selection.best], 1e-9)
-
-
-def test_the_last_releases_estimators_and_plans_still_work(released):
-    old, rows = released
-    objects, x, c = old["objects"], rows.filter(like="x"), rows[["c1", "c2"]]
-    assert_allclose(objects["regressor"].predict(x, c), old["predictions"]["regressor"])
-    assert objects["classifier"].predict(x, c).tolist() == old["predictions"]["classifier"]
-    for name in "pilot", "widths":
-        assert objects[name].to_dict().items() >= old["dicts"][name].items()
+@pytest.mark.parametrize("file", ["exact.json", "shrunk.nc", "classes.json"])
+def test_the_last_releases_saved_models_predict_as_they_did(released, tmp_path, file):
+    results, rows = released
+    old = results[Path(file).stem]
+    load_model(RELEASED / file).save(tmp_path / "again.json")
+    for path in RELEASED / file, tmp_path / "again.json":
+        found = both_predictions(load_model(path), rows)
+        assert_allclose(found, old["predictions"][old["best"]], 1e-9)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(("name", "concepts"), [("exact", "c*"), ("gaps", "gappy")])
 def test_with_no_penalty_a_new_fit_gives_the_last_releases_model(released, name, concepts):
-    old, rows = released
+    results, rows = released
+    old = results[name]
     table = RELEASED / "table.csv"
     result = select_model("x*,site", "y*", concepts, data=table, categorical="site", ridge=0)
-    assert_allclose(result.sbic, old["dicts"][name]["sbic"], 1e-6)
-    expected = old["predictions"][name][result.best]
-    found = both_predictions(result.model, rows)
-    assert_allclose(found[0], expected[0], atol=1e-5)
-    # With gaps, what a known concept corrects comes from held-out errors, and so from the folds.
-    if name == "exact":
-        assert_allclose(found[1], expected[1], atol=1e-5)
+    assert_allclose(result.sbic, old["sbic"], 1e-6)
+    for tacit, (from_inputs, given_concepts) in enumerate(old["predictions"]):
+        found_from_inputs, found_given_concepts = both_predictions(result.fit(tacit), rows)
+        assert_allclose(found_from_inputs, from_inputs, atol=1e-5)
+        # With gaps, what a known concept corrects comes from held-out errors, so from the folds.
+        if name == "exact":
+            assert_allclose(found_given_concepts, given_concepts, atol=1e-5)

@@ -32,11 +32,6 @@ class _PCBM(BaseEstimator):
     __metadata_request__fit: ClassVar = {"concepts": True, "groups": True, "time": True}
     __metadata_request__predict: ClassVar = {"concepts": True}
 
-    # Estimators that were pickled before these parameters existed have no values of their own.
-    missing: Any = None
-    not_missing: Any = None
-    keep_case: Any = None
-
     def __init__(
         self,
         tacit_dim: int | str = "auto",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from learnbounds.concepts.fit.bottleneck import Fits, exact_fits
+from learnbounds.concepts.fit.bottleneck import Fits
 from learnbounds.concepts.fit.coding import concept_positions
 from learnbounds.concepts.fit.model import FittedModel
 from learnbounds.concepts.report.concept_report import ConceptReport
@@ -117,18 +117,6 @@ class Selection:
             f"Selection(best={self.best}, rule={self.rule!r}, ridge={self.ridge:.3g}, "
             f"n_samples={self.n_samples}, warnings={len(self.warnings)})"
         )
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Pickles from version 0.1 hold the summary and regression that the fits come from."""
-        if "_summary" in state:
-            summary, regression = state.pop("_summary"), state.pop("_regression")
-            names = {role: getattr(summary, role) for role in ("inputs", "outputs", "concepts")}
-            state["_fits"] = exact_fits(
-                summary, regression, names, np.ones(len(summary.inputs), bool)
-            )
-            state["best_sbic"] = state["best"]
-            state.pop("model", None)
-        self.__dict__.update(state)
 
     @cached_property
     def model(self) -> FittedModel:

@@ -57,9 +57,6 @@ class Statistics(Tally):
         return np.linalg.norm(self.factor.triangle, axis=0) / math.sqrt(self.factor.rows)
 
 
-Summary = Statistics  # Its name in pickles of version 0.1.
-
-
 @dataclass(frozen=True)
 class Scan:
     """The statistics, and the rows in brief.
