@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from learnbounds.config.model import load_config
-from learnbounds.engine.cube import cube_arrays
+from learnbounds.engine.cubes.assembly import cube_arrays
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.shard_tasks import ShardPlanner
 from learnbounds.store.cubes import write_cube

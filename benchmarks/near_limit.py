@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from learnbounds import InputError
-from learnbounds.engine.lookup import with_settings
-from learnbounds.engine.registry import load_study
+from learnbounds.engine.cubes.lookup import with_settings
+from learnbounds.engine.discovery.registry import load_study
 from learnbounds.families.pcbm.common.keys import MODEL
 from sampler_accuracy import random_shape
 from timing import print_table

@@ -138,7 +138,7 @@ def _stored(folder: Path, sweeps: dict[str, object]) -> None:
 
 def growth(folder: Path) -> None:
     from learnbounds.config.model import load_config
-    from learnbounds.engine.cube import cube_arrays
+    from learnbounds.engine.cubes.assembly import cube_arrays
     from learnbounds.pipeline.agenda import Agenda
     from learnbounds.pipeline.packing import Packing
     from learnbounds.store.simulations import read_simulated

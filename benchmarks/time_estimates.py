@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from learnbounds.engine.cells import Outcomes
-from learnbounds.engine.costs import declared_cost
-from learnbounds.engine.parsing import parse_sweep
-from learnbounds.engine.registry import load_study
+from learnbounds.engine.declaration.costs import declared_cost
+from learnbounds.engine.discovery.registry import load_study
+from learnbounds.engine.sweeps.calls import Simulator
+from learnbounds.engine.sweeps.parsing import parse_sweep
 from learnbounds.families.pcbm.common.keys import SHAPE
 from timing import print_table
 
@@ -67,7 +67,7 @@ def declared_and_measured(study: str, case: Case) -> tuple[float, float]:
     table = sweep.table(positions)
     assert sweep.simulation.seconds is not None
     declared = declared_cost(sweep.simulation.seconds, table, arguments).sum()
-    outcomes, start = Outcomes(sweep.simulation, table, arguments), time.process_time()
+    outcomes, start = Simulator(sweep.simulation, table, arguments), time.process_time()
     outcomes.simulate(slice(0, len(positions)))
     return declared, time.process_time() - start
 

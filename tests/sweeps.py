@@ -17,7 +17,7 @@ from click.testing import CliRunner
 
 import forked
 from learnbounds.cli.main import main
-from learnbounds.engine.registry import load_study
+from learnbounds.engine.discovery.registry import load_study
 from learnbounds.plots.drawing import draw
 from learnbounds.plots.options import FigureOptions
 from learnbounds.plots.style import paper_style

@@ -1,6 +1,7 @@
 import pytest
 
-from learnbounds.engine.registry import STUDY_NAMES, load_study, simulation_modules
+from learnbounds.engine.discovery.built_in import STUDY_NAMES, simulation_modules
+from learnbounds.engine.discovery.registry import load_study
 from learnbounds.support.fingerprint import imported_modules, script_key
 
 SOURCE = 'def half(x):\n    """Half."""\n    return f"{x / 2:.1f}", [None]\n'
@@ -25,5 +26,5 @@ def test_only_code_changes_the_key(tmp_path, edited, same):
 @pytest.mark.parametrize("study", [name for name in STUDY_NAMES if load_study(name).simulation])
 def test_a_simulation_cannot_see_the_theory_that_it_tests(study):
     modules = imported_modules(*simulation_modules(study))
-    assert "learnbounds.engine.streams" in modules
+    assert "learnbounds.engine.randomness.streams" in modules
     assert not [name for name in modules if ".theory." in name or name.endswith(".study")]

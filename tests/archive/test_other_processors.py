@@ -1,6 +1,6 @@
 import pytest
 
-from learnbounds.engine.agreement import compare
+from learnbounds.engine.results.agreement import compare
 
 STORED = {"rlct_estimate": 3.006, "rlct_estimate_se": 0.01374, "ess": 5000.0, "rlct_exact": 3.0}
 

@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 
 from learnbounds.archive import credentials
 from learnbounds.archive.home import hiding, revealed, rewrite
-from learnbounds.engine.lookup import section_of
+from learnbounds.engine.cubes.lookup import section_of
 from learnbounds.plots.home import shorten_home
 from learnbounds.store.shards import Shard, write_shard
 from learnbounds.support import project
@@ -205,7 +205,9 @@ def test_ordinary_research_code_raises_no_alarm():
         secret_file = "~/.config/lab/secret"
         url = f"postgres://{{user}}:{{password}}@db/runs"
     """
-    source += (project.ROOT / "workflow/learnbounds/engine/study.py").read_text(encoding="utf-8")
+    source += (project.ROOT / "workflow/learnbounds/engine/decorator.py").read_text(
+        encoding="utf-8"
+    )
     assert list(credentials.in_source(source)) == []
 
 

@@ -3,8 +3,8 @@ import pytest
 import xarray as xr
 
 import learnbounds as lb
-from learnbounds.engine.checks import failed_checks
-from learnbounds.engine.lookup import with_settings
+from learnbounds.engine.cubes.failures import failed_checks
+from learnbounds.engine.cubes.lookup import with_settings
 from learnbounds.families.backwards.simulation.risk_model import RiskModel
 from learnbounds.families.backwards.studies.learners.plots import learner_curves, learner_samples
 from learnbounds.families.backwards.studies.learners.report import findings, powers

@@ -1,8 +1,8 @@
 import xarray as xr
 
 import learnbounds as lb
-from learnbounds.engine.claim import Claim
-from learnbounds.engine.registry import load_study
+from learnbounds.engine.discovery.registry import load_study
+from learnbounds.engine.statements.claim import Claim
 from learnbounds.report import claims
 
 FANO = {"input_dim": [3, 4], "depth": [1, 2], "rank": [1, 2, 3], "sigma": 3, "n_samples": [1, 50]}

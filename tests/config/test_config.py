@@ -5,7 +5,7 @@ import pytest
 from learnbounds import InputError
 from learnbounds.config.model import load_config
 from learnbounds.config.reading import to_yaml
-from learnbounds.engine.registry import STUDY_NAMES
+from learnbounds.engine.discovery.built_in import STUDY_NAMES
 from learnbounds.support import project
 
 CLEAN = "seed: 10\nfano:\n  input_dim: [4, 8]  # σ\n  depth: 1\n  rank: 2\n  n_samples: 1000000\n"

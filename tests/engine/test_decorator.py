@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import learnbounds as lb
-from learnbounds.engine.checks import failed_checks
+from learnbounds.engine.cubes.failures import failed_checks
 
 
 def test_replicates_are_pooled_as_numpy_would():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import learnbounds as lb
-from learnbounds.engine.checks import failed_checks
+from learnbounds.engine.cubes.failures import failed_checks
 from learnbounds.families.pcbm.studies.rlct.study import rlct
 from learnbounds.report.claims import check_claims
 from learnbounds.report.findings import sweep_findings

@@ -6,10 +6,10 @@ import xarray as xr
 from scipy import stats
 
 import learnbounds as lb
-from learnbounds.engine import joining, results
-from learnbounds.engine.agreement import compare
-from learnbounds.engine.checks import failed_checks
-from learnbounds.engine.entries import named_entries
+from learnbounds.engine.cubes.failures import failed_checks
+from learnbounds.engine.results import joining, returned
+from learnbounds.engine.results.agreement import compare
+from learnbounds.engine.results.entries import named_entries
 from learnbounds.plots.drawing import draw
 from learnbounds.plots.options import FigureOptions
 from learnbounds.report.claims import check_claims
@@ -173,7 +173,7 @@ def test_what_cannot_share_a_cube_is_refused(function, message):
 
 
 def test_size_limits_refuse_at_the_first_call(monkeypatch):
-    monkeypatch.setattr(results, "MAX_CALL_NUMBERS", 100)
+    monkeypatch.setattr(returned, "MAX_CALL_NUMBERS", 100)
     monkeypatch.setattr(joining, "MAX_SWEEP_NUMBERS", 1000)
     calls = []
     own = returning(lambda a, _: calls.append(a) or xr.DataArray(np.ones(a), dims="k"))
@@ -242,7 +242,7 @@ def test_a_comparison_sees_one_changed_entry_or_label_but_not_order_or_rounding(
     array = xr.DataArray(values, {"q": np.arange(size), "r": np.arange(size)}, ("q", "r"))
 
     def differs(other):
-        rows = (results.checked_results(each, {}, {}, None) for each in (array, other))
+        rows = (returned.checked_results(each, {}, {}, None) for each in (array, other))
         stored, fresh = (named_entries("value", row["value"]) for row in rows)
         return stored.keys() != fresh.keys() or bool(compare(stored, fresh, (), False).differing)
 

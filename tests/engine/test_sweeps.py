@@ -9,8 +9,9 @@ import xarray as xr
 from scipy import stats
 
 import learnbounds as lb
-from learnbounds.engine.keys import REQUIRED
-from learnbounds.engine.registry import STUDY_NAMES, load_study
+from learnbounds.engine.axes.keys import REQUIRED
+from learnbounds.engine.discovery.built_in import STUDY_NAMES
+from learnbounds.engine.discovery.registry import load_study
 
 MODEL = {"input_dim": 4, "depth": 1, "rank": 2, "n_samples": 30}
 

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import learnbounds as lb
-from learnbounds.engine.registry import load_study
+from learnbounds.engine.discovery.registry import load_study
 from learnbounds.families.pcbm.simulation.truth import true_map
 from learnbounds.plots import style
 from learnbounds.report.claims import check

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import learnbounds as lb
-from learnbounds.engine.registry import load_study
+from learnbounds.engine.discovery.registry import load_study
 from learnbounds.families.pcbm.common.keys import SHAPE
 from learnbounds.report.claims import check_claims
 from learnbounds.report.findings import sweep_trust

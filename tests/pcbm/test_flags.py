@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from learnbounds import estimate_rlct, estimate_rlct_from_weights, simulate_posterior
-from learnbounds.engine.checks import failed_checks, with_flags
-from learnbounds.engine.registry import load_study
+from learnbounds.engine.cubes.failures import failed_checks, with_flags
+from learnbounds.engine.discovery.registry import load_study
 from learnbounds.families.pcbm.common.keys import SHAPE
 from learnbounds.families.pcbm.studies.posterior import simulate as posterior
 from learnbounds.families.pcbm.studies.rlct_mcmc import simulate as tempered

@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 
 from learnbounds import InputError, estimate_nonlinear_rlct, pcbm_rlct, pcbm_rlct_from_weights
 from learnbounds.cli.rlct import rlct
-from learnbounds.engine.checks import failed_checks
+from learnbounds.engine.cubes.failures import failed_checks
 from learnbounds.families.pcbm.common.keys import SHAPE
 from learnbounds.families.pcbm.studies.nonlinear_rlct import plots as plots
 from learnbounds.families.pcbm.studies.nonlinear_rlct.report import CLAIMS, findings

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from learnbounds import estimate_rlct, simulate_posterior
-from learnbounds.engine.registry import load_study
+from learnbounds.engine.discovery.registry import load_study
 from learnbounds.report.claims import check
 
 CLAIMS = [

@@ -7,8 +7,8 @@ import pytest
 
 import learnbounds as lb
 from learnbounds import estimate_rlct, simulate_posterior
-from learnbounds.engine.checks import with_flags
-from learnbounds.engine.registry import load_study
+from learnbounds.engine.cubes.failures import with_flags
+from learnbounds.engine.discovery.registry import load_study
 from learnbounds.families.pcbm.common.keys import SHAPE
 from learnbounds.plots import style
 from learnbounds.plots.drawing import draw as draw_figure

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from learnbounds.engine.cells import Columns, row_values
-from learnbounds.engine.results import checked_results
+from learnbounds.engine.results.columns import ResultColumns, row_values
+from learnbounds.engine.results.returned import checked_results
 from learnbounds.store.shards import Shard, write_shard
 from sweeps import ForkedSweep, Lab
 
@@ -112,7 +112,7 @@ def test_verify_recomputes_arrays(run):
 def test_a_checkpoint_gives_back_its_rows_whatever_their_shapes(tmp_path):
     rows = {"x": np.array([1, None, 2, 3]), "replicate": np.zeros(4, dtype=int)}
     returned = [0.5, xr.DataArray([1, 2], {"k": ["a", "b"]}), xr.DataArray([[3]], dims=("j", "k"))]
-    before, after = Columns(rows), Columns(rows)
+    before, after = ResultColumns(rows), ResultColumns(rows)
     before.record_each([0, 1, 2], [checked_results(each, {}, {}, None) for each in returned])
     write_shard(tmp_path / "a.npz", {}, rows, before.columns)
     saved = Shard(tmp_path / "a.npz")

@@ -54,7 +54,7 @@ def test_adding_a_built_in_study_is_adding_a_folder(tmp_path):
     folder = source / "workflow/learnbounds/families/pcbm/studies/coins"
     folder.mkdir()
     (folder / "study.py").write_text(
-        "from learnbounds.engine.study import study\n"
+        "from learnbounds.engine.decorator import study\n"
         "@study(revision=1, seconds=0.01)\n"
         "def coins(rng, *, tosses: int):\n"
         "    return {'heads': rng.binomial(tosses, 1)}\n"

@@ -5,8 +5,9 @@ import subprocess
 import pytest
 import xarray as xr
 
-from learnbounds.engine.library import compute_dataset
-from learnbounds.engine.registry import STUDY_NAMES, load_study
+from learnbounds.engine.cubes.in_memory import compute_dataset
+from learnbounds.engine.discovery.built_in import STUDY_NAMES
+from learnbounds.engine.discovery.registry import load_study
 from sweeps import BIN, EVERY_STUDY, RISK, SHAPE, Sweep
 
 DEEP = SHAPE | {"width": 2, "encoder_depth": [0, 1]}

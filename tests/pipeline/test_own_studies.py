@@ -7,8 +7,8 @@ import pytest
 import xarray as xr
 
 import learnbounds as lb
-from learnbounds.engine.library import compute_dataset
-from learnbounds.engine.plugins import load_plugin
+from learnbounds.engine.cubes.in_memory import compute_dataset
+from learnbounds.engine.discovery.plugins import load_plugin
 from learnbounds.store.lock import locked
 from sweeps import Sweep, call
 

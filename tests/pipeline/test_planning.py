@@ -4,8 +4,8 @@ import pytest
 
 import learnbounds as lb
 from learnbounds.config.model import parse_config
-from learnbounds.engine.parsing import parse_sweep
-from learnbounds.engine.registry import load_study
+from learnbounds.engine.discovery.registry import load_study
+from learnbounds.engine.sweeps.parsing import parse_sweep
 from learnbounds.pipeline import slurm
 from learnbounds.pipeline.agenda import Agenda
 from learnbounds.pipeline.packing import Packing

@@ -2,7 +2,7 @@
 
 import pytest
 
-from learnbounds.engine.registry import load_study
+from learnbounds.engine.discovery.registry import load_study
 from sweeps import RISK, RLCT, ForkedSweep, copy_checkout
 
 

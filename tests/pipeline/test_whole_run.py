@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 
 import learnbounds as lb
-from learnbounds.engine.registry import load_study
+from learnbounds.engine.discovery.registry import load_study
 from sweeps import BIN, EVERY_STUDY, SHAPE, ForkedSweep, Sweep
 
 PLOTS = {plot for study in EVERY_STUDY for plot in load_study(study).plots if plot.automatic}

@@ -16,7 +16,8 @@ import learnbounds as lb
 from learnbounds.cli.main import main
 from learnbounds.concepts.options import DatasetSection
 from learnbounds.config.model import TOP_LEVEL_KEYS
-from learnbounds.engine.registry import STUDY_NAMES, load_study
+from learnbounds.engine.discovery.built_in import STUDY_NAMES
+from learnbounds.engine.discovery.registry import load_study
 from learnbounds.plots.options import FigureOptions
 
 

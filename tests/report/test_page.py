@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import learnbounds as lb
-from learnbounds.engine.registry import load_study
-from learnbounds.engine.study import DEFINED
+from learnbounds.engine.decorator import DEFINED
+from learnbounds.engine.discovery.registry import load_study
 from learnbounds.report.explorer import pack_cubes
 from learnbounds.report.findings import sweep_findings, sweep_trust
 from learnbounds.report.typeset import mathematics, typeset, with_variables

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 
-from learnbounds.engine.registry import simulation_modules
+from learnbounds.engine.discovery.built_in import simulation_modules
 from learnbounds.support.fingerprint import PACKAGE_DIR, imported_modules
 
 JOB = """
@@ -75,7 +75,8 @@ def test_a_read_only_install_compiles_once_and_threads_change_nothing(tmp_path):
 
 def test_the_studies_import_without_the_heavy_libraries():
     code = (
-        "import json, sys; from learnbounds.engine.registry import STUDY_NAMES, load_study;"
+        "import json, sys; from learnbounds.engine.discovery.built_in import STUDY_NAMES;"
+        "from learnbounds.engine.discovery.registry import load_study;"
         "list(map(load_study, STUDY_NAMES));"
         "print(json.dumps(list(sys.modules)))"
     )

@@ -7,8 +7,8 @@ import pytest
 import xarray as xr
 
 import learnbounds as lb
-from learnbounds.engine.parsing import parse_sweep
-from learnbounds.engine.registry import load_study
+from learnbounds.engine.discovery.registry import load_study
+from learnbounds.engine.sweeps.parsing import parse_sweep
 from learnbounds.pipeline import shard_tasks
 from learnbounds.pipeline.packing import Packing
 from learnbounds.store import layout, products, publishing

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from learnbounds.engine.axes import Number
-from learnbounds.engine.plugins import IMPORTING, RUN_ORIGINS
+from learnbounds.engine.axes.kinds import Number
+from learnbounds.engine.discovery.plugins import IMPORTING, RUN_ORIGINS
 from learnbounds.pipeline.display import Display, Relay, replay
 from learnbounds.store import layout
 from learnbounds.support import host, project
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _SHOWN_CHARACTERS = 6000
 
 
-class _Request(NamedTuple):
+class _RunArguments(NamedTuple):
     config: Path | dict[str, Any]
     results: Path
     cores: int | None
@@ -77,7 +77,7 @@ def run(
     folder = user_path(results)
     given = dict(config) if isinstance(config, Mapping) else user_path(config)
     addresses = _in_new_process(
-        _Request(given, folder, cores, _names("recompute", recompute), _names("keep", keep))
+        _RunArguments(given, folder, cores, _names("recompute", recompute), _names("keep", keep))
     )
     RUN_ORIGINS.update((study, origin) for study, origin in addresses.values() if origin)
     return {name: _loaded(folder / layout.cube(name)) for name in addresses}
@@ -99,7 +99,7 @@ def _loaded(path: Path) -> "xr.Dataset":
     return xr.load_dataset(xr.backends.NetCDF4DataStore(file), decode_times=False)
 
 
-def _in_new_process(request: _Request) -> dict[str, tuple[str, str | None]]:
+def _in_new_process(request: _RunArguments) -> dict[str, tuple[str, str | None]]:
     """Snakemake cannot share a notebook's event loop, and plugins must be imported afresh."""
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -129,7 +129,7 @@ def _in_new_process(request: _Request) -> dict[str, tuple[str, str | None]]:
     return dict(reply)
 
 
-def _serve(request: _Request) -> Any:
+def _serve(request: _RunArguments) -> Any:
     """Each sweep's study, or the message of a refusal."""
     from learnbounds.config.model import load_config, parse_config
     from learnbounds.pipeline.launch import check_recompute, run_sweeps
@@ -154,4 +154,4 @@ def _serve(request: _Request) -> Any:
 if __name__ == "__main__":
     host.prepare_process()
     _message = Path(sys.argv[1])
-    _message.write_bytes(pickle.dumps(_serve(_Request(*pickle.loads(_message.read_bytes())))))
+    _message.write_bytes(pickle.dumps(_serve(_RunArguments(*pickle.loads(_message.read_bytes())))))

@@ -6,8 +6,8 @@ with running_job() as job:
     import json
     from dataclasses import replace
 
-    from learnbounds.engine.cube import Arrays, cube_arrays, finished_cells, warning_lines
-    from learnbounds.engine.registry import load_sweep
+    from learnbounds.engine.cubes.assembly import Arrays, cube_arrays, finished_cells, warning_lines
+    from learnbounds.engine.discovery.registry import load_sweep
     from learnbounds.store import layout, products
     from learnbounds.store.cubes import from_blocks, write_cube
     from learnbounds.store.late_changes import changed_input

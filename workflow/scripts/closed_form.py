@@ -5,8 +5,8 @@ from job import running_job
 with running_job() as job:
     job.follow_reads()
 
-    from learnbounds.engine.metadata import package_versions
-    from learnbounds.engine.registry import load_sweep
+    from learnbounds.engine.cubes.metadata import package_versions
+    from learnbounds.engine.discovery.registry import load_sweep
     from learnbounds.store.shards import write_shard
 
     sweep = load_sweep(**job.spec["sweep"])

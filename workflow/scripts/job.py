@@ -13,7 +13,7 @@ from traceback import print_exc
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from learnbounds.engine.study import Study
+    from learnbounds.engine.declaration.study import Study
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Job:
             reads.watch(self.run)
 
     def studies(self) -> dict[str, "Study"]:
-        from learnbounds.engine.registry import load_study
+        from learnbounds.engine.discovery.registry import load_study
 
         return {name: load_study(*address) for name, address in self.spec["studies"].items()}
 

@@ -9,7 +9,7 @@ with running_job() as job:
     import time
     from contextlib import closing
 
-    from learnbounds.engine.cells import SECONDS
+    from learnbounds.engine.results.columns import SECONDS
     from learnbounds.pipeline.jobs import TIMING_FAILURES
     from learnbounds.store import products
     from learnbounds.store.simulating import ShardWriter

@@ -12,7 +12,7 @@ from typing import Any
 from learnbounds.archive import credentials, earlier, home
 from learnbounds.archive.reading import HOME_HIDDEN
 from learnbounds.config.plain_yaml import parse_yaml
-from learnbounds.engine.registry import STUDY_NAMES
+from learnbounds.engine.discovery.built_in import STUDY_NAMES
 from learnbounds.store import layout
 from learnbounds.store.inputs import reads_of
 from learnbounds.store.products import new_file

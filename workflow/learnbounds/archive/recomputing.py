@@ -12,15 +12,16 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from learnbounds.archive.reading import Archive
-from learnbounds.engine.agreement import Agreement, compare
-from learnbounds.engine.entries import named_entries, variable_of
-from learnbounds.engine.keys import as_arrays
-from learnbounds.engine.labelled import Coordinate, Labelled, Layout
-from learnbounds.engine.library import sweep_dataset
-from learnbounds.engine.lookup import section_of
-from learnbounds.engine.parsing import parse_sweep
-from learnbounds.engine.registry import Registry
-from learnbounds.engine.study import Study, cell_label
+from learnbounds.engine.axes.keys import as_arrays
+from learnbounds.engine.axes.labels import cell_label
+from learnbounds.engine.cubes.in_memory import sweep_dataset
+from learnbounds.engine.cubes.lookup import section_of
+from learnbounds.engine.declaration.study import Study
+from learnbounds.engine.discovery.registry import Registry
+from learnbounds.engine.results.agreement import Agreement, compare
+from learnbounds.engine.results.entries import named_entries, variable_of
+from learnbounds.engine.results.labelled import ArrayLayout, Coordinate, LabelledArray
+from learnbounds.engine.sweeps.parsing import parse_sweep
 from learnbounds.store import layout
 from learnbounds.store.opening import opened
 
@@ -87,8 +88,8 @@ def _values(cell: xr.Dataset) -> dict[str, float]:
             for key, own in array.coords.items()
             if own.dims
         }
-        layout = Layout(tuple(map(str, array.dims)), coordinates, {})
-        values |= named_entries(str(name), Labelled(array.to_numpy(), layout))
+        layout = ArrayLayout(tuple(map(str, array.dims)), coordinates, {})
+        values |= named_entries(str(name), LabelledArray(array.to_numpy(), layout))
     return values
 
 

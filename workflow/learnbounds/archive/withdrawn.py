@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from learnbounds.engine.lookup import section_of
-from learnbounds.engine.parsing import parse_sweep
-from learnbounds.engine.registry import STUDY_NAMES, load_study
-from learnbounds.engine.study import Study
-from learnbounds.engine.sweep import Sweep
+from learnbounds.engine.cubes.lookup import section_of
+from learnbounds.engine.declaration.study import Study
+from learnbounds.engine.discovery.built_in import STUDY_NAMES
+from learnbounds.engine.discovery.registry import load_study
+from learnbounds.engine.sweeps.parsing import parse_sweep
+from learnbounds.engine.sweeps.sweep import Sweep
 from learnbounds.store import layout
 from learnbounds.store.inputs import Changes
 from learnbounds.store.opening import opened

@@ -20,7 +20,7 @@ from learnbounds.bounds.members import Family, is_linear, listed, network_moment
 from learnbounds.bounds.result import bounds_dataset
 from learnbounds.bounds.sampled import SampledClass
 from learnbounds.bounds.worst import WorstSearch
-from learnbounds.engine.axes import Number
+from learnbounds.engine.axes.kinds import Number
 from learnbounds.engine.section import SampleSizes, Seed, StrictModel
 from learnbounds.families.backwards.theory.hard_class import HardClass
 from learnbounds.samplers.progress import progress_bar

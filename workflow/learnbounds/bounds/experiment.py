@@ -12,7 +12,7 @@ from learnbounds.bounds.pairs import PairSurvey, survey_pairs
 from learnbounds.bounds.rule import NEGLIGIBLE, Record, bayes_fails
 from learnbounds.bounds.two_point import le_cam_errors
 from learnbounds.bounds.worst import WorstSearch, places_in_blocks
-from learnbounds.engine.streams import random_stream
+from learnbounds.engine.randomness.streams import random_stream
 from learnbounds.support.arrays import Floats, Ints
 from learnbounds.support.errors import InputError
 

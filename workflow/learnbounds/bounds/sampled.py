@@ -17,7 +17,7 @@ from learnbounds.bounds.members import Family
 from learnbounds.bounds.normals import normal_mean_kl
 from learnbounds.bounds.rule import NEGLIGIBLE, Mean, Record, bayes_fails
 from learnbounds.bounds.worst import WorstSearch, places_in_blocks
-from learnbounds.engine.streams import random_stream
+from learnbounds.engine.randomness.streams import random_stream
 from learnbounds.support.arrays import Floats, Ints
 from learnbounds.support.errors import InputError
 

@@ -90,7 +90,7 @@ def _recomputes_alike(bag: "Archive", count: int, plugins: tuple[Path, ...]) -> 
     import numpy as np
 
     from learnbounds.archive.recomputing import recompute
-    from learnbounds.engine.registry import Registry
+    from learnbounds.engine.discovery.registry import Registry
 
     alike = True
     registry = Registry([plugin.resolve() for plugin in plugins])

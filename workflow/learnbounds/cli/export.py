@@ -35,7 +35,7 @@ def export(
 ) -> None:
     """Write a sweep as netCDF, tidy CSV or a LaTeX table. Nothing is simulated or locked."""
     from learnbounds.config.model import load_config
-    from learnbounds.engine.axes import unknown_key
+    from learnbounds.engine.axes.spelling import unknown_key
     from learnbounds.report import export as exporting
     from learnbounds.store.publishing import read_manifest
 

@@ -12,7 +12,7 @@ from learnbounds.concepts.fit.model import model_header
 from learnbounds.concepts.opening import open_file
 from learnbounds.concepts.options import DatasetSection
 from learnbounds.concepts.select import select_from_table
-from learnbounds.engine.metadata import axis_attributes, file_attributes, variable_attributes
+from learnbounds.engine.cubes.metadata import axis_attributes, file_attributes, variable_attributes
 from learnbounds.support.fingerprint import file_digest, source_key
 from learnbounds.tables.table import faults_in
 

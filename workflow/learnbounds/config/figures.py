@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
-from learnbounds.engine.axes import SEED, unknown_key
-from learnbounds.engine.keys import RESERVED
-from learnbounds.engine.nones import distinct
-from learnbounds.engine.registry import STUDY_NAMES
-from learnbounds.engine.sweep import Sweep
+from learnbounds.engine.axes.keys import RESERVED
+from learnbounds.engine.axes.kinds import SEED
+from learnbounds.engine.axes.nones import distinct
+from learnbounds.engine.axes.spelling import unknown_key
+from learnbounds.engine.discovery.built_in import STUDY_NAMES
+from learnbounds.engine.sweeps.sweep import Sweep
 from learnbounds.plots.options import FigureOptions, Look
 from learnbounds.support.errors import InputError
 

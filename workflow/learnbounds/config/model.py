@@ -12,11 +12,13 @@ from pydantic import PlainValidator
 from learnbounds.concepts.options import DatasetSection
 from learnbounds.config.figures import FigureEntry, parse_figures
 from learnbounds.config.reading import read_config_file
-from learnbounds.engine.axes import Boolean, Number, unknown_key
-from learnbounds.engine.parsing import parse_sweep
-from learnbounds.engine.registry import STUDY_NAMES, Registry
+from learnbounds.engine.axes.kinds import Boolean, Number
+from learnbounds.engine.axes.spelling import unknown_key
+from learnbounds.engine.discovery.built_in import STUDY_NAMES
+from learnbounds.engine.discovery.registry import Registry
 from learnbounds.engine.section import Seed, StrictModel
-from learnbounds.engine.sweep import Sweep
+from learnbounds.engine.sweeps.parsing import parse_sweep
+from learnbounds.engine.sweeps.sweep import Sweep
 from learnbounds.support.child_site.sitecustomize import is_library
 from learnbounds.support.errors import InputError
 from learnbounds.support.paths import user_path

@@ -2,29 +2,21 @@
 
 import functools
 import inspect
-import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from learnbounds.engine.axes import SEED, is_many, unknown_key
-from learnbounds.engine.cells import Outcomes
-from learnbounds.engine.cube import cube_arrays, to_dataset, warning_lines
-from learnbounds.engine.keys import REQUIRED
-from learnbounds.engine.labelled import as_labelled
-from learnbounds.engine.parsing import parse_sweep
-from learnbounds.engine.registry import load_study
-from learnbounds.engine.stacking import Simulated, Stack
-from learnbounds.engine.streams import GLOBAL_GENERATORS
-from learnbounds.engine.study import Study
-from learnbounds.engine.sweep import Sweep
-from learnbounds.support.arguments import plain_seed
+from learnbounds.engine.axes.keys import REQUIRED
+from learnbounds.engine.axes.spelling import unknown_key
+from learnbounds.engine.cubes.in_memory import compute_dataset
+from learnbounds.engine.declaration.study import Study
+from learnbounds.engine.discovery.registry import load_study
 from learnbounds.support.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
+
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -94,48 +86,3 @@ def checked_keywords(function: Callable[Parameters, Result]) -> Callable[Paramet
         return function(*arguments, **keywords)
 
     return checked
-
-
-def compute_dataset(study: Study, keywords: Mapping[str, Any]) -> "xr.Dataset":
-    """The cube of `study` for a library function's arguments. None leaves an optional one out."""
-    optional = {"zip", *(name for name, key in study.keys.items() if key.default is None)}
-    data = {k: value for k, value in keywords.items() if value is not None or k not in optional}
-    if isinstance(seeds := data.get("seed"), list | tuple):
-        data["seed"] = [plain_seed(each) for each in seeds]
-    try:
-        lone = study.simulation and not is_many(data.get("seed"))
-        seed = int(SEED.one(plain_seed(data.pop("seed", 0)))) if lone else 0
-    except ValueError as error:
-        raise InputError(f"seed: {error}") from None
-    return sweep_dataset(parse_sweep(study, data, seed, folder=Path.cwd()))
-
-
-def sweep_dataset(sweep: Sweep) -> "xr.Dataset":
-    arrays = cube_arrays(sweep, _simulate(sweep) if sweep.study.simulation else [])
-    for line in warning_lines(sweep, arrays):
-        logging.getLogger("learnbounds").warning(line)
-    return to_dataset(sweep, arrays.values())
-
-
-def _simulate(sweep: Sweep) -> list[Simulated]:
-    from tqdm.auto import tqdm
-
-    wanted, tables, stack = sweep.possible(sweep.rows), [], Stack(sweep)
-    bar = tqdm(desc=sweep.name, total=int(wanted.sum()), unit="cell", delay=5, leave=False)
-    with bar, GLOBAL_GENERATORS.borrowed():
-        for arguments, positions in sweep.variants(wanted):
-            outcomes = Outcomes(sweep.simulation, sweep.table(positions), arguments, sweep.folders)
-            for model in outcomes.models():
-                try:
-                    outcomes.simulate(model)
-                except InputError as error:
-                    cell = outcomes.label(model.start)
-                    raise InputError(f"{sweep.name} failed at {cell}: {error}") from None
-                # Nothing is stored here, so arrays that cannot share a cube are refused at once.
-                for name in outcomes.with_arrays:
-                    result = as_labelled(outcomes.columns[name][model.start])
-                    stack.add(name, result, positions[model.start])
-                bar.update(model.stop - model.start)
-            columns = outcomes.columns
-            tables.append(Simulated(positions, list(columns), columns.__getitem__))
-    return tables

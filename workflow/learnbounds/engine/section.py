@@ -5,7 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationError, model_validator
 
-from learnbounds.engine.axes import SEED, Number, unknown_key
+from learnbounds.engine.axes.kinds import SEED, Number
+from learnbounds.engine.axes.spelling import unknown_key
 from learnbounds.support.errors import InputError
 
 _SIZE = Number(1, 1e300, whole=True)

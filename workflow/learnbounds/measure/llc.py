@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from learnbounds.engine.streams import random_stream
+from learnbounds.engine.randomness.streams import random_stream
 from learnbounds.measure import losses
 from learnbounds.measure.guard import check_at, check_model
 from learnbounds.measure.localization import local_scale, own_scale

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from learnbounds.engine.streams import random_stream
+from learnbounds.engine.randomness.streams import random_stream
 from learnbounds.measure.numpy_residuals import Function, NumpyResiduals
 from learnbounds.measure.reasons import name_float32, name_kink_or_flat_region
 from learnbounds.measure.result import MeasuredCoefficient

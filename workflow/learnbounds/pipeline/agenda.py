@@ -8,7 +8,8 @@ from itertools import islice
 from pathlib import Path
 
 from learnbounds.config.model import Config
-from learnbounds.engine.registry import STUDY_NAMES, load_study
+from learnbounds.engine.discovery.built_in import STUDY_NAMES
+from learnbounds.engine.discovery.registry import load_study
 from learnbounds.pipeline.jobs import Jobs
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.product_tasks import product_tasks, recheck_task

@@ -6,7 +6,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from learnbounds.config.model import Config
-from learnbounds.engine.axes import unknown_key
+from learnbounds.engine.axes.spelling import unknown_key
 from learnbounds.pipeline import snakefile, status
 from learnbounds.pipeline.agenda import Agenda
 from learnbounds.pipeline.display import Display

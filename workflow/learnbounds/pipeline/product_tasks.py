@@ -7,9 +7,9 @@ from typing import Any
 import learnbounds
 from learnbounds.config.figures import FigureEntry
 from learnbounds.config.model import Config, DatasetEntry
-from learnbounds.engine.registry import sweep_spec
-from learnbounds.engine.study import Study
-from learnbounds.engine.sweep import Sweep
+from learnbounds.engine.declaration.study import Study
+from learnbounds.engine.discovery.registry import sweep_spec
+from learnbounds.engine.sweeps.sweep import Sweep
 from learnbounds.pipeline.task import Code, Task
 from learnbounds.store import layout, products
 from learnbounds.store.inputs import Folders

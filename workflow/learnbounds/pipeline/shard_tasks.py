@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from learnbounds import FORMAT_VERSION
-from learnbounds.engine.cells import row_label
-from learnbounds.engine.costs import declared_cost, fitted_seconds
-from learnbounds.engine.grid import Coordinates, Grid
-from learnbounds.engine.registry import sweep_spec
-from learnbounds.engine.sweep import REPLICATE, Sweep
+from learnbounds.engine.axes.grid import CellTable, Grid
+from learnbounds.engine.axes.keys import REPLICATE
+from learnbounds.engine.axes.labels import row_label
+from learnbounds.engine.declaration.costs import declared_cost
+from learnbounds.engine.discovery.registry import sweep_spec
+from learnbounds.engine.sweeps.sweep import Sweep
+from learnbounds.engine.sweeps.timing import fitted_seconds
 from learnbounds.pipeline.followed import Followed
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.task import Code, Task
@@ -95,7 +97,7 @@ class ShardPlanner:
         return self._simulation(sweep) if sweep.study.simulation else self._closed_forms(sweep)
 
     def task(
-        self, sweep: Sweep, rows: Coordinates, arguments: Mapping[str, Any], seconds: float = 1
+        self, sweep: Sweep, rows: CellTable, arguments: Mapping[str, Any], seconds: float = 1
     ) -> Task:
         study, store = sweep.study, self.stores[sweep.study.name]
         request = request_for(sweep, store.inputs, rows, arguments)
@@ -160,7 +162,7 @@ class ShardPlanner:
         return needs
 
     def _seconds(
-        self, sweep: Sweep, rows: Coordinates, arguments: Mapping[str, Any], needs: SweepShards
+        self, sweep: Sweep, rows: CellTable, arguments: Mapping[str, Any], needs: SweepShards
     ) -> Floats:
         if sweep.simulation.seconds is None:
             if timings := self.stores[sweep.study.name].timings:
@@ -214,7 +216,7 @@ class ShardPlanner:
         return needs
 
 
-def _rows(table: Coordinates, part: slice) -> Coordinates:
+def _rows(table: CellTable, part: slice) -> CellTable:
     return {axis: column[part] for axis, column in table.items()}
 
 
@@ -230,7 +232,7 @@ def _blocks(grid: Grid, slices: Mapping[str, slice] | None = None) -> Iterator[d
         yield from _blocks(grid, slices | {longest: half})
 
 
-def _table_key(table: Coordinates) -> str:
+def _table_key(table: CellTable) -> str:
     table = {name: as_json(c) if c.dtype == object else c for name, c in table.items()}
     digests = {name: hashlib.sha256(column.tobytes()).hexdigest() for name, column in table.items()}
     return key_of(digests, {name: column.shape for name, column in table.items()})

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from learnbounds.config.model import Config, load_config, parse_config
-from learnbounds.engine.registry import STUDY_NAMES
+from learnbounds.engine.discovery.built_in import STUDY_NAMES
 from learnbounds.support import project
 from learnbounds.support.errors import InputError
 from learnbounds.support.paths import user_path

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from learnbounds.engine.axes import unknown_key
-from learnbounds.engine.finding import as_written
-from learnbounds.engine.lookup import result_dims
-from learnbounds.engine.study import value_label
+from learnbounds.engine.axes.labels import value_label
+from learnbounds.engine.axes.spelling import unknown_key
+from learnbounds.engine.cubes.lookup import result_dims
+from learnbounds.engine.statements.quoting import as_written
 from learnbounds.plots import style
 from learnbounds.plots.flags import FAR_FROM_LIMIT, NOT_CONVERGED, flags_on, has_error
 from learnbounds.plots.marks import label_as_powers, log10_or_nan, whole_ticks

@@ -12,13 +12,16 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.mathtext import MathTextParser
 from matplotlib.text import Text
 
-from learnbounds.engine.axes import unknown_key
-from learnbounds.engine.checks import failed_checks, with_flags
-from learnbounds.engine.finding import as_written
-from learnbounds.engine.lookup import headline, plain_cubes, possible_cells, result_dims
-from learnbounds.engine.plugins import RUN_ORIGINS, load_plugin
-from learnbounds.engine.registry import STUDY_NAMES, load_study
-from learnbounds.engine.study import DEFINED, Study, cell_label
+from learnbounds.engine.axes.labels import cell_label
+from learnbounds.engine.axes.spelling import unknown_key
+from learnbounds.engine.cubes.failures import failed_checks, with_flags
+from learnbounds.engine.cubes.lookup import headline, plain_cubes, possible_cells, result_dims
+from learnbounds.engine.declaration.study import Study
+from learnbounds.engine.decorator import DEFINED
+from learnbounds.engine.discovery.built_in import STUDY_NAMES
+from learnbounds.engine.discovery.plugins import RUN_ORIGINS, load_plugin
+from learnbounds.engine.discovery.registry import load_study
+from learnbounds.engine.statements.quoting import as_written
 from learnbounds.plots import default
 from learnbounds.plots.flags import FAR_FROM_LIMIT, NOT_CONVERGED, estimates, flag_counts
 from learnbounds.plots.options import FigureOptions

@@ -3,8 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from learnbounds.engine import checks
-from learnbounds.engine.study import Study
+from learnbounds.engine.declaration import checks
+from learnbounds.engine.declaration.study import Study
 from learnbounds.support.wording import counted
 
 # A variable of these names says, by a value below 1, that a cell's estimates are not to be trusted.

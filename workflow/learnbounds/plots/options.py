@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from learnbounds.engine.axes import Number, Text
+from learnbounds.engine.axes.kinds import Number, Text
 from learnbounds.engine.section import StrictModel
 
 _Inches = Annotated[float, Number(1, 40)]

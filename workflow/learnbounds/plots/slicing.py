@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 
-from learnbounds.engine.axes import Boolean, Kind, Number, OrNone, unknown_key
-from learnbounds.engine.lookup import Cell, cell_at
-from learnbounds.engine.nones import OTHER_VALUES, as_given, distinct, is_none
-from learnbounds.engine.study import value_label
+from learnbounds.engine.axes.kinds import Boolean, Kind, Number, OrNone
+from learnbounds.engine.axes.labels import value_label
+from learnbounds.engine.axes.nones import OTHER_VALUES, as_given, distinct, is_none
+from learnbounds.engine.axes.spelling import unknown_key
+from learnbounds.engine.cubes.lookup import Cell, cell_at
 from learnbounds.support.errors import InputError
 
 Item = TypeVar("Item")

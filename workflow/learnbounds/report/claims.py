@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from learnbounds.engine.claim import Claim, Comparison
-from learnbounds.engine.lookup import cell_at, given_cell, is_free, with_settings
-from learnbounds.engine.study import Study, cell_label
+from learnbounds.engine.axes.labels import cell_label
+from learnbounds.engine.cubes.lookup import cell_at, given_cell, is_free, with_settings
+from learnbounds.engine.declaration.study import Study
+from learnbounds.engine.statements.claim import Claim, Comparison
 from learnbounds.support.errors import InputError
 
 FORMULA, SIMULATION = "formula against formula", "simulation"

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from learnbounds.engine.lookup import headline
-from learnbounds.engine.nones import as_given
-from learnbounds.engine.study import Study
+from learnbounds.engine.axes.nones import as_given
+from learnbounds.engine.cubes.lookup import headline
+from learnbounds.engine.declaration.study import Study
 from learnbounds.plots.flags import NOT_CONVERGED, estimates, flagged_cells, flags_on, has_error
 from learnbounds.plots.slicing import MAX_LINES, is_numeric, roles, spread, telling_slice
 

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from learnbounds.engine.axes import NONE_TEXT, SEED, unknown_key
-from learnbounds.engine.cube import cube_arrays, finished_cells, to_dataset
-from learnbounds.engine.lookup import headline
-from learnbounds.engine.nones import as_given, is_none
-from learnbounds.engine.sweep import Sweep
+from learnbounds.engine.axes.kinds import NONE_TEXT, SEED
+from learnbounds.engine.axes.nones import as_given, is_none
+from learnbounds.engine.axes.spelling import unknown_key
+from learnbounds.engine.cubes.assembly import cube_arrays, finished_cells, to_dataset
+from learnbounds.engine.cubes.lookup import headline
+from learnbounds.engine.sweeps.sweep import Sweep
 from learnbounds.plots.flags import estimates, flags_on
 from learnbounds.plots.slicing import read_values, sliced
 from learnbounds.report.latex import latex_table

@@ -7,10 +7,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import xarray as xr
 
-from learnbounds.engine.checks import failed_checks
-from learnbounds.engine.finding import Finding, as_written, quoted
-from learnbounds.engine.lookup import count, headline, largest_cell, plain_cubes, result_dims
-from learnbounds.engine.study import Study, cell_label, value_label
+from learnbounds.engine.axes.labels import cell_label, value_label
+from learnbounds.engine.cubes.failures import failed_checks
+from learnbounds.engine.cubes.lookup import count, headline, largest_cell, plain_cubes, result_dims
+from learnbounds.engine.declaration.study import Study
+from learnbounds.engine.statements.finding import Finding
+from learnbounds.engine.statements.quoting import as_written, quoted
 from learnbounds.plots.flags import estimates, flag_counts, flags_on, has_error
 from learnbounds.support.wording import counted
 

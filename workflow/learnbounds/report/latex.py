@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from learnbounds.engine.finding import rounded
-from learnbounds.engine.study import value_label
+from learnbounds.engine.axes.labels import value_label
+from learnbounds.engine.statements.quoting import rounded
 from learnbounds.report.latex_characters import with_commands
 from learnbounds.report.typeset import pieces
 

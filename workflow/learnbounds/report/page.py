@@ -19,9 +19,10 @@ from PIL import Image
 
 from learnbounds.concepts.report.wording import finding
 from learnbounds.config.reading import to_yaml
-from learnbounds.engine.finding import Finding, as_written, quoted
-from learnbounds.engine.metadata import package_versions
-from learnbounds.engine.study import Study
+from learnbounds.engine.cubes.metadata import package_versions
+from learnbounds.engine.declaration.study import Study
+from learnbounds.engine.statements.finding import Finding
+from learnbounds.engine.statements.quoting import as_written, quoted
 from learnbounds.report.claims import SIMULATION
 from learnbounds.report.explorer import Packed, pack_cubes, packed_plotly
 from learnbounds.report.findings import Trust, sweep_findings, sweep_trust

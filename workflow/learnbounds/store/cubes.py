@@ -8,11 +8,11 @@ from typing import Any
 import netCDF4
 import numpy as np
 
-from learnbounds.engine import metadata
-from learnbounds.engine.cube import Arrays
-from learnbounds.engine.grid import Grid, nearest
-from learnbounds.engine.study import Variable, layout_of
-from learnbounds.engine.sweep import Sweep
+from learnbounds.engine.axes.grid import Grid, nearest
+from learnbounds.engine.cubes import metadata
+from learnbounds.engine.cubes.assembly import Arrays
+from learnbounds.engine.declaration.variables import Variable, layout_of
+from learnbounds.engine.sweeps.sweep import Sweep
 from learnbounds.store.shards import Shard
 from learnbounds.support.arrays import Floats
 

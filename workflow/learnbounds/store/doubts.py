@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from learnbounds.engine.metadata import package_versions
+from learnbounds.engine.cubes.metadata import package_versions
 from learnbounds.store.decisions import Decisions
 from learnbounds.store.inputs import Header, Inputs, Read, generation_of, left_of, reads_of
 from learnbounds.support.fingerprint import key_of

@@ -15,8 +15,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from learnbounds.engine.study import Study
-from learnbounds.engine.sweep import Sweep
+from learnbounds.engine.declaration.study import Study
+from learnbounds.engine.sweeps.sweep import Sweep
 from learnbounds.store import layout
 from learnbounds.store.surroundings import Surroundings
 from learnbounds.support.errors import InputError

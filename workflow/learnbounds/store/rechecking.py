@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from learnbounds.engine.agreement import compare, processor_key
-from learnbounds.engine.cells import SECONDS, row_label, row_values
-from learnbounds.engine.costs import declared_cost
-from learnbounds.engine.grid import Coordinates
-from learnbounds.engine.metadata import package_versions
+from learnbounds.engine.axes.grid import CellTable
+from learnbounds.engine.axes.labels import row_label
+from learnbounds.engine.cubes.metadata import package_versions
+from learnbounds.engine.declaration.costs import declared_cost
+from learnbounds.engine.results.agreement import compare, processor_key
+from learnbounds.engine.results.columns import SECONDS, row_values
 from learnbounds.store import layout
 from learnbounds.store.decisions import Disagreement
 from learnbounds.store.inputs import generation_of
@@ -250,7 +251,7 @@ def _cheap_rows(store: Store, use: Use) -> list[_Row]:
     return [_Row(use, use.rows[i], seconds[i], megabytes[i]) for i in _spread(cheap, _MAX_CELLS)]
 
 
-def _table(store: Store, use: Use, numbers: Any) -> Coordinates:
+def _table(store: Store, use: Use, numbers: Any) -> CellTable:
     shard, header = store.shard(use.name), store.headers[use.name]
     usable, rows = usable_rows(store.study, shard, header, use.changes)
     return {axis: column[np.searchsorted(usable, numbers)] for axis, column in rows.items()}

@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from learnbounds.engine.labelled import NUMBER, Coordinate, Labelled, Layout, as_labelled
+from learnbounds.engine.results.labelled import (
+    NUMBER,
+    ArrayLayout,
+    Coordinate,
+    LabelledArray,
+    as_labelled,
+)
 
 Entries = dict[str, NDArray[Any]]
 # The folders of a shard for an axis that holds None, and for a result that was an xarray array.
@@ -50,12 +56,12 @@ def array_column(name: str, read: Callable[[str], NDArray[Any]]) -> NDArray[Any]
     column, start = np.empty(len(indices), dtype=object), 0
     for row, layout in enumerate(layouts[index] for index in indices):
         values = numbers[start : start + layout.size].reshape(layout.shape)
-        column[row] = values.item() if layout.key == NUMBER.key else Labelled(values, layout)
+        column[row] = values.item() if layout.key == NUMBER.key else LabelledArray(values, layout)
         start += layout.size
     return column
 
 
-def _described(layout: Layout) -> dict[str, Any]:
+def _described(layout: ArrayLayout) -> dict[str, Any]:
     coordinates = {
         name: {"dims": own.dims, "labels": own.key, "attributes": own.attributes}
         for name, own in layout.coordinates.items()
@@ -63,9 +69,9 @@ def _described(layout: Layout) -> dict[str, Any]:
     return {"dims": layout.dims, "coordinates": coordinates, "attributes": layout.attributes}
 
 
-def _layout(described: Mapping[str, Any], read: Callable[[str], NDArray[Any]]) -> Layout:
+def _layout(described: Mapping[str, Any], read: Callable[[str], NDArray[Any]]) -> ArrayLayout:
     coordinates = {
         name: Coordinate(tuple(own["dims"]), read(f"labels/{own['labels']}"), own["attributes"])
         for name, own in described["coordinates"].items()
     }
-    return Layout(tuple(described["dims"]), coordinates, described["attributes"])
+    return ArrayLayout(tuple(described["dims"]), coordinates, described["attributes"])

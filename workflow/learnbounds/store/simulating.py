@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from learnbounds.engine.agreement import processor_key
-from learnbounds.engine.cells import row_label
-from learnbounds.engine.metadata import package_versions
+from learnbounds.engine.axes.labels import row_label
+from learnbounds.engine.cubes.metadata import package_versions
+from learnbounds.engine.results.agreement import processor_key
 from learnbounds.store.inputs import declared_digests
 from learnbounds.store.shards import ROW, Shard, is_intact, read_header, write_shard
 from learnbounds.store.worker import Failure, Supervisor

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from learnbounds.engine.cells import SECONDS
-from learnbounds.engine.cube import Simulated
-from learnbounds.engine.grid import Coordinates
-from learnbounds.engine.study import Study, cell_label
-from learnbounds.engine.sweep import REPLICATE, Sweep
+from learnbounds.engine.axes.grid import CellTable
+from learnbounds.engine.axes.keys import REPLICATE
+from learnbounds.engine.axes.labels import cell_label
+from learnbounds.engine.cubes.stacking import SimulatedRows
+from learnbounds.engine.declaration.study import Study
+from learnbounds.engine.results.columns import SECONDS
+from learnbounds.engine.sweeps.sweep import Sweep
 from learnbounds.store import layout
 from learnbounds.store.decisions import Decisions
 from learnbounds.store.doubts import UNSEEN, Doubt, Doubts
@@ -45,7 +47,7 @@ def recipe(study: Study, arguments: Mapping[str, Any]) -> str:
 
 def usable_rows(
     study: Study, shard: Shard, header: Header, changes: Changes
-) -> tuple[Ints, Coordinates]:
+) -> tuple[Ints, CellTable]:
     """The indices of the rows that still count, and those rows.
 
     A row counts unless the study has withdrawn it, or it rests on a changed file.
@@ -86,7 +88,7 @@ class Coverage:
         """A quick test of a table's `value_sets`, which spares many sweeps most shards."""
         return not any(a in values and own.isdisjoint(values[a]) for a, own in self._values.items())
 
-    def take(self, rows: Coordinates, arguments: Mapping[str, Any]) -> tuple[Ints, Ints]:
+    def take(self, rows: CellTable, arguments: Mapping[str, Any]) -> tuple[Ints, Ints]:
         """The indices of the `rows` that were missing, and their positions in the sweep."""
         found, positions = self.sweep.locate(rows, arguments)
         is_new: Bools = self.missing.flat[positions]
@@ -94,20 +96,20 @@ class Coverage:
         return np.flatnonzero(found)[is_new], positions[is_new]
 
 
-def value_sets(table: Coordinates) -> dict[str, set[Any]]:
+def value_sets(table: CellTable) -> dict[str, set[Any]]:
     short = {axis: column for axis, column in table.items() if column.size <= _MAX_LISTED_VALUES}
     return {axis: set(column.ravel().tolist()) for axis, column in short.items()}
 
 
-def read_simulated(sweep: Sweep, results: Path, shards: Shards) -> list[Simulated]:
+def read_simulated(sweep: Sweep, results: Path, shards: Shards) -> list[SimulatedRows]:
     coverage = Coverage(sweep)
 
-    def table(name: str) -> Simulated:
+    def table(name: str) -> SimulatedRows:
         shard, header = Shard(results / name), read_header(results / name)
         usable, rows = usable_rows(sweep.study, shard, header, shards[name])
         taken, positions = coverage.take(rows, header["arguments"])
         chosen = usable[taken]
-        return Simulated(positions, shard.names, lambda name: shard.values(name)[chosen])
+        return SimulatedRows(positions, shard.names, lambda name: shard.values(name)[chosen])
 
     return list(map(table, shards))
 
@@ -219,7 +221,7 @@ class Store:
         return opened[0]
 
     @cached_property
-    def timings(self) -> tuple[Coordinates, Floats] | None:
+    def timings(self) -> tuple[CellTable, Floats] | None:
         """Stored rows with the time that each took, if any were timed."""
         axes = {*self.study.simulated_axes, REPLICATE}
         tables = []

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from learnbounds.engine.plugins import environment_before_plugins
+from learnbounds.engine.discovery.plugins import environment_before_plugins
 from learnbounds.store.libraries import installed_libraries, providers
 from learnbounds.support.fingerprint import imported_names, key_of
 from learnbounds.support.host import THREAD_VARIABLES

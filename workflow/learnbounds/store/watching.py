@@ -14,8 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from learnbounds.engine.plugin_source import reachable_tree
-from learnbounds.engine.plugins import module_name
+from learnbounds.engine.discovery.plugin_source import reachable_tree
+from learnbounds.engine.discovery.plugins import module_name
 from learnbounds.store import file_calls
 from learnbounds.store.file_calls import Call
 from learnbounds.store.file_uses import FileUses

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from learnbounds.engine.conditions import true_anywhere
-from learnbounds.engine.keys import Cells, as_arrays
-from learnbounds.engine.labelled import Labelled, as_labelled, is_absent
-from learnbounds.engine.study import Study
+from learnbounds.engine.axes.keys import Cells, as_arrays
+from learnbounds.engine.cubes.conditions import true_anywhere
+from learnbounds.engine.declaration.study import Study
+from learnbounds.engine.results.labelled import LabelledArray, as_labelled, is_absent
 from learnbounds.store.inputs import Header
 from learnbounds.store.shards import Shard
 from learnbounds.support.arrays import Bools
@@ -53,14 +53,14 @@ def withdrawn_rows(study: Study, shard: Shard, header: Header) -> dict[str, Bool
 
 
 def _results(column: NDArray[Any]) -> NDArray[Any]:
-    """Floats, or else a `Labelled` array for each row. One NaN becomes an array of NaN."""
+    """Floats, or else a `LabelledArray` for each row. One NaN becomes an array of NaN."""
     if column.dtype != object:
         return column
     results = list(map(as_labelled, column))
     first = next((result for result in results if result.layout.dims), None)
     if first is None:
         return np.array([result.values for result in results])
-    blank = Labelled(np.full(first.layout.shape, np.nan), first.layout)
+    blank = LabelledArray(np.full(first.layout.shape, np.nan), first.layout)
     return np.array([blank if is_absent(result) else result for result in results])
 
 

@@ -24,11 +24,13 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 import psutil
 
-from learnbounds.engine.cells import Columns, Outcomes, models, row_label
-from learnbounds.engine.grid import Coordinates
-from learnbounds.engine.registry import load_study
-from learnbounds.engine.streams import GLOBAL_GENERATORS
-from learnbounds.engine.sweep import Sweep
+from learnbounds.engine.axes.grid import CellTable
+from learnbounds.engine.axes.labels import row_label
+from learnbounds.engine.discovery.registry import load_study
+from learnbounds.engine.randomness.global_generators import GLOBAL_GENERATORS
+from learnbounds.engine.results.columns import ResultColumns
+from learnbounds.engine.sweeps.calls import Simulator, pending_calls
+from learnbounds.engine.sweeps.sweep import Sweep
 from learnbounds.store.inputs import Folders, Inputs
 from learnbounds.store.surroundings import Surroundings
 from learnbounds.store.watching import FINISHED, Watcher
@@ -60,12 +62,12 @@ class Request:
     folder: Path
     paths: Mapping[str, Mapping[str, str]]
     arguments: Mapping[str, Any]
-    rows: Coordinates
+    rows: CellTable
     surroundings: Surroundings | None
 
 
 def request_for(
-    sweep: Sweep, inputs: Inputs, rows: Coordinates, arguments: Mapping[str, Any]
+    sweep: Sweep, inputs: Inputs, rows: CellTable, arguments: Mapping[str, Any]
 ) -> Request:
     study, paths = sweep.study, {}
     for axis in sweep.folders:
@@ -94,7 +96,7 @@ class Supervisor:
     ) -> None:
         self._singly = singly
         self.request, self.scratch, self.timeout = request, scratch.absolute(), timeout
-        self.results = Columns(request.rows)
+        self.results = ResultColumns(request.rows)
         self.tried = self.results.done.copy()
         self.failures: dict[str, Failure] = {}
         self.watcher = None
@@ -109,7 +111,7 @@ class Supervisor:
     def models(self) -> Iterator[slice]:
         if self._singly:
             return (slice(row, row + 1) for row in np.flatnonzero(~self.tried).tolist())
-        return models(self.request.rows, self.request.along, self.tried)
+        return pending_calls(self.request.rows, self.request.along, self.tried)
 
     def fail(self, model: slice, failure: Failure) -> None:
         self.failures[row_label(self.request.rows, model.start)] = failure
@@ -331,7 +333,7 @@ def _cells(supervisor: Supervisor, stepwise: bool) -> Iterator[tuple[Any, ...]]:
     if study.source != request.source or study.simulation is None:
         raise InputError(EDITED)
     folders = dict.fromkeys(request.paths, request.folder)
-    outcomes = Outcomes(study.simulation, request.rows, request.arguments, folders)
+    outcomes = Simulator(study.simulation, request.rows, request.arguments, folders)
     home = str(Path.cwd())
     yield 0, 0, None, False
     with GLOBAL_GENERATORS.borrowed():
@@ -359,7 +361,7 @@ def _own_files(request: Request, row: int) -> dict[str, str]:
 def _failure(error: BaseException) -> Failure:
     frames = traceback.extract_tb(error.__traceback__)
     ours = (PACKAGE_DIR / "engine", PACKAGE_DIR / "store")
-    while frames and Path(frames[0].filename).parent in ours:
+    while frames and any(map(Path(frames[0].filename).is_relative_to, ours)):
         del frames[0]
     if isinstance(error, InputError) and not frames:
         return Failure("", str(error))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from learnbounds.concepts.report.concept_report import FEWEST_ROWS, ConceptReport
-from learnbounds.engine.finding import Finding, as_written
+from learnbounds.engine.statements.finding import Finding
+from learnbounds.engine.statements.quoting import as_written
 from learnbounds.support.wording import counted
 
 if TYPE_CHECKING:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from learnbounds.engine.keys import Axis
-from learnbounds.engine.study import Variable
+from learnbounds.engine.axes.keys import Axis
+from learnbounds.engine.declaration.variables import Variable
 
 REFERENCES = (
     "YH: Yang and Honorio, Information Theoretic Lower Bounds for Feed-Forward "

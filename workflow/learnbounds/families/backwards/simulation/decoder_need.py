@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
-from learnbounds.engine.axes import Number
+from learnbounds.engine.axes.kinds import Number
+from learnbounds.engine.randomness.streams import random_stream
 from learnbounds.engine.section import Seed, StrictModel
-from learnbounds.engine.streams import random_stream
 from learnbounds.families.backwards.simulation.risk_model import RiskModel
 from learnbounds.support.arguments import plain_seed
 from learnbounds.support.arrays import Floats

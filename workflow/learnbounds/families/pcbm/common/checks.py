@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from learnbounds.engine.checks import Check
-from learnbounds.engine.keys import Cells
+from learnbounds.engine.axes.keys import Cells
+from learnbounds.engine.declaration.checks import Check
 
 # With W = N + H + M, t must reach this times W², or `ENOUGH_TEMPERATURE`.
 MIN_TEMPERATURE_RATIO = 1e3

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from learnbounds.engine.keys import Axis, Cells
-from learnbounds.engine.study import Variable
+from learnbounds.engine.axes.keys import Axis, Cells
+from learnbounds.engine.declaration.variables import Variable
 
 REFERENCES = (
     "PCBM: Hayashi and Sawada, Upper Bound of Bayesian Generalization Error in Partial Concept "

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from learnbounds.engine.lookup import Cell, cell_at, count, section_of
+from learnbounds.engine.cubes.lookup import Cell, cell_at, count, section_of
 from learnbounds.families.pcbm.common.keys import PCBM_SYMBOLS
 from learnbounds.plots import style
 from learnbounds.plots.estimates import BARS, draw_estimates, flag_cells

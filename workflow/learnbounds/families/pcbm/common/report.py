@@ -12,8 +12,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from learnbounds.engine.finding import Finding, at_most, quoted
-from learnbounds.engine.lookup import count, largest_cell
+from learnbounds.engine.cubes.lookup import count, largest_cell
+from learnbounds.engine.statements.finding import Finding
+from learnbounds.engine.statements.quoting import at_most, quoted
 from learnbounds.support.wording import counted
 
 UNIT = "learning coefficient"

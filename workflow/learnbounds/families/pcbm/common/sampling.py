@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from learnbounds.engine.keys import Cells, Setting
-from learnbounds.engine.study import Estimate, Study, Variable
+from learnbounds.engine.axes.keys import Cells, Setting
+from learnbounds.engine.declaration.study import Study
+from learnbounds.engine.declaration.variables import Estimate, Variable
 from learnbounds.families.pcbm.common import keys
 from learnbounds.families.pcbm.theory.rlct import coefficient_variables
 

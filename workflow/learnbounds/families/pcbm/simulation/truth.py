@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from learnbounds.engine.streams import random_stream
+from learnbounds.engine.randomness.streams import random_stream
 from learnbounds.samplers.blas import portable_product
 from learnbounds.support.arrays import Floats
 

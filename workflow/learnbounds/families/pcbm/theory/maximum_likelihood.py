@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from learnbounds.engine.streams import random_stream
+from learnbounds.engine.randomness.streams import random_stream
 from learnbounds.samplers.blas import one_blas_thread
 from learnbounds.support.arrays import Floats, Ints
 

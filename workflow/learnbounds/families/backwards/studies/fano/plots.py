@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from learnbounds.engine.finding import quoted_power
-from learnbounds.engine.lookup import Cell
+from learnbounds.engine.cubes.lookup import Cell
+from learnbounds.engine.statements.quoting import quoted_power
 from learnbounds.families.backwards.common.plots import AXIS_LABELS, along, draw_paper_sizes
 from learnbounds.families.backwards.common.symbols import SYMBOLS
 from learnbounds.plots import style

@@ -3,9 +3,10 @@
 import numpy as np
 import xarray as xr
 
-from learnbounds.engine.claim import Claim, Comparison
-from learnbounds.engine.finding import Finding, quoted, quoted_power
-from learnbounds.engine.lookup import count, largest_cell
+from learnbounds.engine.cubes.lookup import count, largest_cell
+from learnbounds.engine.statements.claim import Claim, Comparison
+from learnbounds.engine.statements.finding import Finding
+from learnbounds.engine.statements.quoting import quoted, quoted_power
 from learnbounds.families.backwards.common.symbols import MEANINGS, SYMBOLS
 from learnbounds.support.wording import counted
 

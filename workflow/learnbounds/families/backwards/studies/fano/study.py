@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any
 
-from learnbounds.engine.study import Variable, study
+from learnbounds.engine.declaration.variables import Variable
+from learnbounds.engine.decorator import study
 from learnbounds.families.backwards.common import keys
 from learnbounds.families.backwards.common.keys import MODEL
 from learnbounds.support.arrays import Floats, Ints

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from learnbounds.engine.finding import quoted_power
+from learnbounds.engine.statements.quoting import quoted_power
 from learnbounds.families.backwards.common.plots import AXIS_LABELS, along
 from learnbounds.families.backwards.common.symbols import LEARNER_NAMES, SYMBOLS
 from learnbounds.families.backwards.studies.learners.report import best_bracketed

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import xarray as xr
 
-from learnbounds.engine.finding import Finding, quoted_power
-from learnbounds.engine.lookup import Cell, cell_at
+from learnbounds.engine.cubes.lookup import Cell, cell_at
+from learnbounds.engine.statements.finding import Finding
+from learnbounds.engine.statements.quoting import quoted_power
 from learnbounds.families.backwards.common.symbols import LEARNER_NAMES, MEANINGS, SYMBOLS
 from learnbounds.plots.slicing import describe, fullest_slice
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from learnbounds.engine.streams import random_stream
+from learnbounds.engine.randomness.streams import random_stream
 from learnbounds.families.backwards.simulation.classifiers import classifier_risk, linear_risk
 from learnbounds.families.backwards.simulation.decoder_need import DecoderTrials
 from learnbounds.families.backwards.simulation.risk_model import RiskModel

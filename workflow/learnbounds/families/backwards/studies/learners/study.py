@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
-from learnbounds.engine.checks import Check
-from learnbounds.engine.keys import Axis, Cells, Setting
-from learnbounds.engine.study import Estimate, Variable, study
+from learnbounds.engine.axes.keys import Axis, Cells, Setting
+from learnbounds.engine.declaration.checks import Check
+from learnbounds.engine.declaration.variables import Estimate, Variable
+from learnbounds.engine.decorator import study
 from learnbounds.families.backwards.common import keys
 from learnbounds.families.backwards.common.symbols import LEARNER_NAMES
 from learnbounds.families.backwards.studies.fano.study import fano

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from learnbounds.engine.claim import FALSE_ALARM, Claim, Comparison
-from learnbounds.engine.finding import Finding, at_most
-from learnbounds.engine.lookup import count, section_of
+from learnbounds.engine.cubes.lookup import count, section_of
+from learnbounds.engine.statements.claim import FALSE_ALARM, Claim, Comparison
+from learnbounds.engine.statements.finding import Finding
+from learnbounds.engine.statements.quoting import at_most
 from learnbounds.families.backwards.common.symbols import MEANINGS
 from learnbounds.families.backwards.studies.fano import report as fano
 from learnbounds.families.backwards.studies.fano.report import NEAR_FULL_RANK, half_up_to

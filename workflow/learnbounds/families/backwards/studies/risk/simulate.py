@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from learnbounds.engine.streams import random_stream
+from learnbounds.engine.randomness.streams import random_stream
 from learnbounds.families.backwards.simulation.risk_model import RiskModel
 from learnbounds.samplers.compiled import kernel
 from learnbounds.support.arrays import Bools, Floats, Ints

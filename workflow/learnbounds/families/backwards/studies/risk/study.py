@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 
-from learnbounds.engine.keys import Cells, Setting
-from learnbounds.engine.study import Estimate, study
+from learnbounds.engine.axes.keys import Cells, Setting
+from learnbounds.engine.declaration.variables import Estimate
+from learnbounds.engine.decorator import study
 from learnbounds.families.backwards.common import keys
 from learnbounds.families.backwards.studies.fano.study import fano
 from learnbounds.support.arrays import Floats

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from learnbounds.engine.study import on_request
+from learnbounds.engine.declaration.parts import on_request
 from learnbounds.families.pcbm.common.plots import (
     DEPTHS,
     draw_depth_curves,

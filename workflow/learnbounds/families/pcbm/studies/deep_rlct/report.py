@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from learnbounds.engine.claim import Claim, Comparison
-from learnbounds.engine.finding import Finding, quoted
-from learnbounds.engine.lookup import count, largest_cell
+from learnbounds.engine.cubes.lookup import count, largest_cell
+from learnbounds.engine.statements.claim import Claim, Comparison
+from learnbounds.engine.statements.finding import Finding
+from learnbounds.engine.statements.quoting import quoted
 from learnbounds.families.pcbm.common.keys import PCBM_SYMBOLS
 from learnbounds.families.pcbm.common.report import UNIT, meanings
 from learnbounds.plots.slicing import describe

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import xarray as xr
 from matplotlib.axes import Axes
 
-from learnbounds.engine.finding import quoted
-from learnbounds.engine.lookup import section_of
+from learnbounds.engine.cubes.lookup import section_of
+from learnbounds.engine.statements.quoting import quoted
 from learnbounds.families.pcbm.common.plots import (
     depth_lines,
     draw_depth_curves,

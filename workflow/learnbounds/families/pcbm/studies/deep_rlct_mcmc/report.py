@@ -2,9 +2,10 @@
 
 import xarray as xr
 
-from learnbounds.engine.claim import Claim, Comparison, Measured
-from learnbounds.engine.finding import Finding, at_most
-from learnbounds.engine.lookup import count
+from learnbounds.engine.cubes.lookup import count
+from learnbounds.engine.statements.claim import Claim, Comparison, Measured
+from learnbounds.engine.statements.finding import Finding
+from learnbounds.engine.statements.quoting import at_most
 from learnbounds.families.pcbm.common.report import (
     UNIT,
     agreement,

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
-from learnbounds.engine.checks import Check
-from learnbounds.engine.keys import Cells, Setting
-from learnbounds.engine.study import Estimate, study
+from learnbounds.engine.axes.keys import Cells, Setting
+from learnbounds.engine.declaration.checks import Check
+from learnbounds.engine.declaration.variables import Estimate
+from learnbounds.engine.decorator import study
 from learnbounds.families.pcbm.common import checks, keys, sampling
 from learnbounds.families.pcbm.studies.deep_rlct.study import RANKS_FIT, deep_rlct
 from learnbounds.families.pcbm.studies.deep_rlct_mcmc import effort
@@ -169,7 +170,7 @@ def deep_rlct_mcmc(
     >>> round(cube.rlct_estimate.item()), cube.rlct_exact.item(), cube.rlct_shallow.item()
     (20, 20.0, 21.0)
     """
-    from learnbounds.engine.streams import random_stream
+    from learnbounds.engine.randomness.streams import random_stream
     from learnbounds.families.pcbm.common.deep_shapes import generic_ranks
     from learnbounds.families.pcbm.studies.deep_rlct_mcmc.simulate import deep_truth, sample_network
 

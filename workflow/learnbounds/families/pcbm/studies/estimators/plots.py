@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from learnbounds.engine.study import on_request
+from learnbounds.engine.declaration.parts import on_request
 from learnbounds.families.pcbm.common.plots import draw_models
 from learnbounds.plots import style
 from learnbounds.plots.estimates import draw_estimates, flag_cells

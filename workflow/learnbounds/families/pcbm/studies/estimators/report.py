@@ -3,9 +3,10 @@
 import numpy as np
 import xarray as xr
 
-from learnbounds.engine.claim import Claim, Comparison, Measured
-from learnbounds.engine.finding import Finding, measured_span, span
-from learnbounds.engine.lookup import count
+from learnbounds.engine.cubes.lookup import count
+from learnbounds.engine.statements.claim import Claim, Comparison, Measured
+from learnbounds.engine.statements.finding import Finding
+from learnbounds.engine.statements.quoting import measured_span, span
 from learnbounds.families.pcbm.common.report import (
     FINITE_SAMPLE_SHARE,
     floored,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnbounds.engine.streams import random_stream
+from learnbounds.engine.randomness.streams import random_stream
 from learnbounds.families.pcbm.simulation.truth import true_map
 from learnbounds.samplers.blas import one_blas_thread
 from learnbounds.support.arrays import Floats

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from learnbounds.engine.claim import Claim, Measured
-from learnbounds.engine.finding import Finding, at_most, measured_span, quoted
-from learnbounds.engine.lookup import Cell, count
+from learnbounds.engine.cubes.lookup import Cell, count
+from learnbounds.engine.statements.claim import Claim, Measured
+from learnbounds.engine.statements.finding import Finding
+from learnbounds.engine.statements.quoting import at_most, measured_span, quoted
 from learnbounds.families.pcbm.common.keys import PCBM_SYMBOLS
 from learnbounds.families.pcbm.common.report import (
     MORE_UNITS_THAN_INPUTS,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnbounds.engine.streams import random_stream
+from learnbounds.engine.randomness.streams import random_stream
 from learnbounds.families.pcbm.simulation.truth import orthonormal
 from learnbounds.families.pcbm.studies.nonlinear_rlct.effort import input_count
 from learnbounds.samplers.compiled import kernel

@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from learnbounds.engine.checks import Check
-from learnbounds.engine.keys import Axis, Cells, Setting
-from learnbounds.engine.study import Estimate, Variable, study
+from learnbounds.engine.axes.keys import Axis, Cells, Setting
+from learnbounds.engine.declaration.checks import Check
+from learnbounds.engine.declaration.variables import Estimate, Variable
+from learnbounds.engine.decorator import study
 from learnbounds.families.pcbm.common import keys
 from learnbounds.families.pcbm.studies.nonlinear_rlct.effort import megabytes, seconds, sizes
 from learnbounds.families.pcbm.theory.nonlinear import network_variables

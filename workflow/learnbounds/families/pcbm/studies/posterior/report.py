@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from learnbounds.engine.claim import Claim, Measured
-from learnbounds.engine.finding import Finding
+from learnbounds.engine.statements.claim import Claim, Measured
+from learnbounds.engine.statements.finding import Finding
 from learnbounds.families.pcbm.common.checks import prior_factor
 from learnbounds.families.pcbm.common.report import (
     FINITE_BIAS,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnbounds.engine.streams import random_stream
+from learnbounds.engine.randomness.streams import random_stream
 from learnbounds.families.pcbm.simulation.gibbs import Run, advance, start_chains
 from learnbounds.families.pcbm.simulation.truth import true_map
 from learnbounds.families.pcbm.studies.posterior import effort as effort

@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from learnbounds.engine.checks import Check
-from learnbounds.engine.keys import Cells, Setting
-from learnbounds.engine.study import Estimate, Variable, study
+from learnbounds.engine.axes.keys import Cells, Setting
+from learnbounds.engine.declaration.checks import Check
+from learnbounds.engine.declaration.variables import Estimate, Variable
+from learnbounds.engine.decorator import study
 from learnbounds.families.pcbm.common import checks, keys, sampling
 from learnbounds.families.pcbm.studies.posterior import effort
 from learnbounds.support.arrays import Floats

@@ -7,8 +7,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, Normalize
 
-from learnbounds.engine.lookup import Cell
-from learnbounds.engine.study import on_request
+from learnbounds.engine.cubes.lookup import Cell
+from learnbounds.engine.declaration.parts import on_request
 from learnbounds.families.pcbm.common.keys import PCBM_SYMBOLS
 from learnbounds.families.pcbm.common.report import bound_source
 from learnbounds.plots import style

@@ -2,9 +2,10 @@
 
 import xarray as xr
 
-from learnbounds.engine.claim import Claim, Comparison
-from learnbounds.engine.finding import Finding, quoted, span
-from learnbounds.engine.lookup import count, largest_cell
+from learnbounds.engine.cubes.lookup import count, largest_cell
+from learnbounds.engine.statements.claim import Claim, Comparison
+from learnbounds.engine.statements.finding import Finding
+from learnbounds.engine.statements.quoting import quoted, span
 from learnbounds.families.pcbm.common.keys import PCBM_SYMBOLS
 from learnbounds.families.pcbm.common.report import (
     MORE_UNITS_THAN_INPUTS,

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Annotated, Any
 
-from learnbounds.engine.study import Variable, study
+from learnbounds.engine.declaration.variables import Variable
+from learnbounds.engine.decorator import study
 from learnbounds.families.pcbm.common import keys
 from learnbounds.families.pcbm.theory.rlct import free_outputs, rlct_variables
 from learnbounds.support.arrays import Floats, Ints

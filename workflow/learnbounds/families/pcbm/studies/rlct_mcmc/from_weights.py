@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from learnbounds.engine.checks import Check
-from learnbounds.engine.keys import Cells
+from learnbounds.engine.axes.keys import Cells
+from learnbounds.engine.declaration.checks import Check
 from learnbounds.engine.library import checked_keywords
-from learnbounds.engine.parsing import parse_cell
-from learnbounds.engine.streams import random_stream
+from learnbounds.engine.randomness.streams import random_stream
+from learnbounds.engine.sweeps.parsing import parse_cell
 from learnbounds.families.pcbm.common.sampling import MAX_WIDTH, check_precision, widest_layer
 from learnbounds.families.pcbm.studies.rlct_mcmc.study import rlct_mcmc
 from learnbounds.samplers.blas import one_blas_thread

@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from learnbounds.engine.finding import quoted
-from learnbounds.engine.lookup import section_of
+from learnbounds.engine.cubes.lookup import section_of
+from learnbounds.engine.statements.quoting import quoted
 from learnbounds.families.pcbm.common.keys import PCBM_SYMBOLS
 from learnbounds.families.pcbm.common.plots import draw_differences, keep_a_unit_in_view, some_cells
 from learnbounds.families.pcbm.theory.rlct import cbm_generic, pcbm_generic, pcbm_upper

@@ -3,9 +3,10 @@
 import numpy as np
 import xarray as xr
 
-from learnbounds.engine.claim import Claim, Measured
-from learnbounds.engine.finding import Finding, quoted
-from learnbounds.engine.lookup import section_of
+from learnbounds.engine.cubes.lookup import section_of
+from learnbounds.engine.statements.claim import Claim, Measured
+from learnbounds.engine.statements.finding import Finding
+from learnbounds.engine.statements.quoting import quoted
 from learnbounds.families.pcbm.common.checks import prior_factor
 from learnbounds.families.pcbm.common.report import (
     FINITE_BIAS,

@@ -3,8 +3,8 @@
 import math
 from typing import Annotated, Any
 
-from learnbounds.engine.keys import Cells, Setting
-from learnbounds.engine.study import study
+from learnbounds.engine.axes.keys import Cells, Setting
+from learnbounds.engine.decorator import study
 from learnbounds.families.pcbm.common import checks, keys, sampling
 from learnbounds.families.pcbm.studies.rlct_mcmc import effort
 from learnbounds.samplers.ladder import ladder_span
@@ -76,7 +76,7 @@ def rlct_mcmc(
     >>> round(cube.rlct_estimate.item()), cube.rlct_exact.item(), cube.rlct_upper.item()
     (23, 23.0, 27.0)
     """
-    from learnbounds.engine.streams import random_stream
+    from learnbounds.engine.randomness.streams import random_stream
     from learnbounds.families.pcbm.simulation.truth import stream_coordinates, true_map
     from learnbounds.families.pcbm.studies.rlct_mcmc.simulate import anneal_and_sample
 

@@ -1,0 +1,1 @@
+"""What a study declares: its variables, checks, costs, formulas and figures."""

@@ -1,0 +1,1 @@
+"""Finds a study by its name: built in, in a plugin file, or in an installed package."""

@@ -1,0 +1,1 @@
+"""Gives each row random draws that depend on that row alone."""

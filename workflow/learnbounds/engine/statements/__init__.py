@@ -1,0 +1,1 @@
+"""What a study says about its cube: claims to test, and findings for the report."""
