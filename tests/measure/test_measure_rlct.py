@@ -9,7 +9,7 @@ import pytest
 from scipy import integrate, stats
 
 from learnbounds import measure_rlct
-from learnbounds.samplers.general.measuring import Schedule, measure
+from learnbounds.samplers.general.measuring import AnnealingPlan, measure
 from learnbounds.samplers.general.target import Prior
 from learnbounds.samplers.general.valley_move import ValleyMove
 from learnbounds.samplers.general.verdict import tolerance
@@ -131,7 +131,7 @@ def test_the_standard_error_covers():
 
     prior, schedule = (
         Prior.normal(np.zeros(2), 1.0),
-        Schedule(ValleyMove, (0.15,), min_t=1e8, max_t=1e8),
+        AnnealingPlan(ValleyMove, (0.15,), min_t=1e8, max_t=1e8),
     )
     runs = [measure(Model(), prior, schedule, np.random.default_rng(seed)) for seed in range(30)]
     scores = np.array([(run.rlct - 0.75) / run.rlct_se for run in runs])

@@ -14,7 +14,7 @@ from learnbounds.families.pcbm.common.keys import SHAPE
 from learnbounds.families.pcbm.studies.nonlinear_rlct import plots as plots
 from learnbounds.families.pcbm.studies.nonlinear_rlct.report import CLAIMS, findings
 from learnbounds.families.pcbm.studies.nonlinear_rlct.simulate import (
-    Network,
+    Architecture,
     NetworkResiduals,
     fixed_inputs,
     true_weights,
@@ -25,9 +25,9 @@ from revisions import Pin, check_pin
 from sweeps import drawings
 
 NETWORKS = [
-    Network(2, 3, 2, 3, 2, tanh=True, separate=False),
-    Network(0, 2, 1, 1, 1, tanh=False, separate=False),
-    Network(2, 0, 2, 1, 0, tanh=False, separate=True),
+    Architecture(2, 3, 2, 3, 2, tanh=True, separate=False),
+    Architecture(0, 2, 1, 1, 1, tanh=False, separate=False),
+    Architecture(2, 0, 2, 1, 0, tanh=False, separate=True),
 ]
 
 
@@ -66,7 +66,7 @@ def test_residuals_are_those_of_the_model_and_slopes_are_theirs(net):
 def test_the_truth_is_generic(sizes):
     inputs, outputs, tacit, concepts, rank = sizes
     rng = np.random.default_rng(0)
-    net = Network(outputs - 1, 2, tacit, concepts, 0, tanh=True, separate=False)
+    net = Architecture(outputs - 1, 2, tacit, concepts, 0, tanh=True, separate=False)
     a, b = true_weights(net, inputs, rank, rng)
     assert pcbm_rlct_from_weights(a[:-1], b, concepts) == pcbm_rlct(*sizes)
     # The full tanh CBM is regular, but for the softmax's shift: that gives it H(N + M)/2.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from learnbounds.samplers.general import stopping
-from learnbounds.samplers.general.annealing import Curve, Rung
+from learnbounds.samplers.general.annealing import EnergyCurve, Rung
 from learnbounds.samplers.general.target import Particles, Prior
 from learnbounds.samplers.general.verdict import Outcome
 
@@ -67,10 +67,10 @@ def test_roughness_begins_where_rounding_does():
 def test_disagreement():
     # The standard error is spread/√15, and the tolerance 0.04.
     close, apart = (climb_to(20, ladder(lambda _, s=s: 1 + s * SIGNS)) for s in (0.05, 0.055))
-    assert stopping.Disagreement()(close) is None
-    assert stopping.Disagreement()(apart) is Outcome.DISAGREEMENT
-    assert stopping.Disagreement(tolerances=3)(apart) is None
-    assert stopping.Disagreement(from_share=0.6)(apart) is None
+    assert stopping.PopulationsDisagree()(close) is None
+    assert stopping.PopulationsDisagree()(apart) is Outcome.DISAGREEMENT
+    assert stopping.PopulationsDisagree(tolerances=3)(apart) is None
+    assert stopping.PopulationsDisagree(from_share=0.6)(apart) is None
 
 
 @pytest.mark.parametrize(("rlct", "t"), [(0.5, 1e17), (1, 1e17), (100, 1e9)])
@@ -127,7 +127,7 @@ def test_pooling_weights_populations_by_their_evidence():
     # Half the populations are caught where the energy is 0.1 higher, and lose evidence by it.
     energy = np.tile([1.0, 1.1], 8)
     rungs = [Rung(np.exp(k), energy, energy, -energy * (k + 0.5)) for k in range(30)]
-    stretch = Curve(rungs).read(20)
+    stretch = EnergyCurve(rungs).read(20)
     weights = np.exp(-7.5 * energy)
     assert stretch.value == pytest.approx(np.average(energy, weights=weights), abs=0.003)
     assert stretch.se > energy.std() / 4 * 0.8

@@ -28,7 +28,12 @@ from learnbounds.samplers.general.effort import (
     hamiltonian_particles_and_moves,
 )
 from learnbounds.samplers.general.hamiltonian_move import HamiltonianMove
-from learnbounds.samplers.general.measuring import Schedule, look_further, measure, rung_progress
+from learnbounds.samplers.general.measuring import (
+    AnnealingPlan,
+    look_further,
+    measure,
+    rung_progress,
+)
 from learnbounds.samplers.general.target import Prior
 from learnbounds.samplers.general.valley_move import ValleyMove
 from learnbounds.support.arguments import finite_array, plain_seed, positive, whole
@@ -128,7 +133,7 @@ def measure_rlct(
         # A trajectory would cross the bounds.
         hamiltonian = dim >= MANY_WEIGHTS and model.has_gradient and not prior.is_bounded
         efforts = (effort,) if effort else automatic_efforts(dim, hamiltonian)
-        schedule = Schedule(ValleyMove, efforts, populations, min_t, max_t, report)
+        schedule = AnnealingPlan(ValleyMove, efforts, populations, min_t, max_t, report)
         if hamiltonian:
             move = partial(HamiltonianMove, leapfrog=model.leapfrog)
             schedule = replace(schedule, move=move, sizes=hamiltonian_particles_and_moves)

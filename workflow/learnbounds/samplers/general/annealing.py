@@ -19,8 +19,8 @@ _LAG_RUNGS = 8
 class Rung(NamedTuple):
     """What each population found around one t: the mean and variance of tK/2, and log Z.
 
-    `lag` is the part of `Curve`'s correction that is due to this rung's own evidence, where that
-    had to be taken move by move.
+    `lag` is the part of `EnergyCurve`'s correction that is due to this rung's own evidence, where
+    that had to be taken move by move.
     """
 
     t: float
@@ -96,7 +96,7 @@ class Stretch(NamedTuple):
     rise: float
 
 
-class Curve:
+class EnergyCurve:
     """The pooled energy at each rung, with jackknife errors.
 
     A finite population reads high: it lags behind the falling energy, and can miss the rare points

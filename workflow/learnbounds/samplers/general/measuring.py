@@ -32,7 +32,7 @@ _LEVELLED_OFF = (Outcome.CONVERGED, Outcome.DISAGREEMENT)
 
 
 @dataclass(frozen=True)
-class Schedule:
+class AnnealingPlan:
     """Each climb gets a new `move`, and the next of `efforts`, which `sizes` spends."""
 
     move: Callable[[Conditioned, Prior], Move]
@@ -74,7 +74,7 @@ class Measurement:
 
 
 def measure(
-    model: Residuals, prior: Prior, schedule: Schedule, rng: np.random.Generator
+    model: Residuals, prior: Prior, schedule: AnnealingPlan, rng: np.random.Generator
 ) -> Measurement:
     """λ of the zeros that `prior` reaches."""
     with one_blas_thread(), np.errstate(all="ignore"):
@@ -104,7 +104,7 @@ def measure(
 
 
 def _ladder(
-    model: Conditioned, schedule: Schedule, effort: float, rng: np.random.Generator
+    model: Conditioned, schedule: AnnealingPlan, effort: float, rng: np.random.Generator
 ) -> Iterator[tuple[Rung, Particles]]:
     move = schedule.move(model, model.prior)
     size, moves_per_efold = schedule.sizes(len(model.prior.center), effort)
@@ -120,7 +120,11 @@ def rung_progress(shown: bool) -> Iterator[Callable[[Rung], None]]:
 
 
 def look_further(
-    near: Measurement, model: Residuals, prior: Prior, schedule: Schedule, rng: np.random.Generator
+    near: Measurement,
+    model: Residuals,
+    prior: Prior,
+    schedule: AnnealingPlan,
+    rng: np.random.Generator,
 ) -> Measurement:
     """`near`, unless a more singular zero lies beyond its `prior`, which would then set λ.
 
@@ -163,7 +167,11 @@ def look_further(
 
 
 def _scout(
-    model: Residuals, prior: Prior, schedule: Schedule, near: Measurement, rng: np.random.Generator
+    model: Residuals,
+    prior: Prior,
+    schedule: AnnealingPlan,
+    near: Measurement,
+    rng: np.random.Generator,
 ) -> tuple[Floats, float]:
     """Where the best population ends, and its energy over the top of `near`'s ladder.
 

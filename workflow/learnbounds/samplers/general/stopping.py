@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnbounds.samplers.general.annealing import Curve, Rung, Stretch
+from learnbounds.samplers.general.annealing import EnergyCurve, Rung, Stretch
 from learnbounds.samplers.general.descent import ROUNDING, descend, term_sizes
 from learnbounds.samplers.general.target import Particles, Prior
 from learnbounds.samplers.general.verdict import Outcome, tolerance
@@ -41,7 +41,7 @@ def least_efolds(rlct: float) -> float:
 
 
 @dataclass
-class Snapshot:
+class Checkpoint:
     """A few of the particles at one rung, and the mean prior energy of them all."""
 
     log_t: float
@@ -65,18 +65,18 @@ class Climb:
     min_t: float | None = None
     max_t: float = math.inf
     rungs: list[Rung] = field(default_factory=list)
-    snapshots: list[Snapshot] = field(default_factory=list)
+    snapshots: list[Checkpoint] = field(default_factory=list)
     origin: float = 0.0
-    curve: Curve = field(init=False)
+    curve: EnergyCurve = field(init=False)
 
     def look_at(self, particles: Particles) -> None:
         """Bring the curve up to the last rung, whose particles these are."""
-        self.curve = Curve(self.rungs)
+        self.curve = EnergyCurve(self.rungs)
         # Slopes would fill the memory on a long ladder.
         for old in self.snapshots[-4:]:
             old.sample.forget_slopes()
         energy = float(self.prior.energies(particles.weights).mean())
-        self.snapshots.append(Snapshot(self.log_t, particles.sample(_SAMPLE), energy))
+        self.snapshots.append(Checkpoint(self.log_t, particles.sample(_SAMPLE), energy))
 
     @property
     def log_t(self) -> float:
@@ -153,7 +153,7 @@ class Roughness:
 
 
 @dataclass(frozen=True)
-class Disagreement:
+class PopulationsDisagree:
     """The standard error or the correction for lag exceeds so many `tolerances`.
 
     It applies from this share of the needed log t, and never below `least_log_t`.
@@ -208,7 +208,7 @@ class WeakDirection:
     rate: float = 0.6
     confirming_efolds: float = 5.0
     snapshots_back: int = 3
-    _noticed: Snapshot | None = None
+    _noticed: Checkpoint | None = None
 
     def __call__(self, climb: Climb) -> Outcome | None:
         now, then = climb.snapshots[-1], self._noticed
@@ -223,7 +223,7 @@ class WeakDirection:
         return _wait(climb, self._efolds_ahead(then, now, then, counts))
 
     def _efolds_ahead(
-        self, earlier: Snapshot, now: Snapshot, weak_at: Snapshot, counts: float
+        self, earlier: Checkpoint, now: Checkpoint, weak_at: Checkpoint, counts: float
     ) -> float:
         rates = (now.log_stiffnesses - earlier.log_stiffnesses) / (now.log_t - earlier.log_t)
         weak = (rates > self.rate) & (weak_at.log_stiffnesses < counts)
@@ -302,16 +302,23 @@ class Rules(NamedTuple):
 
 def usual_rules(patient: bool) -> Rules:
     """Unless `patient`, they give up early on populations that have drifted far apart."""
-    early = Disagreement(tolerances=3, from_share=0.6, least_log_t=_SEARCH_EFOLDS)
+    early = PopulationsDisagree(tolerances=3, from_share=0.6, least_log_t=_SEARCH_EFOLDS)
     failures: list[Rule] = [Stuck(share=1), Roughness(), Stuck(share=0), *[early] * (not patient)]
-    late: list[Rule] = [too_early, Escape(), WeakDirection(), Floor(), Disagreement(), Slope()]
+    late: list[Rule] = [
+        too_early,
+        Escape(),
+        WeakDirection(),
+        Floor(),
+        PopulationsDisagree(),
+        Slope(),
+    ]
     return Rules(failures + late, [Creep()])
 
 
 class Ending(NamedTuple):
     """The curve, its last third, why it ends there, and the particles at its end."""
 
-    curve: Curve
+    curve: EnergyCurve
     stretch: Stretch
     outcome: Outcome
     particles: Particles

@@ -78,7 +78,7 @@ class Frames(NamedTuple):
     drift: Floats
 
 
-class Search(NamedTuple):
+class BroydenSearch(NamedTuple):
     """Broyden's method for Qᵀ[z; √t·(r(w′) − r(w))] = goal. It pauses when it needs residuals."""
 
     goal: Floats
@@ -208,9 +208,9 @@ class ValleyMove:
         weights: Floats,
         values: Floats,
         charts: Charts,
-    ) -> Search:
+    ) -> BroydenSearch:
         count, dim = weights.shape
-        search = Search(
+        search = BroydenSearch(
             goal=goal,
             z=np.zeros_like(weights),
             steps=self._buffer("steps", (count, _MAX_ITERATIONS, dim)),
@@ -375,7 +375,7 @@ def project_steps(frames: Frames, rows: Ints, z: Floats, changes: Floats) -> Non
 
 
 @_inner_kernel
-def _broyden_step(search: Search, p: int, iteration: int, step: Floats) -> None:
+def _broyden_step(search: BroydenSearch, p: int, iteration: int, step: Floats) -> None:
     """Correct the chord step in `step` by the earlier steps.
 
     Lengths are taken in z. In u, where the stiffest residual drowns the rest, the search reaches
@@ -402,7 +402,7 @@ def _broyden_step(search: Search, p: int, iteration: int, step: Floats) -> None:
 
 @_outer_kernel
 def iterate(
-    search: Search,
+    search: BroydenSearch,
     frames: Frames,
     rows: Ints,
     iteration: int,

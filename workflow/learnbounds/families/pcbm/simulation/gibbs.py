@@ -31,7 +31,7 @@ from learnbounds.samplers.matrices import (
 from learnbounds.support.arrays import Floats
 
 
-class Chains(NamedTuple):
+class GibbsChains(NamedTuple):
     """`LANES` chains, each with a target of its own. Every array has the lanes as its last axis."""
 
     a: Floats  # Aᵀ, H×M
@@ -70,11 +70,11 @@ def start_chains(
     concept_dim: int,
     prior_sd: float,
     rng: np.random.Generator,
-) -> Chains:
+) -> GibbsChains:
     """Chains drawn from the prior. `targets` is (LANES, M + H₂, N) and `weights` is (LANES, N)."""
     outputs, inputs = targets.shape[1] - concept_dim, targets.shape[2]
     hidden = tacit_dim + concept_dim
-    return Chains(
+    return GibbsChains(
         a=_lanes_last(rng.normal(0, prior_sd, (LANES, hidden, outputs))),
         b=_lanes_last(rng.normal(0, prior_sd, (LANES, hidden, inputs))),
         output_target=_lanes_last(targets[:, :outputs]),
@@ -87,7 +87,7 @@ def start_chains(
 
 
 def advance(
-    chains: Chains,
+    chains: GibbsChains,
     betas: Floats,
     basis_period: int,
     rng: np.random.Generator,
@@ -128,7 +128,7 @@ def _lanes_last(matrices: Floats) -> Floats:
 
 @kernel(_nrt=False, no_cfunc_wrapper=True)
 def _run(
-    chains: Chains,
+    chains: GibbsChains,
     scratch: _Scratch,
     betas: Floats,
     basis_period: int,
@@ -158,7 +158,7 @@ def _run(
 
 
 @inner_kernel
-def _change_basis(chains: Chains, scratch: _Scratch, rng: np.random.Generator) -> None:
+def _change_basis(chains: GibbsChains, scratch: _Scratch, rng: np.random.Generator) -> None:
     a, b, precision, pull = chains.a, chains.b, scratch.b_precision, scratch.b_pull
     tacit, ridge = len(b) - len(chains.concept_target), chains.prior_precision
     for j in range(b.shape[1]):
@@ -177,7 +177,7 @@ def _change_basis(chains: Chains, scratch: _Scratch, rng: np.random.Generator) -
 
 
 @inner_kernel
-def _draw_a(chains: Chains, scratch: _Scratch, rng: np.random.Generator) -> None:
+def _draw_a(chains: GibbsChains, scratch: _Scratch, rng: np.random.Generator) -> None:
     """The rows of A are independent given B, each with precision B·diag(βg)·Bᵀ + I/σ²."""
     a, b, weighted = chains.a, chains.b, scratch.b_noise
     for i in range(b.shape[0]):
@@ -191,7 +191,7 @@ def _draw_a(chains: Chains, scratch: _Scratch, rng: np.random.Generator) -> None
 
 
 @inner_kernel
-def _draw_b(chains: Chains, scratch: _Scratch, rng: np.random.Generator) -> None:
+def _draw_b(chains: GibbsChains, scratch: _Scratch, rng: np.random.Generator) -> None:
     """The columns of B are independent given A, with precisions βgⱼ(AᵀA + I on concepts) + I/σ²."""
     a, b, gram = chains.a, chains.b, scratch.gram
     hidden, inputs = b.shape[0], b.shape[1]
@@ -212,7 +212,7 @@ def _draw_b(chains: Chains, scratch: _Scratch, rng: np.random.Generator) -> None
 
 
 @inner_kernel
-def _record_energy(chains: Chains, energies: Floats, sweep: int) -> None:
+def _record_energy(chains: GibbsChains, energies: Floats, sweep: int) -> None:
     """U from the residuals themselves: an expanded square would cancel at large β."""
     a, b = chains.a, chains.b
     tacit = len(b) - len(chains.concept_target)

@@ -15,7 +15,7 @@ from learnbounds.families.pcbm.common.deep_shapes import TrueRanks
 from learnbounds.support.arrays import Floats, Ints
 
 
-class _Layers(NamedTuple):
+class _DropPrices(NamedTuple):
     inputs: Ints
     base: Ints
     floor: Ints  # Of the rank after the layer
@@ -34,7 +34,7 @@ def cheapest_paths(
     room = widths + ranks.concept * (layer == bottleneck)
     floor[-1] = room[-1] = 0
     ceiling = np.minimum.accumulate(np.minimum(room, inputs))
-    layers = _Layers(inputs, widths + floor + concepts * (layer >= bottleneck), floor, ceiling)
+    layers = _DropPrices(inputs, widths + floor + concepts * (layer >= bottleneck), floor, ceiling)
 
     price = _clearing_price(layers)
     left, usable = _ranks_at(layers, price)
@@ -47,7 +47,7 @@ def cheapest_paths(
     return cost / 4, 1 + choices
 
 
-def _clearing_price(layers: _Layers) -> Ints:
+def _clearing_price(layers: _DropPrices) -> Ints:
     """For each layer, the least price at which the later layers can drop all that is left."""
     too_low = np.zeros_like(layers.base)
     for bit in reversed(range(int((layers.base + layers.inputs).max()).bit_length())):
@@ -56,7 +56,7 @@ def _clearing_price(layers: _Layers) -> Ints:
     return too_low + 1
 
 
-def _ranks_at(layers: _Layers, price: Ints) -> tuple[Ints, Ints]:
+def _ranks_at(layers: _DropPrices, price: Ints) -> tuple[Ints, Ints]:
     """The rank left after each layer, and the rank that the later layers can drop to 0.
 
     Row j of both takes every drop that costs at most `price[j]`.

@@ -16,14 +16,19 @@ from learnbounds.families.pcbm.simulation.truth import orthonormal
 from learnbounds.families.pcbm.studies.nonlinear_rlct.effort import input_count
 from learnbounds.samplers.compiled import kernel
 from learnbounds.samplers.general.effort import automatic_efforts
-from learnbounds.samplers.general.measuring import Schedule, look_further, measure, rung_progress
+from learnbounds.samplers.general.measuring import (
+    AnnealingPlan,
+    look_further,
+    measure,
+    rung_progress,
+)
 from learnbounds.samplers.general.target import Prior
 from learnbounds.samplers.general.valley_move import ValleyMove
 from learnbounds.samplers.general.verdict import Outcome
 from learnbounds.support.arrays import Floats
 
 
-class Network(NamedTuple):
+class Architecture(NamedTuple):
     """With `separate`, the tacit units and the concepts each fit outputs of their own (eq. 48)."""
 
     real_outputs: int
@@ -38,7 +43,7 @@ class Network(NamedTuple):
 class NetworkResiduals:
     """`Residuals` of `network` on the rows of `inputs`, against the weights `truth`."""
 
-    def __init__(self, network: Network, inputs: Floats, truth: Floats) -> None:
+    def __init__(self, network: Architecture, inputs: Floats, truth: Floats) -> None:
         self._network, self._inputs = network, inputs
         outputs = (network.real_outputs + network.classes) * (1 + network.separate)
         self._count = len(inputs) * (outputs + network.concepts + network.binary_concepts)
@@ -72,7 +77,7 @@ def _root_softmax(logits: Floats, start: int, stop: int) -> None:
 
 @kernel(no_cfunc_wrapper=True)
 def _evaluate(
-    net: Network, inputs: Floats, weights: Floats, values: Floats, slopes: Floats
+    net: Architecture, inputs: Floats, weights: Floats, values: Floats, slopes: Floats
 ) -> None:
     """Fill `values`, and unless it is empty, the entries of `slopes` that are not 0."""
     hidden, width = net.tacit + net.concepts, inputs.shape[1]
@@ -149,7 +154,7 @@ def sample_network(
 ) -> dict[str, float]:
     """The simulated variables of one cell."""
     tanh, separate, hidden = activation == "tanh", training == "separate", tacit_dim + concept_dim
-    pcbm = Network(
+    pcbm = Architecture(
         output_dim, output_classes, tacit_dim, concept_dim, binary_concepts, tanh, separate
     )
     cbm = pcbm._replace(tacit=0, concepts=hidden, separate=False)
@@ -158,7 +163,7 @@ def sample_network(
     a, b = true_weights(pcbm, input_dim, true_rank, rng)
     inputs = fixed_inputs(input_factor * int(input_count(input_dim, hidden, tanh)), input_dim, rng)
 
-    def sample(network: Network, share: float, min_t: float | None) -> tuple[float, ...]:
+    def sample(network: Architecture, share: float, min_t: float | None) -> tuple[float, ...]:
         if not hidden:
             return 0.0, 0.0, math.nan, Outcome.CONVERGED, 0.0
         truth = np.append(b, a)
@@ -167,7 +172,7 @@ def sample_network(
         efforts = tuple(share * effort * more for more in automatic_efforts(len(truth)))
         rng = random_stream(seed, "network particles", *shape, *network, replicate=replicate)
         with rung_progress(sys.stderr.isatty()) as report:
-            schedule = Schedule(ValleyMove, efforts, min_t=min_t, report=report)
+            schedule = AnnealingPlan(ValleyMove, efforts, min_t=min_t, report=report)
             found = near = measure(model, prior, schedule, rng)
             if tanh and 0 < true_rank < network.tacit:
                 found = look_further(near, model, prior, schedule, rng)
@@ -190,7 +195,7 @@ def sample_network(
 
 
 def true_weights(
-    network: Network, input_dim: int, true_rank: int, rng: np.random.Generator
+    network: Architecture, input_dim: int, true_rank: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """A generic, well-conditioned A⁰ and B⁰.
 

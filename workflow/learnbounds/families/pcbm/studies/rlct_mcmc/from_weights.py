@@ -25,7 +25,7 @@ _RESOLVED = 1e4
 _MAX_PULL_BIAS = 0.05
 
 
-class _Unpacked(NamedTuple):
+class _SampledFields(NamedTuple):
     rlct_estimate: float
     rlct_estimate_se: float
     ess: float
@@ -33,7 +33,7 @@ class _Unpacked(NamedTuple):
     converged: bool
 
 
-class SampledCoefficient(_Unpacked):
+class SampledCoefficient(_SampledFields):
     """t·E[K]/2 and its diagnostics, named as in the `rlct_mcmc` cube.
 
     It unpacks as (`rlct_estimate`, `rlct_estimate_se`, `ess`, `rhat`, `converged`). `rhat_rank`

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from learnbounds.families.pcbm.simulation.gibbs import Chains, advance, start_chains
+from learnbounds.families.pcbm.simulation.gibbs import GibbsChains, advance, start_chains
 from learnbounds.families.pcbm.studies.rlct_mcmc import effort as effort
 from learnbounds.samplers.diagnostics import diagnose, rank_rhat
 from learnbounds.samplers.ladder import ladder, ladder_span
@@ -53,7 +53,7 @@ def anneal_and_sample(
     return {name: float(value) for name, value in values.items()}
 
 
-def _trace(state: Chains, sweeps: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _trace(state: GibbsChains, sweeps: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Each lane's tK/2 as means of blocks of sweeps, and its variance within those blocks."""
     block = math.ceil(sweeps / effort.MAX_TRACE_LENGTH)
     means, scatter = np.empty((LANES, math.ceil(sweeps / block))), np.zeros(LANES)
