@@ -9,9 +9,9 @@ from learnbounds.engine.cubes.assembly import cube_arrays
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.shard_tasks import ShardPlanner
 from learnbounds.store.cubes import write_cube
-from learnbounds.store.simulating import ShardWriter
+from learnbounds.store.shard_writer import ShardWriter
 from learnbounds.store.simulations import read_simulated
-from learnbounds.store.worker import Supervisor
+from learnbounds.store.supervisor import Supervisor
 
 CONFIG, RESULTS = Path("config.yaml"), Path("results")
 

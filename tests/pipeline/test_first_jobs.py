@@ -8,7 +8,7 @@ import learnbounds as lb
 from learnbounds.config.model import load_config
 from learnbounds.pipeline import session as sessions
 from learnbounds.pipeline.agenda import Agenda
-from learnbounds.pipeline.endings import JobsFailedError
+from learnbounds.pipeline.failures import JobsFailedError
 from learnbounds.pipeline.first_jobs import Submission
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.snakemake_options import for_our_snakefile

@@ -16,8 +16,8 @@ import pytest
 import safetensors.numpy
 from PIL import Image
 
-from learnbounds.store.input_paths import InputPaths
-from learnbounds.store.inputs import Files, Folders, reads_of
+from learnbounds.store.reads.input_paths import InputPaths
+from learnbounds.store.reads.inputs import Files, Folders, reads_of
 from learnbounds.store.shards import read_header
 from learnbounds.support import files
 from sweeps import Lab, call, wait_until

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from learnbounds.store.file_calls import _SECCOMP
+from learnbounds.store.reads.file_calls import _SECCOMP
 from sweeps import Lab, Sweep
 
 COSTLY = "seconds=400"

@@ -10,7 +10,7 @@ with running_job() as job:
     from learnbounds.engine.discovery.registry import load_sweep
     from learnbounds.store import layout, products
     from learnbounds.store.cubes import from_blocks, write_cube
-    from learnbounds.store.late_changes import changed_input
+    from learnbounds.store.reads.late_changes import changed_input
     from learnbounds.store.simulations import read_simulated
     from learnbounds.support.errors import InputError
 

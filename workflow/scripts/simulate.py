@@ -8,11 +8,11 @@ with running_job() as job:
 
     from tqdm import tqdm
 
+    from learnbounds.pipeline.cell_counts import CellCount, CellCounter
     from learnbounds.pipeline.early_stop import STOPPED, EarlyStop
     from learnbounds.pipeline.jobs import FAILURES, STOPS
-    from learnbounds.pipeline.tally import Count, Tally
-    from learnbounds.store.simulating import ShardWriter, failure_report
-    from learnbounds.store.worker import Supervisor
+    from learnbounds.store.shard_writer import ShardWriter, failure_report
+    from learnbounds.store.supervisor import Supervisor
 
     sweep, request = job.spec["sweep"], job.spec["request"]
     supervisor = Supervisor(request, job.run, job.cell_timeout)
@@ -23,10 +23,10 @@ with running_job() as job:
     def should_stop() -> bool:
         return not job.keep_going and early_stop.is_due(bool(done.any()), supervisor.failures)
 
-    def count() -> Count:
-        return Count(int(done.sum()), int((supervisor.tried & ~done).sum()))
+    def count() -> CellCount:
+        return CellCount(int(done.sum()), int((supervisor.tried & ~done).sum()))
 
-    tally = Tally(job.run, job.output.stem, job.on_cluster)
+    tally = CellCounter(job.run, job.output.stem, job.on_cluster)
     (job.run / FAILURES / job.output.stem).unlink(missing_ok=True)  # Of an earlier attempt.
     tqdm.monitor_interval = 0  # Its thread would be forked with the worker.
     if not should_stop():

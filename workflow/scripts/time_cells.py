@@ -12,8 +12,8 @@ with running_job() as job:
     from learnbounds.engine.results.columns import SECONDS
     from learnbounds.pipeline.jobs import TIMING_FAILURES
     from learnbounds.store import products
-    from learnbounds.store.simulating import ShardWriter
-    from learnbounds.store.worker import Supervisor
+    from learnbounds.store.shard_writer import ShardWriter
+    from learnbounds.store.supervisor import Supervisor
 
     supervisor = Supervisor(job.spec["request"], job.run, job.cell_timeout)
     writer = ShardWriter(job.results / job.spec["shard"], job.spec["header"], supervisor)

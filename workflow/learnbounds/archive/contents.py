@@ -14,9 +14,9 @@ from learnbounds.archive.reading import HOME_HIDDEN
 from learnbounds.config.plain_yaml import parse_yaml
 from learnbounds.engine.discovery.built_in import STUDY_NAMES
 from learnbounds.store import layout
-from learnbounds.store.inputs import reads_of
 from learnbounds.store.products import new_file
 from learnbounds.store.provenance import MODULES, own_files
+from learnbounds.store.reads.inputs import reads_of
 from learnbounds.store.shards import Shard, read_header
 from learnbounds.support.errors import InputError
 from learnbounds.support.fingerprint import file_digest

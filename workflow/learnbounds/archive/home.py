@@ -15,7 +15,7 @@ from typing import Any
 import netCDF4
 import numpy as np
 
-from learnbounds.store.inputs import reads_of
+from learnbounds.store.reads.inputs import reads_of
 from learnbounds.store.shards import seal
 from learnbounds.support.home import home_pattern
 

@@ -81,7 +81,7 @@ def _warnings(config: "Config", name: str, results: Path) -> Iterator[str]:
     from learnbounds.pipeline.packing import Packing
     from learnbounds.pipeline.shard_tasks import ShardPlanner
     from learnbounds.store import products
-    from learnbounds.store.rechecking import code_check, surroundings_check
+    from learnbounds.store.rechecking import code_check, environment_check
 
     planner, study = ShardPlanner(results, Packing(), trusts_unseen=True), config.sweeps[name].study
     if study.simulation is None:
@@ -98,7 +98,7 @@ def _warnings(config: "Config", name: str, results: Path) -> Iterator[str]:
         if (results / check.rejection).is_file():
             raise InputError((results / check.rejection).read_text(encoding="utf-8"))
         yield f"{name}: other code made its cells, and `learnbounds run` has not checked them"
-    check = surroundings_check(store, {n: task.seconds for n, task in planner.pending.items()})
+    check = environment_check(store, {n: task.seconds for n, task in planner.pending.items()})
     if check and (found := results / check.output / products.WARNINGS).is_file():
         lines = found.read_text(encoding="utf-8").splitlines()
         yield from (line for line in lines if line.startswith(f"{name}: "))

@@ -54,7 +54,7 @@ def gc(
         if source != ParameterSource.DEFAULT or config.exists() or not usage.configs:
             needs = needs_of_file(config, results)
             needed |= needs.shards
-            for line in (*needs.unused, *needs.doubts):
+            for line in (*needs.unused, *needs.cautions):
                 click.echo(line)
         for used in configs:
             if not _is_given(used, config):
@@ -110,6 +110,6 @@ def _kept_for(used: "UsedConfig", results: Path) -> set[str]:
     needs = needs_of_recorded(used, results)
     kept = {name for name in needs.shards if (results / name).exists()}
     click.echo(f"Keeping {counted(len(kept), 'shard')} for {used} (--forget {used.id})")
-    for doubt in needs.doubts:
-        click.echo(f"  {doubt}")
+    for caution in needs.cautions:
+        click.echo(f"  {caution}")
     return kept

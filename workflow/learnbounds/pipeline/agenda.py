@@ -17,7 +17,7 @@ from learnbounds.pipeline.shard_tasks import ShardPlanner
 from learnbounds.pipeline.task import Code, Task
 from learnbounds.store import layout, products
 from learnbounds.store.publishing import Publication, read_manifest
-from learnbounds.store.rechecking import code_check, surroundings_check
+from learnbounds.store.rechecking import code_check, environment_check
 from learnbounds.store.usage import record_use
 from learnbounds.support.errors import InputError
 from learnbounds.support.fingerprint import key_of
@@ -54,7 +54,7 @@ class Agenda:
             new = {n: task.seconds for n, task in self.shards.pending.items() if task.stage == name}
             if check := code_check(store):
                 self.code_checks[name] = recheck_task(check)
-            if check := surroundings_check(store, new):
+            if check := environment_check(store, new):
                 other_checks.append(recheck_task(check))
         shards = {name: sweep.shards for name, sweep in self.sweeps.items()}
         # What to be wary of in the results.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import count, islice
 from pathlib import Path
 
-from learnbounds.store.worker import Failure
+from learnbounds.store.supervisor import CellFailure
 from learnbounds.support.fingerprint import key_of
 
 _FIRST_CELLS = 5
@@ -28,7 +28,7 @@ class EarlyStop:
         (self._folder / job).touch()
         self._job, self._worked, self._failures, self._is_off = job, counts / "worked", -1, False
 
-    def is_due(self, has_results: bool, failures: Mapping[str, Failure]) -> bool:
+    def is_due(self, has_results: bool, failures: Mapping[str, CellFailure]) -> bool:
         """Call it before the job's first cell, and whenever there is news."""
         if self._is_off or (len(failures) == self._failures and not has_results):
             return False

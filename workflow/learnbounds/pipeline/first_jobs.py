@@ -15,7 +15,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from learnbounds.pipeline.agenda import Agenda
-from learnbounds.pipeline.endings import (
+from learnbounds.pipeline.failures import (
     JobsFailedError,
     failed_job,
     job_ending,

@@ -10,9 +10,9 @@ from pathlib import Path
 from learnbounds.pipeline import snakefile
 from learnbounds.pipeline.display import Display
 from learnbounds.pipeline.first_jobs import Submission
-from learnbounds.pipeline.following import quiet_snakemake
 from learnbounds.pipeline.interrupts import stopping_jobs_on_interrupt
 from learnbounds.pipeline.jobs import Jobs
+from learnbounds.pipeline.progress import quiet_snakemake
 from learnbounds.pipeline.snakemake_options import parse_options
 from learnbounds.support import project
 

@@ -10,12 +10,12 @@ from learnbounds.engine.axes.spelling import unknown_key
 from learnbounds.pipeline import snakefile, status
 from learnbounds.pipeline.agenda import Agenda
 from learnbounds.pipeline.display import Display
-from learnbounds.pipeline.endings import JobsFailedError, failed_cells, raise_refusal
+from learnbounds.pipeline.failures import JobsFailedError, failed_cells, raise_refusal
 from learnbounds.pipeline.first_jobs import Submission
-from learnbounds.pipeline.following import progress_bar
 from learnbounds.pipeline.interrupts import stopping_jobs_on_interrupt
 from learnbounds.pipeline.jobs import Jobs
 from learnbounds.pipeline.packing import Packing
+from learnbounds.pipeline.progress import progress_bar
 from learnbounds.pipeline.session import session
 from learnbounds.pipeline.slurm import on_slurm
 from learnbounds.pipeline.snakemake_options import for_our_snakefile, parse_options

@@ -12,7 +12,7 @@ from learnbounds.config.model import Config, load_config
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.shard_tasks import ShardPlanner
 from learnbounds.store import layout
-from learnbounds.store.inputs import reads_of
+from learnbounds.store.reads.inputs import reads_of
 from learnbounds.store.simulations import Store
 from learnbounds.store.usage import UsedConfig
 from learnbounds.support.errors import InputError
@@ -20,11 +20,11 @@ from learnbounds.support.errors import InputError
 
 @dataclass
 class Needs:
-    """`unused` says why other shards are not needed, and `doubts` why some are kept in case."""
+    """`unused` says why other shards are not needed, and `cautions` why some are kept in case."""
 
     shards: set[str]
     unused: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
 
 
 def needs_of_file(file: Path, results: Path) -> Needs:
@@ -42,7 +42,7 @@ def needs_of_recorded(used: UsedConfig, results: Path) -> Needs:
     except Exception as error:  # Planning runs the user's code, which can raise anything.
         paths = (p for stage in used.stages for p in results.glob(layout.shard(stage, "*")))
         doubt = f"it cannot be checked, so every shard of its studies is kept ({error})"
-        return Needs({path.relative_to(results).as_posix() for path in paths}, doubts=[doubt])
+        return Needs({path.relative_to(results).as_posix() for path in paths}, cautions=[doubt])
 
 
 def _in_new_process(load: Callable[..., Config], *arguments: Path, results: Path) -> Needs:
@@ -62,7 +62,7 @@ def _planned(results: Path, load: Callable[..., Config], *arguments: Path) -> Ne
         if study in incomplete and (unreachable := _unreachable(store)):
             needs.shards |= unreachable.keys()
             folder = min(unreachable.values())
-            needs.doubts.append(f"{folder} is out of reach, so the shards that read it are kept")
+            needs.cautions.append(f"{folder} is out of reach, so the shards that read it are kept")
     return needs
 
 

@@ -12,8 +12,8 @@ from learnbounds.engine.discovery.registry import sweep_spec
 from learnbounds.engine.sweeps.sweep import Sweep
 from learnbounds.pipeline.task import Code, Task
 from learnbounds.store import layout, products
-from learnbounds.store.inputs import Folders
 from learnbounds.store.provenance import outside_digests, provenance_files
+from learnbounds.store.reads.inputs import Folders
 from learnbounds.store.rechecking import Recheck
 from learnbounds.store.simulations import Shards
 from learnbounds.support import project

@@ -9,7 +9,7 @@ from pathlib import Path
 from learnbounds.config.model import Config
 from learnbounds.pipeline import status
 from learnbounds.pipeline.agenda import Agenda
-from learnbounds.pipeline.endings import JobsFailedError
+from learnbounds.pipeline.failures import JobsFailedError
 from learnbounds.pipeline.first_jobs import Submission, run_first
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.timing import failed_rows, timing_tasks

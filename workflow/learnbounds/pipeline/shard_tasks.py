@@ -17,15 +17,15 @@ from learnbounds.engine.declaration.costs import declared_cost
 from learnbounds.engine.discovery.registry import sweep_spec
 from learnbounds.engine.sweeps.sweep import Sweep
 from learnbounds.engine.sweeps.timing import fitted_seconds
-from learnbounds.pipeline.followed import Followed
+from learnbounds.pipeline.outdated import Followed
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.task import Code, Task
 from learnbounds.store import layout, shards
-from learnbounds.store.inputs import Changes
+from learnbounds.store.reads.inputs import Changes
 from learnbounds.store.shard_columns import as_json
 from learnbounds.store.simulations import Coverage, Store, value_sets
+from learnbounds.store.supervisor import request_for
 from learnbounds.store.withdrawals import MADE_AFTER
-from learnbounds.store.worker import request_for
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 from learnbounds.support.fingerprint import key_of

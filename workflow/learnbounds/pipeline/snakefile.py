@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from learnbounds.pipeline import status
 from learnbounds.pipeline.agenda import Agenda
-from learnbounds.pipeline.endings import JobsFailedError
+from learnbounds.pipeline.failures import JobsFailedError
 from learnbounds.pipeline.first_jobs import Submission
 from learnbounds.pipeline.jobs import Jobs, running_jobs
 from learnbounds.pipeline.packing import Packing

@@ -10,7 +10,7 @@ from learnbounds.support import project
 from learnbounds.support.errors import InputError
 
 
-class Parsed(NamedTuple):
+class ParsedOptions(NamedTuple):
     parser: ArgumentParser
     values: Namespace
 
@@ -41,13 +41,13 @@ class Parsed(NamedTuple):
             return 1
 
 
-def parse_options(options: Sequence[str]) -> Parsed:
+def parse_options(options: Sequence[str]) -> ParsedOptions:
     from snakemake.cli import parse_args
 
     messages = io.StringIO()  # It names the profiles there, or else prints its whole usage.
     try:
         with redirect_stderr(messages):
-            return Parsed(*parse_args(list(options)))
+            return ParsedOptions(*parse_args(list(options)))
     except SystemExit as stop:
         if not stop.code:  # After --help or --version.
             raise

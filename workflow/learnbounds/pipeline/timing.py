@@ -10,7 +10,7 @@ from learnbounds.pipeline.agenda import Agenda
 from learnbounds.pipeline.jobs import TIMING_FAILURES
 from learnbounds.pipeline.task import Code, Task
 from learnbounds.store import layout
-from learnbounds.store.worker import Failure
+from learnbounds.store.supervisor import CellFailure
 from learnbounds.support.wording import counted
 
 _MAX_ROWS, _MAX_SECONDS = 24, 20
@@ -38,7 +38,7 @@ def timing_tasks(agenda: Agenda, run: Path) -> list[Task]:
     return list(tasks.values())
 
 
-def failed_rows(task: Task, results: Path) -> dict[str, Failure]:
+def failed_rows(task: Task, results: Path) -> dict[str, CellFailure]:
     """Those that a timing task has tried in vain, by their labels."""
     report = results / task.output / TIMING_FAILURES
     return pickle.loads(report.read_bytes()) if report.exists() else {}

@@ -10,7 +10,7 @@ from learnbounds.store import layout
 from learnbounds.store.atomic import write_bytes
 
 
-class Disagreement(NamedTuple):
+class FailedRecheck(NamedTuple):
     """It holds while the libraries and variables have the key `circumstances`, or else for good."""
 
     reason: str
@@ -25,7 +25,7 @@ class Decisions:
 
     path: Path
     kept: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    disagreements: dict[str, Disagreement] = field(default_factory=dict)
+    disagreements: dict[str, FailedRecheck] = field(default_factory=dict)
     left: list[Any] = field(default_factory=list)
 
     @classmethod
@@ -35,7 +35,7 @@ class Decisions:
             saved = json.loads(path.read_bytes())
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return cls(path)
-        found = {seal: Disagreement(*fields) for seal, fields in saved["disagreements"].items()}
+        found = {seal: FailedRecheck(*fields) for seal, fields in saved["disagreements"].items()}
         return cls(path, defaultdict(list, saved["kept"]), found, saved["left"])
 
     def save(self) -> None:

@@ -11,8 +11,8 @@ from typing import Any
 from learnbounds.config.model import Config, place_in_project
 from learnbounds.config.reading import to_yaml
 from learnbounds.store import layout
-from learnbounds.store.inputs import Folders, Read, reads_of
 from learnbounds.store.products import has_digest, new_file
+from learnbounds.store.reads.inputs import Folders, Read, reads_of
 from learnbounds.store.shards import read_header
 from learnbounds.store.simulations import Shards
 from learnbounds.support import project

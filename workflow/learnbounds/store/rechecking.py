@@ -19,10 +19,10 @@ from learnbounds.engine.declaration.costs import declared_cost
 from learnbounds.engine.results.agreement import compare, processor_key
 from learnbounds.engine.results.columns import SECONDS, row_values
 from learnbounds.store import layout
-from learnbounds.store.decisions import Disagreement
-from learnbounds.store.inputs import generation_of
-from learnbounds.store.simulations import Store, Use, recipe, usable_rows
-from learnbounds.store.worker import Request, Supervisor, request_for
+from learnbounds.store.decisions import FailedRecheck
+from learnbounds.store.reads.inputs import generation_of
+from learnbounds.store.simulations import ShardUse, Store, recipe, usable_rows
+from learnbounds.store.supervisor import CellRequest, Supervisor, request_for
 from learnbounds.support.fingerprint import key_of
 
 _MAX_CELLS, _CHEAP_SECONDS = 6, 1.0
@@ -32,13 +32,13 @@ _NUMERICS = ("numpy", "scipy", "numba", "scikit-learn")
 Values = dict[str, float]
 
 
-class Sample(NamedTuple):
+class StoredCell(NamedTuple):
     """A stored row, and the sweeps that have rows which were made as it was.
 
     `cause` is what is known to differ since, and may be empty.
     """
 
-    request: Request
+    request: CellRequest
     stored: Values
     shard: str
     sweeps: list[str]
@@ -58,7 +58,7 @@ class Recheck:
     store: Store
     is_strict: bool
     key: str
-    groups: list[list[Use]]
+    groups: list[list[ShardUse]]
     new_seconds: float = 0
 
     @property
@@ -87,7 +87,7 @@ class Recheck:
             if not store.is_kept(name)
         }
 
-    def samples(self) -> tuple[list[Sample], list[str]]:
+    def samples(self) -> tuple[list[StoredCell], list[str]]:
         """Cheap rows of each group, and warnings for the groups that have none."""
         chosen, warnings, store = [], [], self.store
         groups = self.groups if self.is_strict else _spread(self.groups, _MAX_CELLS)
@@ -117,7 +117,7 @@ def code_check(store: Store) -> Recheck | None:
     return Recheck(store, True, key, groups) if uses else None
 
 
-def surroundings_check(store: Store, new: Mapping[str, float]) -> Recheck | None:
+def environment_check(store: Store, new: Mapping[str, float]) -> Recheck | None:
     """Of a user's rows, if they are of several runs or something around them has changed.
 
     `new` has the estimated seconds of each shard that the run will add.
@@ -142,10 +142,10 @@ def surroundings_check(store: Store, new: Mapping[str, float]) -> Recheck | None
     return Recheck(store, False, key, groups, sum(new.values()))
 
 
-class Verdict(NamedTuple):
+class RecheckResult(NamedTuple):
     """`difference` says how the sample disagrees, and is empty if it does not."""
 
-    sample: Sample
+    sample: StoredCell
     line: str
     difference: str = ""
     is_unsteady: bool = False
@@ -162,12 +162,12 @@ class Verdict(NamedTuple):
     def warning(self, sweep: str) -> str:
         return f"{sweep}: stored cells cannot be checked: {self.difference}; {_remedy(sweep)}"
 
-    def disagreement(self, circumstances: str) -> Disagreement:
+    def disagreement(self, circumstances: str) -> FailedRecheck:
         """If a library, a variable or a machine may explain it, it holds only while they do."""
         reason = f"a check found that {self.difference}"
         if self.sample.cause:
-            return Disagreement(f"{reason}, with {self.sample.cause}", circumstances)
-        return Disagreement(reason, circumstances if self.has_failed else None)
+            return FailedRecheck(f"{reason}, with {self.sample.cause}", circumstances)
+        return FailedRecheck(reason, circumstances if self.has_failed else None)
 
 
 class Rechecker:
@@ -177,7 +177,7 @@ class Rechecker:
         self._scratch, self._timeout = scratch, timeout
         self.left: list[Any] = []
 
-    def verdicts(self, samples: Sequence[Sample]) -> list[Verdict]:
+    def verdicts(self, samples: Sequence[StoredCell]) -> list[RecheckResult]:
         fresh = self._computed(samples)
         verdicts = [_verdict(s, values, set()) for s, values in zip(samples, fresh, strict=True)]
         if not any(verdict.difference for verdict in verdicts):
@@ -191,7 +191,7 @@ class Rechecker:
                 unsteady.update(compare(once, again, (), False).differing)
         return [_verdict(s, values, unsteady) for s, values in zip(samples, fresh, strict=True)]
 
-    def _computed(self, samples: Sequence[Sample]) -> list[Values | str]:
+    def _computed(self, samples: Sequence[StoredCell]) -> list[Values | str]:
         """Each sample's values, or why it failed. Neighbours share a worker if they can."""
         computed: list[Values | str] = []
         requests = (sample.request for sample in samples)
@@ -211,35 +211,35 @@ class Rechecker:
         return computed
 
 
-def _verdict(sample: Sample, fresh: Values | str, unsteady: set[str]) -> Verdict:
+def _verdict(sample: StoredCell, fresh: Values | str, unsteady: set[str]) -> RecheckResult:
     cell, stored = row_label(sample.request.rows, 0), sample.stored
     where = f"{sample.request.address[0]} at {cell}"
     if isinstance(fresh, str):
-        return Verdict(
+        return RecheckResult(
             sample, f"{where} fails", f"the cell {cell} now fails ({fresh})", has_failed=True
         )
     for name in (name for name in stored if name not in fresh and not np.isnan(stored[name])):
-        return Verdict(sample, f"{where} differs", f"{name} at {cell} is no longer returned")
+        return RecheckResult(sample, f"{where} differs", f"{name} at {cell} is no longer returned")
     fresh = dict.fromkeys(stored, np.nan) | fresh
     differing, other_draws = compare(stored, fresh, stored, sample.may_redraw)
     for name in (name for name in differing if name not in unsteady):
         text = f"{name} at {cell} is now {fresh[name]:.10g} and was stored as {stored[name]:.10g}"
-        return Verdict(sample, f"{where} differs", text)
+        return RecheckResult(sample, f"{where} differs", text)
     if differing and unsteady >= stored.keys():
         text = f"{differing[0]} at {cell} differs from one call to the next"
-        return Verdict(sample, f"{where} does not repeat itself", text, is_unsteady=True)
+        return RecheckResult(sample, f"{where} does not repeat itself", text, is_unsteady=True)
     outcome = "drew other numbers, within sampling error" if other_draws else "agrees"
-    return Verdict(sample, f"{where} {outcome}")
+    return RecheckResult(sample, f"{where} {outcome}")
 
 
 class _Row(NamedTuple):
-    use: Use
+    use: ShardUse
     number: int
     seconds: float
     megabytes: float
 
 
-def _cheap_rows(store: Store, use: Use) -> list[_Row]:
+def _cheap_rows(store: Store, use: ShardUse) -> list[_Row]:
     shard, arguments = store.shard(use.name), store.headers[use.name]["arguments"]
     simulation, rows = use.sweep.simulation, _table(store, use, use.rows)
     megabytes = declared_cost(simulation.megabytes, rows, arguments)
@@ -251,13 +251,13 @@ def _cheap_rows(store: Store, use: Use) -> list[_Row]:
     return [_Row(use, use.rows[i], seconds[i], megabytes[i]) for i in _spread(cheap, _MAX_CELLS)]
 
 
-def _table(store: Store, use: Use, numbers: Any) -> CellTable:
+def _table(store: Store, use: ShardUse, numbers: Any) -> CellTable:
     shard, header = store.shard(use.name), store.headers[use.name]
     usable, rows = usable_rows(store.study, shard, header, use.changes)
     return {axis: column[np.searchsorted(usable, numbers)] for axis, column in rows.items()}
 
 
-def _sample(store: Store, row: _Row, sweeps: list[str]) -> Sample:
+def _sample(store: Store, row: _Row, sweeps: list[str]) -> StoredCell:
     use, simulation = row.use, row.use.sweep.simulation
     shard, header = store.shard(use.name), store.headers[use.name]
     names = [v.name for v in simulation.variables] or shard.names
@@ -272,14 +272,16 @@ def _sample(store: Store, row: _Row, sweeps: list[str]) -> Sample:
     may_redraw = any(then.get(name, now[name]) != now[name] for name in _NUMERICS) or (
         simulation.chaotic and has_moved
     )
-    return Sample(request, stored, use.name, sweeps, may_redraw, cause, row.seconds, row.megabytes)
+    return StoredCell(
+        request, stored, use.name, sweeps, may_redraw, cause, row.seconds, row.megabytes
+    )
 
 
 def _remedy(sweep: str) -> str:
     return f"`learnbounds run --recompute {sweep}` simulates them afresh"
 
 
-def _grouped(uses: Iterable[Use], key: Any) -> list[list[Use]]:
+def _grouped(uses: Iterable[ShardUse], key: Any) -> list[list[ShardUse]]:
     return [list(group) for _, group in groupby(sorted(uses, key=key), key)]
 
 

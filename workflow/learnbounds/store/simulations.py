@@ -18,8 +18,7 @@ from learnbounds.engine.results.columns import SECONDS
 from learnbounds.engine.sweeps.sweep import Sweep
 from learnbounds.store import layout
 from learnbounds.store.decisions import Decisions
-from learnbounds.store.doubts import UNSEEN, Doubt, Doubts
-from learnbounds.store.inputs import (
+from learnbounds.store.reads.inputs import (
     Changes,
     Folders,
     Header,
@@ -29,6 +28,7 @@ from learnbounds.store.inputs import (
     rests_on,
 )
 from learnbounds.store.shards import ROW, DamagedShardError, Shard, is_intact, read_header
+from learnbounds.store.staleness import UNSEEN, Doubt, Doubts
 from learnbounds.store.withdrawals import withdrawn_rows
 from learnbounds.support.arrays import Bools, Floats, Ints
 from learnbounds.support.fingerprint import key_of
@@ -115,7 +115,7 @@ def read_simulated(sweep: Sweep, results: Path, shards: Shards) -> list[Simulate
 
 
 @dataclass
-class Use:
+class ShardUse:
     """Rows of a shard that a sweep takes, by index, and how its files differ for that sweep."""
 
     name: str
@@ -150,7 +150,7 @@ class Store:
         self.generation = generation or next(latest, 0) + 1
         self.decisions = Decisions.of(results, study.name)
         self.doubts = Doubts(self.inputs, self._current, self.decisions)
-        self.uses: list[Use] = []
+        self.uses: list[ShardUse] = []
         self.damaged: list[str] = []
         self._by_recipe = defaultdict[str, list[str]](list)
         self._recomputed: dict[str, int] = {}
@@ -259,7 +259,7 @@ class Store:
         usable, rows = usable_rows(self.study, self.shard(name), header, changes)
         if (taken := coverage.take(rows, header["arguments"])[0]).size:
             coverage.shards[name] = changes
-            self.uses.append(Use(name, coverage.sweep, changes, usable[taken]))
+            self.uses.append(ShardUse(name, coverage.sweep, changes, usable[taken]))
         return bool(taken.size)
 
     def _refuse(self, coverage: Coverage, name: str, changes: Changes, doubts: list[Doubt]) -> None:

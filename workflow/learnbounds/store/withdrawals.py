@@ -10,7 +10,7 @@ from learnbounds.engine.axes.keys import Cells, as_arrays
 from learnbounds.engine.cubes.conditions import true_anywhere
 from learnbounds.engine.declaration.study import Study
 from learnbounds.engine.results.labelled import LabelledArray, as_labelled, is_absent
-from learnbounds.store.inputs import Header
+from learnbounds.store.reads.inputs import Header
 from learnbounds.store.shards import Shard
 from learnbounds.support.arrays import Bools
 from learnbounds.support.errors import InputError

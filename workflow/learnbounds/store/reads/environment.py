@@ -16,7 +16,7 @@ from functools import cache
 from typing import Any
 
 from learnbounds.engine.discovery.plugins import environment_before_plugins
-from learnbounds.store.libraries import installed_libraries, providers
+from learnbounds.store.reads.libraries import installed_libraries, providers
 from learnbounds.support.fingerprint import imported_names, key_of
 from learnbounds.support.host import THREAD_VARIABLES
 
@@ -67,7 +67,7 @@ class WorkerUsage:
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class Environment:
     """`variables` has a hash of each value, and `libraries` each installed version."""
 
     variables: Mapping[str, str]
@@ -75,7 +75,7 @@ class Surroundings:
     host: str
 
     @classmethod
-    def now(cls) -> "Surroundings":
+    def now(cls) -> "Environment":
         variables = environment_before_plugins()
         hashes = {name: key_of(variables[name]) for name in variables.keys() - _SET_FOR_EACH_JOB}
         versions = {name: library.version for name, library in installed_libraries().items()}

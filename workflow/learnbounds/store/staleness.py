@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from learnbounds.engine.cubes.metadata import package_versions
 from learnbounds.store.decisions import Decisions
-from learnbounds.store.inputs import Header, Inputs, Read, generation_of, left_of, reads_of
+from learnbounds.store.reads.inputs import Header, Inputs, Read, generation_of, left_of, reads_of
 from learnbounds.support.fingerprint import key_of
 
 # The key of the doubt that a shard's reads are not all known. It is never accepted for good.

@@ -18,7 +18,7 @@ import numpy as np
 from learnbounds.engine.declaration.study import Study
 from learnbounds.engine.sweeps.sweep import Sweep
 from learnbounds.store import layout
-from learnbounds.store.surroundings import Surroundings
+from learnbounds.store.reads.environment import Environment
 from learnbounds.support.errors import InputError
 from learnbounds.support.files import CLUTTER, content_digest, matching
 from learnbounds.support.fingerprint import key_of
@@ -127,8 +127,8 @@ class Inputs(Files):
         self._paths: dict[tuple[str, str], dict[str, str]] = {}
 
     @cached_property
-    def surroundings(self) -> Surroundings:
-        return Surroundings.now()
+    def surroundings(self) -> Environment:
+        return Environment.now()
 
     @cached_property
     def declared(self) -> dict[str, str]:

@@ -12,10 +12,10 @@ from pathlib import Path, PurePosixPath
 
 from learnbounds.store import layout
 from learnbounds.store.atomic import write_bytes
-from learnbounds.store.file_calls import can_report
-from learnbounds.store.inputs import Files, Folders, left_of, reads_of
-from learnbounds.store.surroundings import Surroundings
-from learnbounds.store.watching import Watcher
+from learnbounds.store.reads.environment import Environment
+from learnbounds.store.reads.file_calls import can_report
+from learnbounds.store.reads.inputs import Files, Folders, left_of, reads_of
+from learnbounds.store.reads.watching import Watcher
 
 _POLL_SECONDS = 0.01
 
@@ -26,7 +26,7 @@ class DerivedReads:
 
     folders: Folders
     code: tuple[str, ...]
-    surroundings: Surroundings
+    surroundings: Environment
     output: str
 
     @property

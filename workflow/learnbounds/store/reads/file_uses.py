@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from learnbounds.store.input_paths import InputPaths
-from learnbounds.store.inputs import Folders, Kind, Read, is_sqlites, state_of
+from learnbounds.store.reads.input_paths import InputPaths
+from learnbounds.store.reads.inputs import Folders, Kind, Read, is_sqlites, state_of
 from learnbounds.support.files import stamp
 
 # The state of a file that the study has seen in two states. No file ever has it.
@@ -45,7 +45,7 @@ class FileUses:
         self.entered: set[str] = set()
 
     def note(self, action: str, place: str, is_relative: bool, row: int) -> None:
-        """Call it before the action happens. The actions are those of `file_calls.Call`."""
+        """Call it before the action happens. The actions are those of `file_calls.FileCall`."""
         file = self._file(place, is_relative)
         if is_sqlites(place, self._files):
             self._note_beside_database(file, place, action, row)

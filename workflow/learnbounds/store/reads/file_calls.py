@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 
-class Call(NamedTuple):
+class FileCall(NamedTuple):
     """`path` is as the program gave it. A relative one starts in `folder`.
 
     A program may "read", "run", "look" at or "list" a path. It may open it to "update" it, or to
@@ -141,7 +141,7 @@ def let_go_on(listener: int, notification: bytes) -> None:
     fcntl.ioctl(listener, _SEND, notification[:8] + _RESPONSE.pack(0, 0, 0, _CONTINUE)[8:])
 
 
-def calls_of(notification: bytes) -> list[Call]:
+def calls_of(notification: bytes) -> list[FileCall]:
     """Raises `PermissionError` if the program cannot be followed, as a 32-bit one cannot."""
     _, thread, _, number, processor, _, *values = _NOTIFICATION.unpack(notification)
     if processor != _PROCESSOR:
@@ -159,7 +159,7 @@ def calls_of(notification: bytes) -> list[Call]:
             folder = os.readlink(f"/proc/{thread}/{link}")  # noqa: PTH115 - pathlib is slow.
         if action == "open" and flags_at is not None:
             action = opening_action(values[flags_at])
-        calls.append(Call(action, path, folder, thread))
+        calls.append(FileCall(action, path, folder, thread))
     return calls
 
 

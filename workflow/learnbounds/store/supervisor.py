@@ -31,9 +31,9 @@ from learnbounds.engine.randomness.global_generators import GLOBAL_GENERATORS
 from learnbounds.engine.results.columns import ResultColumns
 from learnbounds.engine.sweeps.calls import Simulator, pending_calls
 from learnbounds.engine.sweeps.sweep import Sweep
-from learnbounds.store.inputs import Folders, Inputs
-from learnbounds.store.surroundings import Surroundings
-from learnbounds.store.watching import FINISHED, Watcher
+from learnbounds.store.reads.environment import Environment
+from learnbounds.store.reads.inputs import Folders, Inputs
+from learnbounds.store.reads.watching import FINISHED, Watcher
 from learnbounds.support import host
 from learnbounds.support.errors import EDITED, InputError
 from learnbounds.support.files import stamp
@@ -47,7 +47,7 @@ _GO_ON, _STOP = b"+", b"-"
 
 
 @dataclass(frozen=True)
-class Request:
+class CellRequest:
     """Rows to compute, with the study as it was planned.
 
     `code` are the user's files behind `source`. `paths` has the digest of each value of each `Path`
@@ -63,12 +63,12 @@ class Request:
     paths: Mapping[str, Mapping[str, str]]
     arguments: Mapping[str, Any]
     rows: CellTable
-    surroundings: Surroundings | None
+    surroundings: Environment | None
 
 
 def request_for(
     sweep: Sweep, inputs: Inputs, rows: CellTable, arguments: Mapping[str, Any]
-) -> Request:
+) -> CellRequest:
     study, paths = sweep.study, {}
     for axis in sweep.folders:
         digests = inputs.paths(sweep, axis)
@@ -76,12 +76,12 @@ def request_for(
     code, along = study.files, sweep.simulation.along
     places = inputs.folders, sweep.folder
     around = inputs.surroundings if code else None
-    return Request(
+    return CellRequest(
         study.address, study.source, code, along, *places, paths, arguments, rows, around
     )
 
 
-class Failure(NamedTuple):
+class CellFailure(NamedTuple):
     """What a cell raised: the traceback's frames, and its last line."""
 
     frames: str
@@ -92,13 +92,17 @@ class Supervisor:
     """`failures` are by row label. If rows go `singly`, no two share a call."""
 
     def __init__(
-        self, request: Request, scratch: Path, timeout: float | None = None, singly: bool = False
+        self,
+        request: CellRequest,
+        scratch: Path,
+        timeout: float | None = None,
+        singly: bool = False,
     ) -> None:
         self._singly = singly
         self.request, self.scratch, self.timeout = request, scratch.absolute(), timeout
         self.results = ResultColumns(request.rows)
         self.tried = self.results.done.copy()
-        self.failures: dict[str, Failure] = {}
+        self.failures: dict[str, CellFailure] = {}
         self.watcher = None
         if request.surroundings:
             watched = request.folders, request.code, request.surroundings
@@ -113,7 +117,7 @@ class Supervisor:
             return (slice(row, row + 1) for row in np.flatnonzero(~self.tried).tolist())
         return pending_calls(self.request.rows, self.request.along, self.tried)
 
-    def fail(self, model: slice, failure: Failure) -> None:
+    def fail(self, model: slice, failure: CellFailure) -> None:
         self.failures[row_label(self.request.rows, model.start)] = failure
         self.tried[model] = True
 
@@ -146,7 +150,7 @@ class Supervisor:
             is_late = began and self.timeout and time.monotonic() - began > self.timeout
             if is_lost := not messages and (status is not None or is_late):
                 self._fail_in_worker(
-                    next(self.models()), Failure("", _ending(status, self.timeout))
+                    next(self.models()), CellFailure("", _ending(status, self.timeout))
                 )
             yield
             if is_waiting:
@@ -162,7 +166,7 @@ class Supervisor:
             if isinstance(message, InputError):
                 raise message
             start, stop, outcome, is_waiting = message
-            if isinstance(outcome, Failure):
+            if isinstance(outcome, CellFailure):
                 self._fail_in_worker(slice(start, stop), outcome)
             elif outcome and self.request.along:
                 self.results.record(slice(start, stop), outcome)
@@ -173,7 +177,7 @@ class Supervisor:
         self.tried |= self.results.done
         return is_waiting
 
-    def _fail_in_worker(self, model: slice, failure: Failure) -> None:
+    def _fail_in_worker(self, model: slice, failure: CellFailure) -> None:
         """Mending the file that failed a cell must cost no other, so none shares its memory."""
         self.fail(model, failure)
         if self.watcher and self.watcher.forget(model.start):
@@ -353,20 +357,20 @@ def _cells(supervisor: Supervisor, stepwise: bool) -> Iterator[tuple[Any, ...]]:
             yield model.start, model.stop, outcome, waits
 
 
-def _own_files(request: Request, row: int) -> dict[str, str]:
+def _own_files(request: CellRequest, row: int) -> dict[str, str]:
     names = ((a, name) for a in request.paths if (name := request.rows[a].item(row)))
     return {os.path.normpath(request.folder / user_path(n)): request.paths[a][n] for a, n in names}
 
 
-def _failure(error: BaseException) -> Failure:
+def _failure(error: BaseException) -> CellFailure:
     frames = traceback.extract_tb(error.__traceback__)
     ours = (PACKAGE_DIR / "engine", PACKAGE_DIR / "store")
     while frames and any(map(Path(frames[0].filename).is_relative_to, ours)):
         del frames[0]
     if isinstance(error, InputError) and not frames:
-        return Failure("", str(error))
+        return CellFailure("", str(error))
     heading = "Traceback (most recent call last):\n"
-    return Failure(heading + "".join(frames.format()), f"{type(error).__name__}: {error}")
+    return CellFailure(heading + "".join(frames.format()), f"{type(error).__name__}: {error}")
 
 
 def _ending(status: int | None, timeout: float | None = None) -> str:

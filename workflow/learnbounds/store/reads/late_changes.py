@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from learnbounds.store.inputs import Files, Folders, Read, declared_digests, reads_of
+from learnbounds.store.reads.inputs import Files, Folders, Read, declared_digests, reads_of
 from learnbounds.store.shards import read_header
 from learnbounds.store.simulations import Shards
 from learnbounds.support.paths import user_path

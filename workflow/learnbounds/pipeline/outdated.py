@@ -4,9 +4,9 @@ from functools import cached_property
 from pathlib import Path
 
 from learnbounds.pipeline.task import Code
-from learnbounds.store.derived_reads import DerivedReads
-from learnbounds.store.inputs import Files, Folders
-from learnbounds.store.surroundings import Surroundings
+from learnbounds.store.reads.derived import DerivedReads
+from learnbounds.store.reads.environment import Environment
+from learnbounds.store.reads.inputs import Files, Folders
 
 
 class Followed:
@@ -32,5 +32,5 @@ class Followed:
         return False
 
     @cached_property
-    def _surroundings(self) -> Surroundings:
-        return Surroundings.now()
+    def _surroundings(self) -> Environment:
+        return Environment.now()

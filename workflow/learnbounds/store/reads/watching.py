@@ -16,12 +16,12 @@ from typing import Any
 
 from learnbounds.engine.discovery.plugin_source import reachable_tree
 from learnbounds.engine.discovery.plugins import module_name
-from learnbounds.store import file_calls
-from learnbounds.store.file_calls import Call
-from learnbounds.store.file_uses import FileUses
-from learnbounds.store.input_paths import InputPaths
-from learnbounds.store.inputs import Folders, Header, Read, left_of
-from learnbounds.store.surroundings import Surroundings, WorkerUsage
+from learnbounds.store.reads import file_calls
+from learnbounds.store.reads.environment import Environment, WorkerUsage
+from learnbounds.store.reads.file_calls import FileCall
+from learnbounds.store.reads.file_uses import FileUses
+from learnbounds.store.reads.input_paths import InputPaths
+from learnbounds.store.reads.inputs import Folders, Header, Read, left_of
 from learnbounds.support.child_site import sitecustomize
 from learnbounds.support.files import content_digest, remember_digests, stamp
 from learnbounds.support.processes import die_with_parent
@@ -45,7 +45,7 @@ class Watcher:
         self,
         folders: Folders,
         code: Collection[str],
-        surroundings: Surroundings,
+        surroundings: Environment,
         scratch: Path,
         study: tuple[str, str | None] = ("", None),
         own_files: Callable[[int], dict[str, str]] = lambda _row: {},
@@ -146,7 +146,7 @@ class Watcher:
             finally:
                 file_calls.let_go_on(listener, notification)
 
-    def _hear(self, call: Call, row: int) -> None:
+    def _hear(self, call: FileCall, row: int) -> None:
         action, place = call.action, self._place_of(call)
         was_listing = self._listing.pop(call.thread, None)
         if action == "list":
@@ -177,7 +177,7 @@ class Watcher:
         is_relative = call.folder == self._working and not call.path.startswith("/")
         self._uses.note(action, place, is_relative, row)
 
-    def _place_of(self, call: Call) -> str:
+    def _place_of(self, call: FileCall) -> str:
         place = os.path.join(call.folder, call.path)  # noqa: PTH118 - pathlib is slow.
         if ".." in place:  # It leads out of a link's target, and not out of the link's folder.
             before, dots, after = place.rpartition("/../")
@@ -210,6 +210,6 @@ class Watcher:
                 if action == "read" and (now := stamp(name)) and now[-1] > self._began:
                     action = "replace"  # The study has most likely written it, unseen.
                 self._listing.clear()
-                self._hear(Call(action, name, "/", 0), LOADING)
+                self._hear(FileCall(action, name, "/", 0), LOADING)
             else:
                 self._usage.note_variable(what, name)

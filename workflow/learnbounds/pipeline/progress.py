@@ -9,11 +9,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from learnbounds.pipeline.cell_counts import CellCount, read_tallies, tally_seconds
 from learnbounds.pipeline.display import Display, Progress
-from learnbounds.pipeline.endings import failed_job, job_ending, log_end
+from learnbounds.pipeline.failures import failed_job, job_ending, log_end
 from learnbounds.pipeline.interrupts import INTERRUPTED
 from learnbounds.pipeline.jobs import EXPLAINED, Jobs
-from learnbounds.pipeline.tally import Count, read_tallies, tally_seconds
 
 # What Snakemake adds to a job's failure, which the run's last lines say better.
 _AFTERMATH = re.compile(
@@ -106,7 +106,7 @@ def quiet_snakemake(jobs: Jobs, run: Path, display: Display) -> Iterator[Message
 def progress_bar(jobs: Jobs, run: Path, display: Display) -> Iterator[None]:
     """Keep Snakemake quiet during the block, and move a bar with its jobs and their cells."""
     cells = sum(task.cells for task in jobs.tasks.values())
-    counts: dict[str, Count] = {}
+    counts: dict[str, CellCount] = {}
     has_ended = threading.Event()
 
     def progress() -> Progress:

@@ -11,9 +11,9 @@ import numpy as np
 from learnbounds.engine.axes.labels import row_label
 from learnbounds.engine.cubes.metadata import package_versions
 from learnbounds.engine.results.agreement import processor_key
-from learnbounds.store.inputs import declared_digests
+from learnbounds.store.reads.inputs import declared_digests
 from learnbounds.store.shards import ROW, Shard, is_intact, read_header, write_shard
-from learnbounds.store.worker import Failure, Supervisor
+from learnbounds.store.supervisor import CellFailure, Supervisor
 from learnbounds.support.errors import InputError
 from learnbounds.support.wording import counted
 
@@ -38,7 +38,7 @@ class ShardWriter:
             self.results.record(values.pop(ROW).astype(np.int64), values)
             supervisor.tried |= self.results.done
 
-    def skip(self, failures: Mapping[str, Failure]) -> None:
+    def skip(self, failures: Mapping[str, CellFailure]) -> None:
         """Take these rows, by label, to have failed already."""
         for model in self.supervisor.models() if failures else ():
             if failure := failures.get(row_label(self.supervisor.request.rows, model.start)):
@@ -82,7 +82,7 @@ class ShardWriter:
             write_shard(self.checkpoint, header, rows, values | {ROW: done})
 
 
-def failure_report(study: str, failures: Mapping[str, Failure]) -> str:
+def failure_report(study: str, failures: Mapping[str, CellFailure]) -> str:
     """Each distinct traceback once, with the cells that raised it."""
     groups: dict[str, list[str]] = {}
     for cell, failure in sorted(failures.items()):

@@ -9,7 +9,7 @@ _FOLDER = "tallies"
 _LOCAL_SECONDS, _CLUSTER_SECONDS = 0.25, 2
 
 
-class Count(NamedTuple):
+class CellCount(NamedTuple):
     done: int
     failed: int
 
@@ -19,7 +19,7 @@ def tally_seconds(on_cluster: bool) -> float:
     return _CLUSTER_SECONDS if on_cluster else _LOCAL_SECONDS
 
 
-class Tally:
+class CellCounter:
     """One job's count. It is a file's name, so the run reads them all by listing one folder."""
 
     def __init__(self, run: Path, job: str, on_cluster: bool) -> None:
@@ -30,7 +30,7 @@ class Tally:
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
 
-    def write(self, count: Count) -> None:
+    def write(self, count: CellCount) -> None:
         self._due = time.monotonic() + self._seconds
         path = self._folder / f"{self._job}.{count.done}.{count.failed}"
         with suppress(OSError):  # A full disk must not cost a job its cells for the sake of a bar.
@@ -42,10 +42,10 @@ class Tally:
             self._path = path
 
 
-def read_tallies(run: Path) -> dict[str, Count]:
+def read_tallies(run: Path) -> dict[str, CellCount]:
     counts = {}
     with suppress(OSError):
         for path in (run / _FOLDER).glob("*.*.*"):
             job, done, failed = path.name.split(".")
-            counts[job] = Count(int(done), int(failed))
+            counts[job] = CellCount(int(done), int(failed))
     return counts

@@ -15,7 +15,7 @@ import platformdirs
 import psutil
 
 from learnbounds.store import layout
-from learnbounds.store.inputs import Folders, Kind, Read
+from learnbounds.store.reads.inputs import Folders, Kind, Read
 from learnbounds.support import project
 from learnbounds.support.caches import cache_folder
 from learnbounds.support.child_site.sitecustomize import is_library

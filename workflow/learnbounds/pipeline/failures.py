@@ -9,8 +9,8 @@ from pathlib import Path
 
 from learnbounds.pipeline.jobs import FAILURES, REFUSAL, STOPS
 from learnbounds.store import layout
-from learnbounds.store.simulating import failure_report
-from learnbounds.store.worker import Failure
+from learnbounds.store.shard_writer import failure_report
+from learnbounds.store.supervisor import CellFailure
 from learnbounds.support.errors import InputError
 
 _SHOWN_LOG_LINES = 40
@@ -37,7 +37,7 @@ def raise_refusal(run: Path) -> None:
 
 def failed_cells(run: Path) -> list[str]:
     """Each distinct traceback once, however many jobs met it, and the sweeps that stopped."""
-    failures: dict[str, dict[str, Failure]] = {}
+    failures: dict[str, dict[str, CellFailure]] = {}
     for path in sorted(run.glob(f"{FAILURES}/*")):
         with suppress(EOFError, pickle.UnpicklingError):  # Cut short by a full disk.
             study, cells = pickle.loads(path.read_bytes())

@@ -1,0 +1,1 @@
+"""Follows what the code of a user reads."""
