@@ -60,7 +60,7 @@ def export(
         click.echo(f"Warning: {warning}", err=True)
     names = [text.strip() for text in variables.split(",")] if variables else []
     labels = (loaded.plots_section or {}).get("labels", {})
-    excerpt = exporting.Excerpt(sweeps[name], cube, names, slices, labels)
+    excerpt = exporting.CubeExport(sweeps[name], cube, names, slices, labels)
     with written_whole(target) as path:
         write(excerpt, path)
     note = f", marked as partial: {cube.attrs['partial']}" if "partial" in cube.attrs else ""

@@ -51,7 +51,7 @@ def stored_cube(sweep: Sweep, results: Path, attempts: int = 3) -> xr.Dataset:
     return cube.assign({_POSSIBLE: possible})
 
 
-class Excerpt:
+class CubeExport:
     """The chosen variables and slices of a stored cube."""
 
     def __init__(
@@ -133,41 +133,41 @@ def _shown(coordinate: xr.DataArray) -> xr.Variable:
     return xr.Variable(coordinate.dims, given)
 
 
-def _write_netcdf(excerpt: Excerpt, path: Path) -> None:
-    encoding: dict[Any, Any] = {name: {"_FillValue": None} for name in excerpt.cube.coords}
-    encoding |= {name: {"zlib": True, "complevel": 1} for name, v in excerpt.cube.items() if v.dims}
-    excerpt.cube.to_netcdf(path, engine="netcdf4", encoding=encoding)
+def _write_netcdf(export: CubeExport, path: Path) -> None:
+    encoding: dict[Any, Any] = {name: {"_FillValue": None} for name in export.cube.coords}
+    encoding |= {name: {"zlib": True, "complevel": 1} for name, v in export.cube.items() if v.dims}
+    export.cube.to_netcdf(path, engine="netcdf4", encoding=encoding)
 
 
-def _write_csv(excerpt: Excerpt, path: Path) -> None:
-    texts = [name for name, values in excerpt.cube.coords.items() if values.dtype.kind in "UO"]
+def _write_csv(export: CubeExport, path: Path) -> None:
+    texts = [name for name, values in export.cube.coords.items() if values.dtype.kind in "UO"]
     with path.open("w", encoding="utf-8", newline="") as file:
-        for index, frame in enumerate(excerpt.frames(excerpt.cube)):
+        for index, frame in enumerate(export.frames(export.cube)):
             for name in texts:
                 frame[name] = frame[name].map(spreadsheet_text)
             frame.to_csv(file, index=False, header=not index, na_rep="NaN")
 
 
-def _write_latex(excerpt: Excerpt, path: Path) -> None:
-    names = excerpt.chosen or headline(excerpt.cube, excerpt.sweep.study)
-    cube = excerpt.cube[excerpt.with_errors(names)] if names else excerpt.cube
-    measured = [name for name in names if name in excerpt.estimates]
-    flags = {name: flags_on(excerpt.all_variables, name) for name in measured}
+def _write_latex(export: CubeExport, path: Path) -> None:
+    names = export.chosen or headline(export.cube, export.sweep.study)
+    cube = export.cube[export.with_errors(names)] if names else export.cube
+    measured = [name for name in names if name in export.estimates]
+    flags = {name: flags_on(export.all_variables, name) for name in measured}
     columns = {f"{name} {m}": cells for name, own in flags.items() for m, cells in own.items()}
-    frame = next(excerpt.frames(cube.assign(columns)))
+    frame = next(export.frames(cube.assign(columns)))
     if len(frame) > MAX_LATEX_ROWS:
         raise InputError(
-            f"{excerpt.sweep.name} has more than {MAX_LATEX_ROWS:,} rows, the limit for a LaTeX "
+            f"{export.sweep.name} has more than {MAX_LATEX_ROWS:,} rows, the limit for a LaTeX "
             "table; choose fewer with --slice, or write a .csv"
         )
     keys = [str(key) for key in frame if key in cube.coords]
     rows = {name: {m: frame[f"{name} {m}"] for m in own} for name, own in flags.items()}
     partial = cube.attrs.get("partial")
-    text = latex_table(excerpt.sweep.name, frame, keys, names, rows, excerpt.labels, partial)
+    text = latex_table(export.sweep.name, frame, keys, names, rows, export.labels, partial)
     path.write_text(text, encoding="utf-8")
 
 
-WRITERS: dict[str, Callable[[Excerpt, Path], None]] = {
+WRITERS: dict[str, Callable[[CubeExport, Path], None]] = {
     ".nc": _write_netcdf,
     ".csv": _write_csv,
     ".tex": _write_latex,
