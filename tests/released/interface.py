@@ -67,7 +67,7 @@ def promises():
     yield from (*config(), *rules())
     for name in lb.__all__:
         public = getattr(lb, name)
-        yield f"module {public.__module__} {name}"
+        yield f"name {name}"
         if inspect.isclass(public):
             yield from members(name, public)
         if public is not lb.InputError:
