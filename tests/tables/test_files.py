@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from learnbounds import InputError, select_model
-from learnbounds.tables import rows as text_rows
+from learnbounds.tables import delimited
 from learnbounds.tables.options import ReadingOptions
 from learnbounds.tables.table import FileTable
 
@@ -22,7 +22,7 @@ EUROPEAN = SEMICOLONS.replace(".", ",")
 
 @pytest.fixture(params=[1, 1 << 20], ids=["a line a block", "one block"])
 def read(request, load, monkeypatch):
-    monkeypatch.setattr(text_rows, "BLOCK_CHARACTERS", request.param)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", request.param)
     return load
 
 
@@ -206,7 +206,7 @@ def test_the_fast_and_the_careful_way_agree(tmp_path_factory, rows, drop):
 
     fast = outcome()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text_rows.DelimitedText, "_split_plain", lambda *_: None)
+        patch.setattr(delimited.DelimitedText, "_split_with_arrow", lambda *_: None)
         assert outcome() == fast
 
 

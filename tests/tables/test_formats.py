@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from learnbounds import InputError
-from learnbounds.tables import arrays
+from learnbounds.tables import typed
 
 CLEAN = "x1,x2,y\n0.5,1.234,3\n2.5,0.001,4\n-7,8.125,5\n"
 FRAME = pd.read_csv(io.StringIO(CLEAN))
@@ -63,7 +63,7 @@ SOUND = {
 
 @pytest.mark.parametrize("form", SOUND)
 def test_each_format_gives_the_same_numbers(load, form, monkeypatch):
-    monkeypatch.setattr(arrays, "BLOCK_VALUES", 6)
+    monkeypatch.setattr(typed, "BLOCK_VALUES", 6)
     assert load(SOUND[form]) == VALUES
     assert load.table.names == {"inputs": ["x1", "x2"], "outputs": ["y"]}
 

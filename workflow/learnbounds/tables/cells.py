@@ -1,69 +1,79 @@
-"""Turns cells into numbers, for every format, and refuses any that could be read in two ways."""
+"""How a table's cells spell numbers, truth values, levels and missing values.
 
-import hashlib
+These are read as numbers: 1,5 and 1.5, Fortran's 1.5D+03, the typographic minus of −2, and the
+grouped digits of 1,234.5, 1.234,5, 1 234 and 1'234. Units, the accountant's (2) and infinity are
+refused, and so is a table that uses both decimal marks. A last number that was cut short cannot be
+detected.
+
+The first cells that can only be read with one decimal mark decide the table's mark. If there are
+none, 1,234 is refused as ambiguous. So is 1.234 in a file with semicolons, or in a column of whole
+numbers unless commas delimit the cells.
+"""
+
 import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
-from learnbounds.tables.levels import LevelError, Levels, folded
 from learnbounds.tables.names import listed, tidy
 from learnbounds.tables.options import MARKS, ReadingOptions, option
-from learnbounds.tables.spare import keys_of
 
-# Some rows of one column: a NumPy array of numbers, an Arrow array of text, or a list of anything.
+#: Some rows of one column: a NumPy array of numbers, an Arrow array of text, or a list of anything.
 Cells = Any
-Content = Literal["numbers", "truths", "dates", "text"]
 
-BLOCK_VALUES = 1 << 19
-UNCALCULATED = "#UNCALCULATED!"
+TRUTHS = {"true": 1.0, "false": 0.0, ".true.": 1.0, ".false.": 0.0}
 
-_GAPS = ("", "NA", "N/A", "NaN", "-NaN", "NULL", "None", "#N/A", "<NA>")
-# Fewer, since "None" and "Na" are often real categories.
-_LEVEL_GAPS = {"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"}
-_TRUTHS = {"true": 1.0, "false": 0.0, ".true.": 1.0, ".false.": 0.0}
-_ANSWERS = _TRUTHS | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0}
-_SPREADSHEET_ERROR = re.compile(r"#([A-Z]+!|DIV/0!|NAME\?)")
+_MISSING = ("", "NA", "N/A", "NaN", "-NaN", "NULL", "None", "#N/A", "<NA>")
+# A column of levels has fewer spellings, since "None" and "Na" are often real categories.
+_MISSING_LEVELS = {"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"}
 
-_NAME_OF = {mark: name for name, mark in MARKS.items()}
-_OTHER = {".": ",", ",": "."}
-_SPELLINGS = str.maketrans("−–\u00a0\u202f\u2009’", "--   '")
-_PLAIN = {m: re.compile(rf"(?a)[+-]?(\d+([{m}]\d*)?|[{m}]\d+)([eE][+-]?\d+)?") for m in _OTHER}
+_NAME_OF_MARK = {mark: name for name, mark in MARKS.items()}
+_OTHER_MARK = {".": ",", ",": "."}
+# Typographic minus signs, spaces and apostrophes.
+_TO_ASCII = str.maketrans("−–\u00a0\u202f\u2009’", "--   '")
+# For each decimal mark, the numbers without a thousands separator, and those with one.
+_PLAIN = {
+    mark: re.compile(rf"[+-]?(\d+([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?", re.ASCII)
+    for mark in _OTHER_MARK
+}
 _GROUPED = {
-    m: re.compile(rf"(?a)[+-]?[1-9]\d{{0,2}}([{other} '])\d{{3}}(\1\d{{3}})*([{m}]\d+)?")
-    for m, other in _OTHER.items()
+    mark: re.compile(
+        rf"[+-]?[1-9]\d{{0,2}}(?P<separator>[{other} '])\d{{3}}((?P=separator)\d{{3}})*"
+        rf"([{mark}]\d+)?",
+        re.ASCII,
+    )
+    for mark, other in _OTHER_MARK.items()
 }
 # Fortran writes 1.5D+03, and leaves out the letter before three digits, as in 0.1500-103.
 _FORTRAN = re.compile(
     r"([+-]?(?:\d*[.,]\d*|\d+(?=.[+-])))[dD]([+-]?\d+)|([+-]?\d?\.\d{4,})([+-][1-3]\d\d)", re.ASCII
 )
 # 1,234 is a little over one in Paris, and over a thousand in London.
-_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
-_DIGITS_FIRST = re.compile(r"[ <>(+$€£−-]*[.,]?\d")
-_VOTES = 25
-_EPOCHS = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[.,])\d{3}", re.ASCII)
+_SCIENTIFIC = re.compile(r"[+-]?\d\.\d+[eEdD][+-]\d\d", re.ASCII)
+_WHOLE_WITH_ZEROS = re.compile(r"(?P<whole>-?(?:0|[1-9]\d*))(?:\.0*|,00?)", re.ASCII)
+
+# The vote on the decimal mark ends with the row in which this many cells have shown a mark.
+_ENOUGH_VOTES = 25
+# This is just above the largest number in single precision.
+_SINGLE_PRECISION_LIMIT = 3.41e38
+# A person types no more characters than this for a missing-value code.
+_LONGEST_TYPED_CODE = 14
 
 
 class CellError(Exception):
-    """What is wrong with a cell. `parse_block` adds its `row` in the block, and its `column`."""
-
-    row: int
-    column: "Column"
+    """What is wrong with one cell. The reader adds where the cell is."""
 
 
 def written(cell: Any) -> str:
-    """A typed cell as text, for a name, a level or a message."""
-    if _is_number(cell) and not isinstance(cell, Integral):
+    """A cell of any type as text, for a name, a level or a message."""
+    if is_number(cell) and not isinstance(cell, Integral):
         return "" if math.isnan(cell) else repr(float(cell)).removesuffix(".0")
     if isinstance(cell, bytes):
         return cell.decode(errors="replace")
@@ -71,49 +81,82 @@ def written(cell: Any) -> str:
 
 
 def shown(cell: str) -> str:
+    """A cell as a message quotes it."""
     return listed([cell.strip()])
 
 
+def is_number(cell: Any) -> bool:
+    """Whether the cell's type is that of a number. Text and truth values are not numbers."""
+    return not isinstance(cell, str | bool) and isinstance(cell, Real | Decimal)
+
+
 def looks_numeric(cell: str) -> bool:
-    """Whether the cell is a number with either decimal mark."""
+    """Whether the text is a number with either decimal mark."""
     return bool(_possible_marks(_respelled(cell)))
 
 
 def is_value(cell: str) -> bool:
-    return looks_numeric(cell) or cell.strip().lower() in _TRUTHS
+    """Whether the text is a number, true or false."""
+    return looks_numeric(cell) or cell.strip().lower() in TRUTHS
 
 
-def _is_number(cell: Any) -> bool:
-    return not isinstance(cell, str | bool) and isinstance(cell, Real | Decimal)
+def level_name(cell: str) -> str:
+    """One spelling for a level that programs write differently. Codes such as 01 and 1.10 are kept.
 
-
-def _respelled(cell: str) -> str:
-    text = (cell if cell.isascii() else cell.translate(_SPELLINGS)).strip()
-    fortran = _FORTRAN.fullmatch(text)
-    return "e".join(filter(None, fortran.groups())) if fortran else text
-
-
-def _possible_marks(text: str) -> list[str]:
-    return [m for m in _OTHER if _PLAIN[m].fullmatch(text) or _GROUPED[m].fullmatch(text)]
+    >>> [level_name(cell) for cell in (" a ", "TRUE", "2.0", "2.000e+00", "01", "1.10")]
+    ['a', 'True', '2', '2', '01', '1.10']
+    """
+    text = tidy(cell)
+    if text.lower() in TRUTHS:
+        return "True" if TRUTHS[text.lower()] else "False"
+    if "." not in text and "," not in text:
+        return text
+    if _SCIENTIFIC.fullmatch(text):
+        text = repr(float(text.lower().replace("d", "e")))
+    match = _WHOLE_WITH_ZEROS.fullmatch(text)
+    return match["whole"] if match else text
 
 
 def numbers_in(markers: Iterable[str]) -> list[float]:
-    """The markers that are numbers. A code such as -999 also stands for -999.0 and -999,00."""
+    """The values of those markers that are numbers, so that -999 also matches -999.0 and -999,00.
+
+    The list includes what each becomes in data that were once stored in single precision.
+    """
     texts = (marker.replace(",", ".") for marker in markers)
     codes = [float(text) for text in texts if _PLAIN["."].fullmatch(text)]
-    # -999.9 is -999.9000244140625 in data that were once float32, and no measurement is.
-    widened = [float(np.float32(code)) for code in codes if abs(code) < 3.41e38]
-    return codes + [code for code in widened if len(repr(code)) > 14]
+    singles = [float(np.float32(code)) for code in codes if abs(code) < _SINGLE_PRECISION_LIMIT]
+    return codes + [code for code in singles if shows_single_precision(code)]
+
+
+def shows_single_precision(code: float) -> bool:
+    """Whether a code has the long tail of digits that rounding to single precision gives it.
+
+    For example, -999.9 becomes -999.9000244140625, which no measurement would be. But 9999999.9
+    becomes a plain ten million, which could be a real value.
+    """
+    return len(repr(code)) > _LONGEST_TYPED_CODE
 
 
 class Notation:
-    """How one table writes numbers and gaps. `decimal` is None until a cell has shown the mark."""
+    """How one table writes numbers and missing values.
+
+    Attributes
+    ----------
+    decimal : str or None
+        The decimal mark. It is None until an option or a cell has shown which it is.
+    missing_texts : set of str
+        The texts that mean a missing value in a column of numbers, in folded case.
+    codes : list of float
+        The numbers that the user has named as missing in every column.
+    """
 
     def __init__(self, options: ReadingOptions) -> None:
         self._thousands = MARKS.get(options.thousands)
-        self.decimal = MARKS.get(options.decimal) or _OTHER.get(self._thousands or "")
-        self._evidence = ""
-        self.gaps = {marker.casefold() for marker in (*_GAPS, *options.missing)}
+        self.decimal = MARKS.get(options.decimal)
+        if self.decimal is None and self._thousands:
+            self.decimal = _OTHER_MARK[self._thousands]
+        self._evidence_for_decimal = ""
+        self.missing_texts = {marker.casefold() for marker in (*_MISSING, *options.missing)}
         self._markers = {level_name(marker).casefold() for marker in options.missing}
         self.codes = numbers_in(options.missing)
 
@@ -122,63 +165,57 @@ class Notation:
         return bool(self._markers) and level_name(cell).casefold() in self._markers
 
     def is_missing(self, cell: str) -> bool:
-        return cell.strip().casefold() in self.gaps
+        """Whether the text means a missing value in a column of numbers."""
+        return cell.strip().casefold() in self.missing_texts
 
     def learn_decimal(
         self, columns: Sequence[Cells], delimiter: str, line_of: Callable[[int], int]
     ) -> None:
-        """Set the decimal mark by a vote of the first cells to show it."""
-        votes: dict[str, list[tuple[int, str]]] = defaultdict(list)
-        ambiguous: dict[tuple[int, str], tuple[int, str]] = {}
-        has_whole_numbers: set[int] = set()
-        for row, cells in enumerate(zip(*filter(None, map(_if_marked, columns)), strict=True)):
-            for column, cell in enumerate(cells):
-                text = _respelled(cell) if isinstance(cell, str) else ""
-                marks = [] if self.is_missing(text) else _possible_marks(text)
-                if len(marks) == 1:
-                    votes[marks[0]].append((row, text))
-                elif marks and _AMBIGUOUS.fullmatch(text):
-                    ambiguous.setdefault((column, text[-4]), (row, text))
-                elif marks:
-                    has_whole_numbers.add(column)
-            if sum(map(len, votes.values())) >= _VOTES:
-                break
-        if votes:
-            self.decimal = max(votes, key=lambda mark: len(votes[mark]))
-            row, text = votes[self.decimal][0]
-            self._evidence = f" ({text!r} on line {line_of(row)})"
+        """Set the decimal mark by a vote of the first cells that show it, if any do.
+
+        `line_of` gives the line of the file that a row of `columns` is on.
+        """
+        vote = _DecimalVote(columns, self.is_missing)
+        if vote.cells_for:
+            self.decimal = max(vote.cells_for, key=lambda mark: len(vote.cells_for[mark]))
+            first = vote.cells_for[self.decimal][0]
+            self._evidence_for_decimal = f" ({first.text!r} on line {line_of(first.row)})"
             return
-        for (column, mark), (row, text) in ambiguous.items():
-            # Points group thousands in the countries whose files use semicolons. With tabs,
-            # 987 beside 1.234 is the sign of it.
-            mixed = delimiter != "," and column in has_whole_numbers
-            if mark == "," or delimiter == ";" or mixed:
-                name = _NAME_OF[mark]
+        for (column, mark), cell in vote.ambiguous.items():
+            # Points separate thousands in the countries whose files use semicolons. In a file with
+            # tabs, the sign of that is a column that has 987 beside 1.234.
+            is_mixed = delimiter != "," and column in vote.columns_with_whole_numbers
+            if mark == "," or delimiter == ";" or is_mixed:
+                name = _NAME_OF_MARK[mark]
                 raise InputError(
-                    f"line {line_of(row)}: {text!r} is ambiguous, as the {name} may be a decimal "
-                    f"mark or a thousands separator; give {option('decimal', name)} or "
+                    f"line {line_of(cell.row)}: {cell.text!r} is ambiguous, as the {name} may be a "
+                    f"decimal mark or a thousands separator; give {option('decimal', name)} or "
                     f"{option('thousands', name)}"
                 )
             self.decimal = "."
 
     def number(self, cell: str) -> float:
-        text, mark = _respelled(cell), self.decimal or "."
+        """The finite number that the text spells. Raises a `CellError` if there is none."""
+        text = _respelled(cell)
+        mark = self.decimal or "."
         if not _PLAIN[mark].fullmatch(text):
             grouped = _GROUPED[mark].fullmatch(text)
             if not grouped or (_AMBIGUOUS.fullmatch(text) and not self._thousands):
-                raise CellError(f"{shown(text)} {self._fault(text, mark)}")
-            text = text.replace(grouped[1], "")
-        if math.isinf(value := float(text.replace(",", "."))):
+                raise CellError(f"{shown(text)} {self._why_not_a_number(text, mark)}")
+            text = text.replace(grouped["separator"], "")
+        value = float(text.replace(",", "."))
+        if math.isinf(value):
             raise CellError(f"{shown(cell)} is too large to hold; rescale the column")
         return value
 
     def level(self, cell: str) -> str | None:
         """The name of the cell's level, or None if it is missing."""
         name = level_name(cell)
-        return None if name in _LEVEL_GAPS or name.casefold() in self._markers else name
+        return None if name in _MISSING_LEVELS or name.casefold() in self._markers else name
 
-    def _fault(self, text: str, mark: str) -> str:
-        own, other = f"a decimal {_NAME_OF[mark]}{self._evidence}", _NAME_OF[_OTHER[mark]]
+    def _why_not_a_number(self, text: str, mark: str) -> str:
+        own = f"a decimal {_NAME_OF_MARK[mark]}{self._evidence_for_decimal}"
+        other = _NAME_OF_MARK[_OTHER_MARK[mark]]
         if _AMBIGUOUS.fullmatch(text):
             return (
                 f"is ambiguous in a table with {own}; if the {other} separates thousands, give "
@@ -196,257 +233,72 @@ class Notation:
         return f"is not a number; correct it, or if it marks a missing value name it in {fix}"
 
 
-def level_name(cell: str) -> str:
-    """One spelling for what programs write differently. Codes such as 01 and 1.10 are kept.
+class _Example(NamedTuple):
+    """A cell that a message may quote."""
 
-    >>> [level_name(cell) for cell in (" a ", "TRUE", "2.0", "2.000e+00", "01", "1.10")]
-    ['a', 'True', '2', '2', '01', '1.10']
-    """
-    text = tidy(cell)
-    if text.lower() in _TRUTHS:
-        return str(bool(_TRUTHS[text.lower()]))
-    if "." not in text and "," not in text:
-        return text
-    if re.fullmatch(r"(?a)[+-]?\d\.\d+[eEdD][+-]\d\d", text):
-        text = repr(float(text.lower().replace("d", "e")))
-    whole = re.fullmatch(r"(?a)(-?(?:0|[1-9]\d*))(?:\.0*|,00?)", text)
-    return whole[1] if whole else text
+    row: int
+    text: str
 
 
-def content_of(sample: Cells, role: str, notation: Notation) -> Content:
-    """One number makes it a column of numbers, so that a misprint is not taken for a level."""
-    if isinstance(sample, np.ndarray):
-        return "numbers"
-    cells = {cell.strip().lower() for cell in map(written, sample) if not notation.is_missing(cell)}
-    if role == "time":
-        return "numbers" if cells and all(map(looks_numeric, cells)) else "dates"
-    bits = cells & {"0", "1", "0.0", "1.0"}
-    if any(map(looks_numeric, cells - bits)):
-        return "numbers"
-    words = cells - bits - set(_ANSWERS if role == "concepts" else _TRUTHS)
-    return "text" if words and not bits else "truths"
+class _DecimalVote:
+    """What the first rows of some columns say about the decimal mark.
 
-
-@dataclass(frozen=True)
-class Column:
-    """`index` is its place among the chosen columns. With `levels`, a cell's value is its code.
-
-    `markers` stand for a missing value in this column alone.
+    Attributes
+    ----------
+    cells_for : {mark: cells}
+        The cells that are numbers with this mark and not with the other.
+    ambiguous : {(column, mark): cell}
+        The first cell such as 1,234 or 1.234 in each column.
     """
 
-    index: int
-    role: str
-    name: str
-    content: Content
-    may_be_missing: bool
-    levels: Levels | None = None
-    markers: tuple[str, ...] = ()
+    def __init__(self, columns: Sequence[Cells], is_missing: Callable[[str], bool]) -> None:
+        self.cells_for: dict[str, list[_Example]] = defaultdict(list)
+        self.ambiguous: dict[tuple[int, str], _Example] = {}
+        self.columns_with_whole_numbers: set[int] = set()
+        marked = [cells for cells in map(_cells_if_any_has_a_mark, columns) if cells]
+        for row, cells in enumerate(zip(*marked, strict=True)):
+            for column, cell in enumerate(cells):
+                text = _respelled(cell) if isinstance(cell, str) else ""
+                if not is_missing(text):
+                    self._count(column, row, text)
+            if sum(map(len, self.cells_for.values())) >= _ENOUGH_VOTES:
+                break
 
-    @property
-    def holds_names(self) -> bool:
-        return self.levels is not None or self.role in ("groups", "spare")
-
-    @property
-    def holds_numbers(self) -> bool:
-        return not self.holds_names and self.content != "dates"
-
-    def parse(self, cell: Any, notation: Notation) -> float:
-        """The cell's value, or NaN if it is missing and may be. Else raises a `CellError`.
-
-        A cell that the user has named as missing always may be.
-        """
-        text = written(cell)
-        if self._is_marked(cell, text, notation):
-            return math.nan
-        if "#" in text and _SPREADSHEET_ERROR.fullmatch(text.strip()):
-            raise CellError(_error_cell(text.strip()))
-        if self.holds_names:
-            value = math.nan if (name := notation.level(text)) is None else self._code(name)
-        elif notation.is_missing(text):
-            value = math.nan
-        elif self.content == "dates":
-            value = _seconds(text.strip())
-        elif _is_number(cell) and math.isfinite(cell):
-            value = float(cell)
+    def _count(self, column: int, row: int, text: str) -> None:
+        marks = _possible_marks(text)
+        if not marks:
+            return
+        if len(marks) == 1:
+            self.cells_for[marks[0]].append(_Example(row, text))
+        elif match := _AMBIGUOUS.fullmatch(text):
+            self.ambiguous.setdefault((column, match["mark"]), _Example(row, text))
         else:
-            value = self._number(text.strip(), notation)
-            if value in notation.codes:
-                return math.nan
-        if math.isnan(value) and not self.may_be_missing:
-            marker = f" ({shown(text)})" if text.strip() else ""
-            raise CellError(
-                f"the value is missing{marker}; fill it in, or give {option('drop_missing')} to "
-                "leave out such rows"
-            )
-        return value
-
-    def _is_marked(self, cell: Any, text: str, notation: Notation) -> bool:
-        if _is_number(cell) and float(cell) in notation.codes:
-            return True
-        if self.markers and level_name(text).casefold() in self.markers:
-            return True
-        return notation.is_marker(text)
-
-    def _code(self, name: str) -> float:
-        if self.levels:
-            try:
-                return self.levels.code(name)
-            except LevelError as error:
-                raise CellError(error) from None
-        # Groups may be as many as rows, so none is remembered. A float holds 53 bits of a hash.
-        # To take two groups for one costs little, but to split P7 from p7 would leak.
-        return int.from_bytes(hashlib.blake2b(folded(name).encode(), digest_size=8).digest()) >> 11
-
-    def _number(self, text: str, notation: Notation) -> float:
-        if self.content == "numbers" or _DIGITS_FIRST.match(text):
-            return notation.number(text)
-        if text.lower() in (truths := _ANSWERS if self.role == "concepts" else _TRUTHS):
-            return truths[text.lower()]
-        if self.role == "concepts":  # Its first rows may be unlabelled, and so show no levels.
-            fix = f"if it is a level, give {option('categorical', self.name)}"
-            raise CellError(f"{shown(text)} is not a number, yes or no; correct it, or {fix}")
-        if self.content == "truths":
-            return notation.number(text)
-        fix = f"give {option('categorical', self.name)} to dummy-code it"
-        if self.role == "outputs":
-            fix = f"if it holds classes, give {option('label', self.name)}"
-        raise CellError(f"{shown(text)} is not a number, and the column holds text; {fix}")
+            self.columns_with_whole_numbers.add(column)
 
 
-def _error_cell(text: str) -> str:
-    if text == UNCALCULATED:
-        return (
-            "its formula was never calculated; open the workbook in a spreadsheet program, "
-            "recalculate it and save it"
-        )
-    return (
-        f"{text!r} is not a number but a spreadsheet's error; correct the formula, or to count it "
-        f"as missing give {option('missing', repr(text))}"
-    )
-
-
-def _seconds(text: str) -> float:
-    """Since 1970. Only a date that starts with the year can be read in one way."""
-    try:
-        time = datetime.fromisoformat(text.replace("/", "-") + "-01" * (len(text) == 7))
-    except ValueError:
-        raise CellError(
-            f"{shown(text)} is not a date; write every time as in 2024-01-31 14:30, or every "
-            "time as a number"
-        ) from None
-    return (time - _EPOCHS[time.tzinfo is not None]).total_seconds()
-
-
-def parse_block(block: Sequence[Cells], columns: Sequence[Column], notation: Notation) -> Floats:
-    """A block's values. Plain numbers are copied in bulk, and `Column.parse` sees all the rest."""
-    values = np.empty((len(block[0]), len(columns)), order="F")
-    texts = []
-    for position, cells in enumerate(block):
-        if not columns[position].holds_numbers:
-            values[:, position] = math.nan
-        elif isinstance(cells, np.ndarray):
-            values[:, position] = _without_codes(cells, notation.codes)
-        elif isinstance(cells, list):
-            values[:, position] = [cell if type(cell) is float else math.nan for cell in cells]
-        else:
-            texts.append(position)
-    if texts:
-        digits = _plain_digits(pa.concat_arrays([block[p] for p in texts]), notation.decimal)
-        values.T[texts] = digits.reshape(len(texts), -1)
-    is_left = ~np.isfinite(_without_codes(values, notation.codes))
-    faults = []
-    for position in np.flatnonzero(is_left.any(axis=0)).tolist():
-        rows, column = np.flatnonzero(is_left[:, position]), columns[position]
-        if column.role == "spare":
-            values[:, position] = keys_of(block[position], written, notation.gaps)
-            continue
-        distinct, places = _distinct(block[position], rows, notation.codes)
-        parsed: list[float] = []
-        try:
-            for cell in distinct:
-                parsed.append(column.parse(cell, notation))
-            values[rows, position] = np.array(parsed)[places]
-        except CellError as error:
-            error.row, error.column = int(rows[np.argmax(places == len(parsed))]), column
-            faults.append(error)
-    if faults:
-        raise min(faults, key=lambda error: error.row)
-    for position, column in enumerate(columns):
-        if column.markers and column.holds_numbers:
-            values[:, position] = _without_codes(values[:, position], numbers_in(column.markers))
-    return values
-
-
-def _without_codes(numbers: Any, codes: Sequence[float]) -> Any:
-    """Compared in the array's own precision, since float32 cannot hold -999.9 or 99999999."""
-    if not codes:
-        return numbers
-    with np.errstate(over="ignore"):
-        own = np.array(codes, numbers.dtype if numbers.dtype.kind == "f" else float)
-    is_code = np.isin(numbers, own[np.isfinite(own)])
-    return np.where(is_code, np.nan, numbers) if is_code.any() else numbers
-
-
-def _distinct(cells: Cells, rows: Any, codes: Sequence[float]) -> tuple[Iterable[Any], Any]:
-    """The different cells in these rows, and each row's place among them."""
-    if isinstance(cells, np.ndarray):
-        picked = cells[rows]
-        if codes:  # Any of the codes stands for all, in a precision that can hold it.
-            is_code = np.isnan(_without_codes(picked, codes)) & ~np.isnan(picked)
-            if is_code.any():
-                picked = np.where(is_code, np.float64(codes[0]), picked)
-        distinct, places = np.unique(picked, return_inverse=True)
-        return distinct.tolist(), places
-    if isinstance(cells, pa.Array):
-        encoded = _take(cells, rows).dictionary_encode()
-        return encoded.dictionary.to_pylist(), np.from_dlpack(encoded.indices)
-    # Text and numbers have a hash, and all else is read by its text. True must not pass for 1.
-    seen: dict[Any, int] = {}
-    chosen = (cells[row] for row in rows.tolist())
-    keys = (cell if type(cell) is str or _is_number(cell) else written(cell) for cell in chosen)
-    return seen, np.array([seen.setdefault(key, len(seen)) for key in keys])
-
-
-# These work on Arrow's buffers, since its conversions from and to NumPy import pandas.
-
-
-def _plain_digits(cells: pa.Array, decimal: str | None) -> Floats:
-    """The numbers that are written in plain digits, and NaN for the other cells."""
-    if _characters(cells).min(initial=255) <= ord(" "):
-        from pyarrow import compute
-
-        cells = compute.ascii_trim_whitespace(cells)
-    if decimal == "," or _characters(cells).max(initial=0) >= ord("D"):
-        marks = bytes.maketrans(b",.d", b".,D" if decimal == "," else b",.D")
-        data = _characters(cells).tobytes().translate(marks)
-        data = data.replace(b"D+", b"e+").replace(b"D-", b"e-") if b"D" in data else data
-        cells = pa.StringArray.from_buffers(len(cells), cells.buffers()[1], pa.py_buffer(data))
-    ends = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1)
-    # Gaps and words end in no digit.
-    last = _characters(cells)[ends[1:] - 1] if ends[-1] else 0
-    is_plain = (ends[1:] > ends[:-1]) & (last >= ord("0")) & (last <= ord("9"))
-    try:
-        if is_plain.all():
-            return np.asarray(np.from_dlpack(cells.cast(pa.float64())), np.float64)
-        values, rows = np.full(len(cells), np.nan), np.flatnonzero(is_plain)
-        values[rows] = np.from_dlpack(_take(cells, rows).cast(pa.float64()))
-    except pa.ArrowInvalid:  # Such as 1,234.5.
-        return np.full(len(cells), np.nan)
-    return values
-
-
-def _characters(cells: pa.Array) -> Any:
-    return np.frombuffer(cells.buffers()[2], np.uint8)
-
-
-def _take(cells: pa.Array, rows: Any) -> pa.Array:
-    indices = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])
-    return cells if len(rows) == len(cells) else cells.take(indices)
-
-
-def _if_marked(cells: Cells) -> list[Any]:
-    """The cells, unless a glance shows that none holds a point or a comma."""
+def _cells_if_any_has_a_mark(cells: Cells) -> list[Any]:
+    """The cells as a list. It is empty for an Arrow array whose bytes hold no point or comma."""
     if isinstance(cells, list):
         return cells
-    data = cells.buffers()[2].to_pybytes()
+    _validity, _offsets, characters = cells.buffers()
+    data = characters.to_pybytes()
     return cells.to_pylist() if b"." in data or b"," in data else []
+
+
+def _respelled(cell: str) -> str:
+    """The text without padding, typographic signs or a Fortran exponent."""
+    text = (cell if cell.isascii() else cell.translate(_TO_ASCII)).strip()
+    fortran = _FORTRAN.fullmatch(text)
+    if not fortran:
+        return text
+    mantissa, exponent = filter(None, fortran.groups())
+    return f"{mantissa}e{exponent}"
+
+
+def _possible_marks(text: str) -> list[str]:
+    """The decimal marks with which the text is a number."""
+    return [
+        mark
+        for mark in _OTHER_MARK
+        if _PLAIN[mark].fullmatch(text) or _GROUPED[mark].fullmatch(text)
+    ]

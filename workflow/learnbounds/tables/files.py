@@ -19,13 +19,20 @@ from learnbounds.tables.options import option
 
 Format = Literal["text", "parquet", "xlsx", "npz"]
 
+#: A file that unpacks to more than this many times its size is refused as a decompression bomb.
 MAX_EXPANSION = 500
-_FREE_BYTES = 16 << 20
-_CHECKED_BYTES = 64 << 20
+# Up to this size any expansion is harmless.
+_HARMLESS_BYTES = 16 << 20
+# After a bad row, this much more of a compressed file is read in search of a failing checksum.
+_SEARCHED_FOR_DAMAGE_BYTES = 64 << 20
+_CHUNK_BYTES = 1 << 20
+# Every signature below lies within this many bytes of the start.
 _START_BYTES = 512
+_LONGEST_REASON = 120
+
 _ZIP = re.compile(rb"PK(\x03\x04|\x05\x06)")
 _PARQUET = re.compile(rb"PAR1\x15")
-_COMPRESSED: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh[1-9]1AY": bz2, rb"\xfd7zXZ": lzma}
+_COMPRESSORS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh[1-9]1AY": bz2, rb"\xfd7zXZ": lzma}
 _OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": "an Excel workbook in the old format, or one with a password",
     rb"\x89HDF|CDF[\x01\x02\x05]": "an HDF5 or netCDF file",
@@ -38,30 +45,38 @@ _OTHER_FORMATS = {
 }
 _NOT_A_TABLE = re.compile(r"(^|/)(\.|__MACOSX/|readme|licen[cs]e|thumbs\.db)|/$", re.IGNORECASE)
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".dat", ".data", ".txt")
-# A flipped bit in a zip's header can also seem to ask for a password or an unknown method.
-_DAMAGE = (
-    *(EOFError, OSError, RuntimeError, ValueError, OverflowError),
-    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error),
+# A flipped bit in a zip's header can also seem to ask for a password or an unknown method, which
+# raises a RuntimeError.
+_SIGNS_OF_DAMAGE = (
+    EOFError,
+    OSError,
+    RuntimeError,
+    ValueError,
+    OverflowError,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    struct.error,
 )
 
 
 @contextmanager
-def reporting_damage(what: str, *others: type[BaseException]) -> Iterator[None]:
-    """Turn a library's complaint about a file's bytes into an `InputError`."""
-    faults: tuple[type[BaseException], ...] = (*_DAMAGE, *others)
+def reporting_damage(what: str, *other_signs: type[BaseException]) -> Iterator[None]:
+    """Turn a library's error about a file's bytes into an `InputError` that `what` is damaged."""
+    signs: tuple[type[BaseException], ...] = (*_SIGNS_OF_DAMAGE, *other_signs)
     try:
         yield
     except (InputError, PermissionError):
         raise
-    except faults as error:
-        reason = " ".join(str(error).split())[:120] or "it ends too soon"
+    except signs as error:
         if "password required" in str(error):
             raise InputError("the zip has a password, or is damaged; unpack it first") from None
+        reason = " ".join(str(error).split())[:_LONGEST_REASON] or "it ends too soon"
         raise InputError(f"the {what} is damaged ({reason}); copy or save it again") from None
 
 
 def find_format(path: Path) -> Format:
-    """By the content, whatever the file's name. Packed text counts as text."""
+    """The format of a file's content, whatever its name. Compressed text counts as text."""
     try:
         if path.is_dir():
             return "parquet"
@@ -85,68 +100,51 @@ def find_format(path: Path) -> Format:
     return "npz" if names and all(name.endswith(".npy") for name in names) else "text"
 
 
-def parquet_parts(path: Path) -> list[Path]:
-    """The file itself, or those of a folder as Spark, Dask and Arrow write it, in natural order."""
-    if not path.is_dir():
-        return [path]
-    if (path / "_delta_log").exists():
-        raise InputError("this Delta table may hold deleted rows; export it as Parquet")
-    names = (part.relative_to(path).as_posix() for part in path.rglob("*") if part.is_file())
-    found = [name for name in names if not re.search(r"(?i)(^|/)([._][^=/]*(/|$)|readme)", name)]
-    if not found:
-        raise InputError("this folder holds no Parquet file; give the path of a table's file")
-    found.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
-    for name in found:
-        if find_format(path / name) != "parquet":
-            raise InputError(
-                f"this is a folder, and {name!r} in it is no Parquet file; remove it, or give the "
-                "path of a table's file"
-            )
-    return [path / name for name in found]
-
-
 @contextmanager
 def open_bytes(path: Path, member: str | None) -> Iterator[Any]:
     """The bytes of a text file, unpacked as they are read. `member` chooses among a zip's files."""
     with ExitStack() as stack:
         file = stack.enter_context(path.open("rb"))
         start = file.peek(_START_BYTES)
-        module = next((m for magic, m in _COMPRESSED.items() if re.match(magic, start)), None)
-        if not module and not _ZIP.match(start):
+        compressor = _compressor_of(start)
+        if not compressor and not _ZIP.match(start):
             _check_is_text(start)
             yield file
             return
         with reporting_damage("compressed file"):
-            if module:
-                stream = stack.enter_context(module.open(file))
+            if compressor:
+                stream = stack.enter_context(compressor.open(file))
             else:
                 archive = stack.enter_context(zipfile.ZipFile(file))
                 stream = stack.enter_context(archive.open(_only_table(archive, member)))
             start = stream.peek(_START_BYTES)
         try:
             _check_is_text(start)
-            yield _Unpacked(stream, file)
+            yield _CheckedStream(stream, file)
         except InputError:
-            # Damage garbles rows before the checksum shows it, and it is the cause to name.
+            # Damage garbles rows before the checksum shows it, so read on to find the real cause.
             with reporting_damage("compressed file"):
-                for _ in range(_CHECKED_BYTES >> 20):
-                    stream.read(1 << 20)
+                for _ in range(_SEARCHED_FOR_DAMAGE_BYTES // _CHUNK_BYTES):
+                    stream.read(_CHUNK_BYTES)
             raise
 
 
 def check_expansion(unpacked: int, packed: int) -> None:
-    if unpacked > max(_FREE_BYTES, MAX_EXPANSION * packed):
+    """Refuse a file of `packed` bytes that unpacks to far more."""
+    if unpacked > max(_HARMLESS_BYTES, MAX_EXPANSION * packed):
         raise InputError(
             f"it unpacks to more than {MAX_EXPANSION} times its size, which is the limit; if you "
             "trust it, unpack it or save it without compression"
         )
 
 
-class _Unpacked(io.RawIOBase):
-    """Watches a stream that is being unpacked from `packed`, for damage and for a bomb."""
+class _CheckedStream(io.RawIOBase):
+    """A stream that is unpacked from the file `packed`, and refuses damage or a huge expansion."""
 
     def __init__(self, stream: BinaryIO, packed: BinaryIO) -> None:
-        self._stream, self._packed, self._size = stream, packed, 0
+        self._stream = stream
+        self._packed = packed
+        self._size = 0
 
     def readable(self) -> bool:
         return True
@@ -160,6 +158,14 @@ class _Unpacked(io.RawIOBase):
         return len(data)
 
 
+def _compressor_of(start: bytes) -> Any:
+    """The module that unpacks a file which starts with these bytes, or None."""
+    for signature, module in _COMPRESSORS.items():
+        if re.match(signature, start):
+            return module
+    return None
+
+
 def _check_is_text(start: bytes) -> None:
     for signature, kind in _OTHER_FORMATS.items():
         if re.match(signature, start):
@@ -167,6 +173,7 @@ def _check_is_text(start: bytes) -> None:
 
 
 def _only_table(archive: zipfile.ZipFile, member: str | None) -> str:
+    """The name of the zip's file that the user asked for, or else of its only table."""
     names = [name for name in archive.namelist() if not _NOT_A_TABLE.search(name)]
     if member is None:
         found = [name for name in names if name.lower().endswith(_TABLE_SUFFIXES)] or names

@@ -13,10 +13,20 @@ from typing import Any
 
 from learnbounds.support.errors import InputError
 
+#: For each role, such as "inputs" or "label", the names and globs of its columns.
 Roles = Mapping[str, Sequence[str]]
 
+#: The most columns that can be chosen, after dummy-coding. A fit's memory grows as their square.
 MAX_COLUMNS = 5000
+#: The most columns that a file can have.
 MAX_HEADER_WIDTH = 200_000
+#: A message lists this many names if the user has to choose among them.
+MANY_NAMES = 12
+
+_FEW_NAMES = 6
+_LONGEST_NAME_SHOWN = 60
+# A column is suggested for a misspelt name only if difflib finds them at least this alike.
+_LEAST_LIKENESS = 0.7
 _GLOB = re.compile(r"[*?\[]")
 
 
@@ -37,22 +47,32 @@ def split_list(value: Any) -> tuple[str, ...]:
     return tuple(str(item).strip() for item in values)
 
 
-def listed(names: Sequence[str], most: int = 6) -> str:
-    """Names for a message, shortened in the middle when there are many."""
-    shown = [repr(name if len(name) <= 60 else f"{name[:57]}...") for name in names]
-    if len(shown) > most:
-        return f"{', '.join(shown[: most - 2])}, ..., {shown[-1]} ({len(shown)} in all)"
-    return ", ".join(shown)
+def listed(names: Sequence[str], most: int = _FEW_NAMES) -> str:
+    """Quote names for a message. If there are more than `most`, the middle is left out."""
+    quoted = [repr(_shortened(name)) for name in names]
+    if len(quoted) > most:
+        return f"{', '.join(quoted[: most - 2])}, ..., {quoted[-1]} ({len(quoted)} in all)"
+    return ", ".join(quoted)
+
+
+def _shortened(name: str) -> str:
+    if len(name) <= _LONGEST_NAME_SHOWN:
+        return name
+    return name[: _LONGEST_NAME_SHOWN - len("...")] + "..."
 
 
 def tidy(name: str) -> str:
-    """A name without padding or byte-order marks, in one spelling of each space and accent."""
+    """The name without padding or byte-order marks, with one spelling of each space and accent."""
     unmarked = name.replace("\ufeff", "").replace("ï»¿", "")
     return " ".join(unicodedata.normalize("NFC", unmarked).split())
 
 
 class Header:
-    """A table's column names. `matrices` gives names that stand for several positions."""
+    """A table's column names, which can be searched by name and by glob.
+
+    Case counts only where it tells two columns apart. `matrices` gives further names, each of which
+    stands for several positions.
+    """
 
     def __init__(self, cells: Iterable[str], matrices: Mapping[str, range] | None = None) -> None:
         self._matrices = matrices or {}
@@ -63,13 +83,13 @@ class Header:
                 self._positions[name.casefold()].append(position)
 
     def named(self, name: str) -> list[int]:
-        """Positions with this very name. Case counts only where it tells two columns apart."""
+        """The positions of the columns that have this name, which is not taken as a glob."""
         name = tidy(name)
         group = self._positions.get(name.casefold(), [])
         return [p for p in group if self.names[p] == name] or group
 
     def matches(self, pattern: str) -> list[int]:
-        """Positions that `pattern` names: as a column, else as a matrix, else as a glob."""
+        """The positions that match. The pattern is tried as a name, a matrix and then a glob."""
         pattern = tidy(pattern)
         if found := self.named(pattern) or self._matrices.get(pattern):
             return list(found)
@@ -77,10 +97,10 @@ class Header:
             return []
         folded = pattern.casefold()
         groups = [group for key, group in self._positions.items() if fnmatchcase(key, folded)]
-        exact = [p for group in groups for p in group if fnmatchcase(self.names[p], pattern)]
-        if exact and any(len(group) > 1 for group in groups):
-            return sorted(exact)
-        return sorted(position for group in groups for position in group)
+        in_any_case = sorted(position for group in groups for position in group)
+        in_this_case = [p for p in in_any_case if fnmatchcase(self.names[p], pattern)]
+        case_tells_apart = any(len(group) > 1 for group in groups)
+        return in_this_case if in_this_case and case_tells_apart else in_any_case
 
     def resolve(self, roles: Roles) -> dict[str, list[int]]:
         """The positions of each role's columns, in the order asked for."""
@@ -95,22 +115,22 @@ class Header:
         return {role: list(positions) for role, positions in chosen.items()}
 
     def _required(self, role: str, pattern: str) -> list[int]:
+        """The positions that match. There must be some, and no two may share a name."""
         positions = self.matches(pattern)
         if not positions:
             names = [name for name in self.names if name]
-            nearest = get_close_matches(pattern, names, n=1, cutoff=0.7)
-            fix = (
-                f"did you mean {nearest[0]!r}? The" if nearest else "choose among the columns. The"
-            )
+            nearest = get_close_matches(pattern, names, n=1, cutoff=_LEAST_LIKENESS)
+            fix = f"did you mean {nearest[0]!r}?" if nearest else "choose among the columns."
             raise InputError(
-                f"{role}: {pattern!r} matches no column; {fix} header has {listed(names, 12)}"
+                f"{role}: {pattern!r} matches no column; {fix} The header has "
+                f"{listed(names, MANY_NAMES)}"
             )
-        name, count = Counter(self.names[p].casefold() for p in positions).most_common(1)[0]
+        [(name, count)] = Counter(self.names[p].casefold() for p in positions).most_common(1)
         if count > 1:
-            first, second = (position + 1 for position in self._positions[name][:2])
+            first, second, *_ = self._positions[name]
             raise InputError(
-                f"{role}: the name {self.names[first - 1]!r} is duplicated, in columns {first} "
-                f"and {second}; rename one"
+                f"{role}: the name {self.names[first]!r} is duplicated, in columns {first + 1} "
+                f"and {second + 1}; rename one"
             )
         return positions
 
@@ -124,6 +144,7 @@ def check_roles(name: str, first: str, second: str) -> None:
 
 
 def check_header_width(columns: int, holder: str) -> None:
+    """Refuse a file with too many columns. `holder` is what the message says has them."""
     if columns > MAX_HEADER_WIDTH:
         raise InputError(
             f"{holder} has {columns:,} columns, past the limit of {MAX_HEADER_WIDTH:,}; save only "
@@ -132,6 +153,7 @@ def check_header_width(columns: int, holder: str) -> None:
 
 
 def check_width(columns: int) -> None:
+    """Refuse a choice of too many columns."""
     if columns > MAX_COLUMNS:
         raise InputError(
             f"{columns:,} columns are chosen, past the limit of {MAX_COLUMNS:,}; choose fewer"

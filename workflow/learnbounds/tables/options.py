@@ -13,13 +13,17 @@ MARKS = {"point": ".", "comma": ","}
 
 
 def option(key: str, value: str = "") -> str:
-    """How a message names a setting, for users of the command and of a config alike."""
+    """Name an option in a message, both as a flag of the command and as a key of a config.
+
+    >>> option("header_line", "3")
+    '--header-line 3 (or `header_line: 3`)'
+    """
     flag = f"--{key.replace('_', '-')} {value}".strip()
     return f"{flag} (or `{key}: {value or 'true'}`)"
 
 
 def _one_of(characters: Mapping[str, str], default: str) -> BeforeValidator:
-    """Accepts a character's name, or the character itself."""
+    """A validator that accepts a character or its name, and gives the name."""
     names = {character: name for name, character in characters.items()}
 
     def name_of(value: Any) -> str:
@@ -32,15 +36,21 @@ def _one_of(characters: Mapping[str, str], default: str) -> BeforeValidator:
     return BeforeValidator(name_of)
 
 
-# NumPy's scalars, such as np.True_, count as Python's.
-_UNWRAPPED = BeforeValidator(lambda v: v.item() if getattr(v, "shape", None) == () else v)
-Switch = Annotated[StrictBool, _UNWRAPPED]
+def _as_python_scalar(value: Any) -> Any:
+    """NumPy's scalars, such as np.True_, count as Python's."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
+Switch = Annotated[StrictBool, BeforeValidator(_as_python_scalar)]
 _Texts = Annotated[tuple[str, ...], BeforeValidator(split_list)]
-_Line = Annotated[int, Field(strict=True, ge=1, le=10**9), _UNWRAPPED]
+_Line = Annotated[int, Field(strict=True, ge=1, le=10**9), BeforeValidator(_as_python_scalar)]
 
 
 class ReadingOptions(StrictModel):
-    """The defaults find how a file is written from the file itself."""
+    """How to read a table. By default, how a file is written is found from the file itself.
+
+    Each field is also a flag, which `learnbounds select --help` explains.
+    """
 
     drop_missing: Switch = False
     missing: _Texts = ()
@@ -74,10 +84,12 @@ class ReadingOptions(StrictModel):
     @classmethod
     def _check_numbers(cls, items: tuple[str, ...]) -> tuple[str, ...]:
         for item in items:
+            _column, _, number = item.rpartition("=")
             try:
-                float(item.rpartition("=")[2].replace(",", "."))
+                float(number.replace(",", "."))
             except ValueError:
-                raise ValueError(f"{item!r} is no number; give one such as 999 or age=99") from None
+                message = f"{item!r} is not a number; give one such as 999 or age=99"
+                raise ValueError(message) from None
         return items
 
     @model_validator(mode="after")

@@ -1,63 +1,34 @@
-"""What every table offers, whether it is a file or is in memory."""
+"""The `Table`, through which the rest of learnbounds reads a file or data in memory."""
 
 import os
-from collections import defaultdict
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 from learnbounds.support.paths import user_path
-from learnbounds.tables.cells import (
-    BLOCK_VALUES,
-    Cells,
-    Column,
-    Notation,
-    content_of,
-    level_name,
-    numbers_in,
-)
+from learnbounds.tables.blocks import BLOCK_VALUES
+from learnbounds.tables.cells import numbers_in
 from learnbounds.tables.codes import CodeScreen, Ranges
+from learnbounds.tables.column_options import KnownLevels, describe_columns, markers_by_column
+from learnbounds.tables.columns import Column
 from learnbounds.tables.files import find_format
-from learnbounds.tables.levels import (
-    MAX_LEVELS,
-    Levels,
-    check_unasked_levels,
-    in_order,
-    usual_spellings,
-)
 from learnbounds.tables.names import Header, Roles, check_width, listed, split_list
 from learnbounds.tables.options import ReadingOptions
+from learnbounds.tables.reader import TableReader
 from learnbounds.tables.totals import ColumnSums
 
 if TYPE_CHECKING:
     import pandas as pd
 
-KnownLevels = Mapping[str, Sequence[str]]
-
+# These roles are checked for missing-value codes and for a row of totals.
 _CHECKED_ROLES = ("inputs", "outputs", "concepts", "time")
-
-
-class Source(Protocol):
-    """The chosen columns of one format, numbered through the roles' `names`, then the `spare`."""
-
-    names: dict[str, list[str]]
-    spare: list[str]
-    sample: list[Cells]
-    categorical: set[int]  # Those of a categorical type.
-    notation: Notation
-    warnings: list[str]
-
-    @property
-    def description(self) -> str: ...
-
-    def read(self, columns: Sequence[Column]) -> Generator[Floats, None, None]: ...
+_ROLES_OF_ONE_COLUMN = ("label", "groups", "time")
 
 
 class Table:
@@ -70,7 +41,7 @@ class Table:
       a column of 0 and 1, named as in "site=north". A column with one level becomes a constant 1.
     - "concepts" read yes and no as 1 and 0. Other text, and those that `categorical` names, get
       such a column for every level.
-    - "groups" is one column of any names, and a row gets a hash of its name, in any case.
+    - "groups" is one column of any names, and a row gets a hash of its name that ignores case.
     - "time" is one column of numbers or dates, and a date gets its seconds since 1970.
 
     Levels are text. They are sorted, numbers by value; 1, "1" and "1.0" are all the level "1".
@@ -106,103 +77,108 @@ class Table:
     ranges : {column: [lowest, highest]}
         For the columns of numbers. The first whole pass over the blocks fills it.
     spare : names
-        The columns that were not chosen.
+        The columns that were not chosen, which may show that some rows belong together.
     """
 
     def __init__(
         self,
-        source: Source,
+        reader: TableReader,
         options: ReadingOptions,
         may_be_missing: Collection[str],
         levels: KnownLevels | None,
         ranges: Ranges | None,
     ) -> None:
-        self._source, self.columns, self.spare = source, source.names, source.spare
-        for role in ("label", "groups", "time"):
-            if len(names := self.columns.get(role, [])) > 1:
+        for role in _ROLES_OF_ONE_COLUMN:
+            names = reader.names.get(role, [])
+            if len(names) > 1:
                 raise InputError(f"{role}: {listed(names)} are chosen; give one column")
-        self._columns = []
-        for index, (role, name) in enumerate((r, n) for r in self.columns for n in self.columns[r]):
-            content = content_of(source.sample[index], role, source.notation)
-            is_optional = options.drop_missing or role in may_be_missing
-            self._columns.append(Column(index, role, name, content, is_optional))
-        for index, markers in self._by_column(options.missing).items():
-            spelled = tuple(level_name(marker).casefold() for marker in markers)
-            self._columns[index] = replace(self._columns[index], markers=spelled)
-        cased = self._keeping_case(options.keep_case, is_fit=levels is None)
-        for index, found in self._find_levels(options.categorical, levels, cased).items():
-            coded = Levels(found, may_be_new=options.drop_missing, keep_case=index in cased)
-            self._columns[index] = replace(self._columns[index], levels=coded)
+        self._reader = reader
+        self._columns = describe_columns(reader, options, may_be_missing, levels)
+        self._not_missing = options.not_missing
+        self._fitted_ranges = ranges
+        self._is_checked = False
+
+        self.columns = reader.names
+        self.spare = reader.spare
         self.levels = {c.name: c.levels.names for c in self._columns if c.levels}
-        self.names = {role: list[str]() for role in self.columns}
-        self._dummies: dict[int, range] = {}
+        self.ranges: dict[str, list[float]] = {}
+        self.names: dict[str, list[str]] = {role: [] for role in self.columns}
+        # By the index of each dummy-coded column, these are the levels that get a column.
+        self._dummy_codes: dict[int, range] = {}
         for column in self._columns:
             if column.levels and column.role != "label":
-                names = column.levels.names
-                codes = range(column.role == "inputs" and len(names) > 1, len(names))
-                self._dummies[column.index] = codes
-                self.names[column.role] += [f"{column.name}={names[code]}" for code in codes]
+                level_names = column.levels.names
+                codes = _dummy_codes(column.role, len(level_names))
+                self._dummy_codes[column.index] = codes
+                self.names[column.role] += [f"{column.name}={level_names[code]}" for code in codes]
             else:
                 self.names[column.role].append(column.name)
-        check_width(sum(map(len, self.names.values())))
-        self.ranges: dict[str, list[float]] = {}
-        self._not_missing, self._fitted_ranges = options.not_missing, ranges
-        self._is_checked = False
+        self._width = sum(map(len, self.names.values()))
+        check_width(self._width)
 
     @property
     def classes(self) -> list[str]:
-        """The label's levels, or none if there is no label."""
+        """The label's levels. The list is empty if there is no label."""
         return [level for name in self.columns.get("label", []) for level in self.levels[name]]
 
     @property
     def description(self) -> str:
-        """How the data were understood."""
-        return self._source.description
+        """How the data were understood, in words that can follow "Read as"."""
+        return self._reader.description
 
     @property
     def warnings(self) -> list[str]:
-        """About how the data were read. It is complete once the blocks have been read."""
-        found = (w for c in self._columns if c.levels for w in c.levels.warnings(c.name))
-        return [*self._source.warnings, *found]
+        """What the user should know about how the data were read. A whole pass completes it."""
+        warnings = list(self._reader.warnings)
+        for column in self._columns:
+            if column.levels:
+                warnings.extend(column.levels.warnings(column.name))
+        return warnings
 
     def blocks(self, spare: Sequence[int] = ()) -> Generator[Floats, None, None]:
         """The rows in order, a few megabytes at a time. Each call reads them again.
 
-        The keys of these positions in `spare` follow the chosen columns.
+        The argument lists positions in the attribute `spare`. For each, a further column holds
+        keys, which are equal in the rows where that spare column has the same value.
         """
-        first = len(self._columns)
-        columns = self._columns + [
-            Column(first + p, "spare", self.spare[p], "text", True) for p in spare
-        ]
-        if not self._dummies:
-            yield from self._checked_blocks(columns)
+        columns = list(self._columns)
+        for position in spare:
+            index = len(self._columns) + position
+            columns.append(Column(index, "spare", self.spare[position], "text", True))
+        blocks = self._reader.read(columns) if self._is_checked else self._first_pass(columns)
+        if not self._dummy_codes:
+            yield from blocks
             return
-        step = max(1, BLOCK_VALUES // sum(map(len, self.names.values())))
-        for block in self._checked_blocks(columns):
+        # Dummy-coding widens a block, so it is done to fewer rows at a time.
+        step = max(1, BLOCK_VALUES // self._width)
+        for block in blocks:
             for start in range(0, len(block), step):
-                parts = list(block[start : start + step].T[..., None])
-                for index, codes in self._dummies.items():
-                    parts[index] = np.where(np.isnan(parts[index]), np.nan, parts[index] == codes)
-                yield np.hstack(parts)
+                yield self._dummy_coded(block[start : start + step])
 
     def requiring(self, roles: Iterable[str]) -> Self:
-        """The table, unless one of these roles has no columns."""
+        """Return the table, or raise an `InputError` if one of these roles has no columns."""
         for role in roles:
             if self.names.get(role) == []:
                 raise InputError(f"{role}: it has no columns; give at least one")
         return self
 
-    def _checked_blocks(self, columns: list[Column]) -> Generator[Floats, None, None]:
-        if self._is_checked:
-            yield from self._source.read(columns)
-            return
-        numbers = [c.role in _CHECKED_ROLES and c.holds_numbers for c in columns]
-        screen, sums = self._code_screen(compress(columns, numbers)), ColumnSums(numbers)
-        for block in self._source.read(columns):
+    def _dummy_coded(self, block: Floats) -> Floats:
+        columns = [column[:, None] for column in block.T]
+        for index, codes in self._dummy_codes.items():
+            levels = columns[index]
+            columns[index] = np.where(np.isnan(levels), np.nan, levels == codes)
+        return np.hstack(columns)
+
+    def _first_pass(self, columns: list[Column]) -> Generator[Floats, None, None]:
+        """Read the blocks, and check them for missing-value codes and for a row of totals."""
+        is_checked = [column.role in _CHECKED_ROLES and column.holds_numbers for column in columns]
+        screen = self._code_screen(compress(columns, is_checked))
+        sums = ColumnSums(is_checked)
+        for block in self._reader.read(columns):
             screen.add(block)
             sums.add(block)
             yield block
-        # Each new row gets its own prediction, so a total among them does no harm.
+        # Each new row gets its own prediction, so a total among new rows does no harm.
         if self._fitted_ranges is None and sums.ends_in_total():
             raise InputError(
                 f"the last row (data row {sums.rows:,}) is the total of the rows above; remove it, "
@@ -212,84 +188,23 @@ class Table:
         self._is_checked = True
 
     def _code_screen(self, columns: Iterable[Column]) -> CodeScreen:
-        names, fitted = {column.index: column.name for column in columns}, {}
+        names = {column.index: column.name for column in columns}
+        fitted: dict[int, Sequence[float]] = {}
         if self._fitted_ranges is not None:
             header = Header(column.name for column in self._columns)
-            fitted = {i: ends for n, ends in self._fitted_ranges.items() for i in header.named(n)}
+            for name, ends in self._fitted_ranges.items():
+                fitted |= dict.fromkeys(header.named(name), ends)
             names = {index: name for index, name in names.items() if index in fitted}
-        own, everywhere = self._by_column(self._not_missing), numbers_in(self._not_missing)
-        real = {index: everywhere + numbers_in(own.get(index, ())) for index in names}
+        real_everywhere = numbers_in(self._not_missing)
+        real_in_column = markers_by_column(self._columns, self._not_missing)
+        real = {i: real_everywhere + numbers_in(real_in_column.get(i, ())) for i in names}
         return CodeScreen(names, real, fitted)
 
-    def _by_column(self, markers: Iterable[str]) -> dict[int, list[str]]:
-        """The markers that are given for some columns alone, as in age=99 or q*=9."""
-        header, found = Header(column.name for column in self._columns), defaultdict(list)
-        for item in markers:
-            pattern, _, marker = item.rpartition("=")
-            for index in header.matches(pattern) if pattern else ():
-                found[index].append(marker.strip())
-        return found
 
-    def _keeping_case(self, patterns: Sequence[str], is_fit: bool) -> set[int]:
-        header, found = Header(column.name for column in self._columns), set[int]()
-        for pattern in patterns:
-            # New rows need not have the label or the concepts.
-            if not (positions := header.matches(pattern)) and is_fit:
-                raise InputError(
-                    f"keep_case: {pattern!r} matches no chosen column; choose among "
-                    f"{listed(header.names, 12)}"
-                )
-            found.update(positions)
-        return found
-
-    def _find_levels(
-        self, categorical: Sequence[str], known: KnownLevels | None, cased: Collection[int]
-    ) -> dict[int, list[str]]:
-        columns = self._columns
-        header = Header(c.name * (c.role in ("inputs", "label", "concepts")) for c in columns)
-        found = {
-            index: [level_name(str(level)) for level in levels]
-            for name, levels in (known or {}).items()
-            for index in header.named(name)
-        }
-        wanted = {c.index for c in columns if c.role == "label"}
-        unasked = set[int]()
-        if known is None:
-            wanted |= {index for pattern in categorical for index in self._categorical(pattern)}
-            unasked = {c.index for c in columns if c.role == "concepts" and c.content == "text"}
-        for index, counts in self._count_spellings((wanted | unasked) - set(found)).items():
-            name = columns[index].name
-            if not counts:
-                raise InputError(f"column {name!r} is empty; leave it out")
-            levels = counts if index in cased else set(usual_spellings(counts, name).values())
-            found[index] = in_order(levels)
-            if index not in wanted:
-                check_unasked_levels(found[index], name)
-        return found
-
-    def _count_spellings(self, indices: Collection[int]) -> dict[int, dict[str, int]]:
-        """How often each spelling occurs in these columns. It takes one pass."""
-        met = {index: Levels() for index in sorted(indices)}
-        surveyed = [replace(self._columns[i], levels=met[i], may_be_missing=True) for i in met]
-        counts = {index: np.zeros(MAX_LEVELS, dtype=int) for index in met}
-        for block in self._source.read(surveyed) if surveyed else ():
-            for index, codes in zip(met, block.T, strict=True):
-                counts[index] += np.bincount(codes[codes >= 0].astype(int), minlength=MAX_LEVELS)
-        return {i: dict(zip(met[i].names, counts[i].tolist(), strict=False)) for i in met}
-
-    def _categorical(self, pattern: str) -> list[int]:
-        header = Header(c.name * (c.role in ("inputs", "concepts")) for c in self._columns)
-        if positions := header.matches(pattern):
-            return positions
-        if pattern != "auto":
-            raise InputError(
-                f"categorical: {pattern!r} matches no input or concept; give auto, or choose "
-                f"among {listed([name for name in header.names if name], 12)}"
-            )
-        inputs = [column for column in self._columns if column.role == "inputs"]
-        return [
-            c.index for c in inputs if c.content == "text" or c.index in self._source.categorical
-        ]
+def _dummy_codes(role: str, n_levels: int) -> range:
+    """The levels that get a column. An input's first level is the reference, and gets none."""
+    first = 1 if role == "inputs" and n_levels > 1 else 0
+    return range(first, n_levels)
 
 
 class FileTable(Table):
@@ -305,17 +220,29 @@ class FileTable(Table):
         levels: KnownLevels | None = None,
         ranges: Ranges | None = None,
     ) -> None:
-        source: Any
-        match find_format(path):  # Each format's library is imported only when it is needed.
-            case "parquet":
-                from learnbounds.tables.arrays import Parquet as source
-            case "npz":
-                from learnbounds.tables.arrays import Npz as source
-            case "xlsx":
-                from learnbounds.tables.workbook import find_sheet as source
-            case _:
-                from learnbounds.tables.rows import DelimitedText as source
-        super().__init__(source(path, roles, options), options, may_be_missing, levels, ranges)
+        reader = _open_reader(path, roles, options)
+        super().__init__(reader, options, may_be_missing, levels, ranges)
+
+
+def _open_reader(path: Path, roles: Roles, options: ReadingOptions) -> TableReader:
+    """The reader of the file's format. Each format's library is imported only when it is needed."""
+    match find_format(path):
+        case "parquet":
+            from learnbounds.tables.parquet import ParquetReader
+
+            return ParquetReader(path, roles, options)
+        case "npz":
+            from learnbounds.tables.npz import NpzReader
+
+            return NpzReader(path, roles, options)
+        case "xlsx":
+            from learnbounds.tables.workbook import find_sheet
+
+            return find_sheet(path, roles, options)
+        case "text":
+            from learnbounds.tables.delimited import DelimitedText
+
+            return DelimitedText(path, roles, options)
 
 
 class MemoryTable(Table):
@@ -335,17 +262,18 @@ class MemoryTable(Table):
         ranges: Ranges | None = None,
         data: Any = None,
     ) -> None:
-        from learnbounds.tables.arrays import InMemory, to_pandas
+        from learnbounds.tables.arrays import MemoryReader, to_pandas
 
-        source = InMemory(parts, options, to_pandas(data))
-        super().__init__(source, options, may_be_missing, levels, ranges)
+        reader = MemoryReader(parts, options, to_pandas(data))
+        super().__init__(reader, options, may_be_missing, levels, ranges)
 
 
 def choose_columns(data: Any, roles: Roles) -> "dict[str, pd.DataFrame]":
     """The columns of any library's data frame that each role's names and globs match."""
     from learnbounds.tables.arrays import to_pandas
 
-    if not hasattr(frame := to_pandas(data), "columns"):
+    frame = to_pandas(data)
+    if not hasattr(frame, "columns"):
         raise InputError(f"data: give a data frame or a path, not {type(data).__name__}")
     positions = Header(map(str, frame.columns)).resolve(roles)
     return {role: frame.iloc[:, chosen].rename(columns=str) for role, chosen in positions.items()}
@@ -353,7 +281,7 @@ def choose_columns(data: Any, roles: Roles) -> "dict[str, pd.DataFrame]":
 
 @contextmanager
 def faults_in(path: Path) -> Iterator[None]:
-    """Put the file's name before any complaint about its content."""
+    """Put the file's name in front of any `InputError` about its content."""
     try:
         yield
     except InputError as error:
@@ -362,18 +290,27 @@ def faults_in(path: Path) -> Iterator[None]:
 
 @contextmanager
 def open_table(parts: Mapping[str, Any], data: Any, options: ReadingOptions) -> Iterator[Table]:
-    """`parts` has each role's values, or with a path or a data frame as `data` its names."""
+    """Open the table that the arguments of a public function describe.
+
+    If `data` is a path or a data frame, `parts` has each role's column names and globs. If `data`
+    is None, `parts` has each role's values.
+    """
     needed = ("inputs", "outputs")
     parts = {role: part for role, part in parts.items() if part is not None or role in needed}
-    for role in parts if data is not None else ():
-        try:
-            parts[role] = split_list(parts[role])
-        except ValueError as error:
-            raise InputError(f"{role}: {error}") from None
-
+    if data is None:
+        yield MemoryTable(parts, options).requiring(needed)
+        return
+    roles = {role: _patterns(role, names) for role, names in parts.items()}
     if isinstance(data, str | os.PathLike):
-        with faults_in(path := user_path(data)):
-            yield FileTable(path, parts, options).requiring(needed)
+        path = user_path(data)
+        with faults_in(path):
+            yield FileTable(path, roles, options).requiring(needed)
     else:
-        parts = parts if data is None else choose_columns(data, parts)
-        yield MemoryTable(parts, options, data=data).requiring(needed)
+        yield MemoryTable(choose_columns(data, roles), options, data=data).requiring(needed)
+
+
+def _patterns(role: str, names: Any) -> tuple[str, ...]:
+    try:
+        return split_list(names)
+    except ValueError as error:
+        raise InputError(f"{role}: {error}") from None

@@ -1,12 +1,15 @@
-"""Reads a sheet of an xlsx workbook, and says what in it cannot be seen."""
+"""Reads one sheet of an xlsx workbook, and warns of what a look at the sheet would not show.
 
-import re
+A cell that is merged downwards fills its rows. Hidden rows and columns are read, with a warning.
+Errors such as #DIV/0!, and formulas that were never calculated, are refused.
+"""
+
 import zipfile
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -14,186 +17,181 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 from learnbounds.support.wording import counted
-from learnbounds.tables.cells import BLOCK_VALUES, UNCALCULATED, Column, written
+from learnbounds.tables.blocks import BLOCK_VALUES
+from learnbounds.tables.cells import written
+from learnbounds.tables.columns import Column
 from learnbounds.tables.files import check_expansion, reporting_damage
-from learnbounds.tables.layout import HEAD_LINES, Record, find_layout
-from learnbounds.tables.names import Roles, listed
+from learnbounds.tables.header_search import HEAD_LINES
+from learnbounds.tables.layout import find_layout
+from learnbounds.tables.names import MANY_NAMES, Roles, listed
 from learnbounds.tables.options import ReadingOptions, option
-from learnbounds.tables.rows import Rows
+from learnbounds.tables.raw_rows import RawRow
+from learnbounds.tables.rows import CellBlock, RowReader
+from learnbounds.tables.sheet_xml import SheetXml
 
+#: A workbook is refused if its XML unpacks to more than this, since a sheet is held in memory.
 MAX_BYTES = 10**9
-MAX_SHEET_CELLS = 25_000_000
-
-# The library reports no errors, formulas or hiding. A parser of XML would double its time.
-_FILLED_CELL = re.compile(rb"""[<:]c\s(?:[^<>]*?\s)?r=["']([A-Za-z]+)(\d+)["'][^<>]*(?<!/)>""")
-_ERROR_OR_FORMULA = re.compile(
-    rb"""[<:]c\s(?=[^<>]*(?:t=["']e["']|>\s*<(?:\w+:)?f[\s/>]))([^<>]*)(?<!/)>(.*?)[/:]c>""", re.S
-)
-_VALUE = re.compile(rb"<(?:\w+:)?v(?:\s[^<>]*)?>([^<]+)")
-_HIDDEN = re.compile(rb"""[<:](row|col)\s([^<>]*hidden=["'](?:1|true)["'][^<>]*)""")
-_ATTRIBUTE = re.compile(rb"""(\w+)=["']([^"']*)""")
 
 
-class Sheet(Rows):
-    """A `Source` whose lines are the sheet's rows."""
+class _MergedRange(NamedTuple):
+    """The first and last rows and columns of a merged cell, counted from 0."""
 
-    def __init__(
-        self, sheet: Any, xml: bytes, is_stale: bool, roles: Roles, options: ReadingOptions
-    ) -> None:
-        """`is_stale` says that the workbook asks to be calculated when it is next opened."""
-        self.name, self._sheet, self._left = sheet.name, sheet, sheet.start[1]
-        self._errors = _error_cells(xml, is_stale)
-        self._merged = [(*start, *end) for start, end in sheet.merged_cell_ranges or ()]
-        starts = {options.header_line or 1, options.data_line or options.header_line or 1}
-        head = {r.line: r for s in sorted(starts) for r in islice(self._records(s), HEAD_LINES)}
-        texts = [row._replace(cells=list(map(written, row.cells))) for row in head.values()]
-        super().__init__(find_layout({",": texts}, roles, options), options)
-        self.warnings += self._unseen(xml)
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+
+class SheetReader(RowReader):
+    """The `TableReader` of one sheet. Its lines are the sheet's rows."""
+
+    def __init__(self, sheet: Any, xml: SheetXml, roles: Roles, options: ReadingOptions) -> None:
+        self.name = sheet.name
+        self._sheet = sheet
+        # The library leaves out the empty columns on the left, but not the empty rows on top.
+        _, self._first_column = sheet.start
+        last_row, _ = sheet.end
+        self._last_line = last_row + 1
+        self._errors = xml.error_cells()
+        self._merged = [_MergedRange(*start, *end) for start, end in sheet.merged_cell_ranges or ()]
+        # A sheet has no delimiter, so any will do.
+        super().__init__(find_layout({",": self._head(options)}, roles, options), options)
+        self._layout_warnings.extend(self._hiding_warnings(xml))
+        self._layout_warnings.extend(self._merging_warnings())
 
     @property
     def description(self) -> str:
-        header = f"header on row {line}" if (line := self.layout.header_line) else "no header"
+        line = self.layout.header_line
+        header = f"header on row {line}" if line else "no header"
         return f"an xlsx workbook, sheet {self.name!r}, {header}"
 
     def read(self, columns: Sequence[Column]) -> Generator[Floats, None, None]:
-        records, step = self._records(self.layout.data_line), BLOCK_VALUES // self.layout.width
-        parts = iter(lambda: list(islice(records, step)), [])
-        yield from self._values((self._gather(part, columns) for part in parts), columns)
+        yield from self._parse_blocks(self._blocks(columns), columns)
 
-    def _records(self, first: int) -> Iterator[Record]:
-        """A cell that is merged down several rows gives its value to each that is not blank."""
-        continued, above = defaultdict(list), list[object]()
-        for top, left, bottom, _ in self._merged:
-            for row in range(top + 1, min(bottom, self._sheet.end[0]) + 1):
-                continued[row + 1].append(left - self._left)
+    def _blocks(self, columns: Sequence[Column]) -> Iterator[CellBlock]:
+        rows = self._rows_from(self.layout.data_line)
+        while part := list(islice(rows, BLOCK_VALUES // self.layout.width)):
+            yield self._block_of(part, columns)
+
+    def _head(self, options: ReadingOptions) -> list[RawRow]:
+        """As text, the first rows from where the header may be, and from where the data are."""
+        top = options.header_line or 1
+        rows = {}
+        for first in sorted({top, options.data_line or top}):
+            for row in islice(self._rows_from(first), HEAD_LINES):
+                rows[row.line] = row._replace(cells=[written(cell) for cell in row.cells])
+        return list(rows.values())
+
+    def _rows_from(self, first_line: int) -> Iterator[RawRow]:
+        """The rows, with their errors. A cell that is merged downwards fills those not blank."""
+        merged_from_above = self._positions_merged_from_above()
+        above: list[object] = []
         for line, cells in enumerate(self._sheet.iter_rows(), 1):
-            for column, text in self._errors.get(line, {}).items():
-                if 0 <= column - self._left < len(cells):
-                    cells[column - self._left] = text
+            for column, error in self._errors.get(line, {}).items():
+                position = column - self._first_column
+                if 0 <= position < len(cells):
+                    cells[position] = error
             filled = list(cells)
-            for column in continued.get(line, ()):
-                if 0 <= column < len(cells):
-                    filled[column] = above[column]
+            for position in merged_from_above.get(line, ()):
+                if 0 <= position < len(cells):
+                    filled[position] = above[position]
             above = filled
-            if line >= first:
-                yield Record(line, line, filled if cells.count("") < len(cells) else cells)
+            if line >= first_line:
+                is_blank = cells.count("") == len(cells)
+                yield RawRow(line, line, cells if is_blank else filled)
 
-    def _unseen(self, xml: bytes) -> Iterator[str]:
-        chosen = {self._left + p: self.layout.names[p] for p in self._used}
-        lines = range(self.layout.data_line, self._sheet.end[0] + 2)
-        rows, names = 0, []
-        for kind, attributes in _HIDDEN.findall(xml):
-            keys = dict(_ATTRIBUTE.findall(attributes))
-            if kind == b"row":
-                rows += int(keys.get(b"r", lines.start)) in lines
-            else:
-                span = range(int(keys.get(b"min", 0)) - 1, int(keys.get(b"max", 0)))
-                names += [name for column, name in chosen.items() if column in span]
-        if rows:
+    def _positions_merged_from_above(self) -> dict[int, list[int]]:
+        """For each line, the positions at which it continues a merged cell."""
+        positions = defaultdict(list)
+        for merged in self._merged:
+            top_line = merged.top + 1
+            bottom_line = min(merged.bottom + 1, self._last_line)
+            for line in range(top_line + 1, bottom_line + 1):
+                positions[line].append(merged.left - self._first_column)
+        return positions
+
+    def _data_lines(self) -> range:
+        return range(self.layout.data_line, self._last_line + 1)
+
+    def _chosen_columns(self) -> dict[int, str]:
+        """The name of each chosen column, by its number on the sheet."""
+        return {self._first_column + p: self.layout.names[p] for p in self._chosen}
+
+    def _hiding_warnings(self, xml: SheetXml) -> Iterator[str]:
+        lines = self._data_lines()
+        hidden = xml.hidden(default_line=lines.start)
+        if rows := sum(line in lines for line in hidden.lines):
             yield (
                 f"Read {counted(rows, 'hidden row')} as data. Delete rows that are meant to be "
                 "left out: hiding or filtering them is not enough."
             )
+        chosen = self._chosen_columns()
+        names = [chosen[column] for span in hidden.columns for column in chosen if column in span]
         if names:
             yield f"Read {counted(len(names), 'hidden column')}: {listed(names)}."
-        for top, left, _, right in sorted(self._merged):
-            covered = [name for column, name in chosen.items() if left < column <= right]
-            if covered and top + 1 in lines:
+
+    def _merging_warnings(self) -> Iterator[str]:
+        chosen = self._chosen_columns()
+        for merged in sorted(self._merged):
+            line = merged.top + 1
+            covered = [chosen[column] for column in chosen if merged.left < column <= merged.right]
+            if covered and line in self._data_lines():
                 yield (
-                    f"Cells are merged across columns, first on row {top + 1}, where "
+                    f"Cells are merged across columns, first on row {line}, where "
                     f"{listed(covered)} was read as missing. Unmerge them and fill in each."
                 )
-                break
+                return
 
 
-def find_sheet(path: Path, roles: Roles, options: ReadingOptions) -> Sheet:
+def find_sheet(path: Path, roles: Roles, options: ReadingOptions) -> SheetReader:
     """The sheet that the options name, or else the only visible one with the chosen columns."""
-    found, faults = [], []
+    readers = []
+    errors = []
     with (
         reporting_damage("workbook", CalamineError, KeyError, ElementTree.ParseError),
         zipfile.ZipFile(path) as archive,
         path.open("rb") as file,
     ):
-        parts = [m for m in archive.infolist() if m.filename.lower().endswith((".xml", ".rels"))]
-        check_expansion(size := sum(part.file_size for part in parts), path.stat().st_size)
-        if size > MAX_BYTES:
-            raise InputError(
-                f"the workbook unpacks to more than the limit of {MAX_BYTES / 1e9:g} GB; save the "
-                "sheet as CSV, which is streamed"
-            )
+        _check_size(archive, path)
         book = CalamineWorkbook.from_filelike(file)
-        contents = ElementTree.fromstring(archive.read("xl/workbook.xml"))
-        is_stale = any(node.get("fullCalcOnLoad") in ("1", "true") for node in contents)
         for name in _sheet_names(book, options.sheet):
-            _check_extent(xml := _sheet_xml(archive, contents, name))
+            xml = SheetXml(archive, name)
+            xml.check_extent()
+            sheet = book.get_sheet_by_name(name)
+            if sheet.start is None:  # It is empty.
+                continue
             try:
-                if (sheet := book.get_sheet_by_name(name)).start is not None:
-                    found.append(Sheet(sheet, xml, is_stale, roles, options))
+                readers.append(SheetReader(sheet, xml, roles, options))
             except InputError as error:
-                faults.append(f"sheet {name!r}: {error}")
+                errors.append(f"sheet {name!r}: {error}")
+    if len(readers) == 1:
+        return readers[0]
     fix = option("sheet", "NAME")
-    if len(found) > 1:
-        names = listed([sheet.name for sheet in found])
+    if readers:
+        names = listed([reader.name for reader in readers])
         raise InputError(f"the sheets {names} each have the chosen columns; choose one with {fix}")
-    if len(faults) > 1 and not found:
-        raise InputError(f"{faults[0]}. No other sheet serves either; to see why, give {fix}")
-    if not found:
-        raise InputError(faults[0] if faults else "the sheet is empty; add the data")
-    return found[0]
+    if len(errors) > 1:
+        raise InputError(f"{errors[0]}. No other sheet can be read either; to see why, give {fix}")
+    raise InputError(errors[0] if errors else "the sheet is empty; add the data")
+
+
+def _check_size(archive: zipfile.ZipFile, path: Path) -> None:
+    parts = [m for m in archive.infolist() if m.filename.lower().endswith((".xml", ".rels"))]
+    size = sum(part.file_size for part in parts)
+    check_expansion(size, path.stat().st_size)
+    if size > MAX_BYTES:
+        raise InputError(
+            f"the workbook unpacks to more than the limit of {MAX_BYTES / 1e9:g} GB; save the "
+            "sheet as CSV, which is streamed"
+        )
 
 
 def _sheet_names(book: CalamineWorkbook, wanted: str | None) -> list[str]:
+    """The sheet that the user asked for, or else all the visible ones."""
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if wanted is None:
         return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     names = [sheet.name for sheet in sheets]
     if found := [name for name in names if name.strip().casefold() == wanted.strip().casefold()]:
         return found
-    raise InputError(f"there is no sheet {wanted!r}; choose among {listed(names, 12)}")
-
-
-def _sheet_xml(archive: zipfile.ZipFile, contents: ElementTree.Element, name: str) -> bytes:
-    sheet = {node.get("name"): node for node in contents.iterfind(".//{*}sheet")}[name]
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    keys = {key.rpartition("}")[2]: value for key, value in sheet.items()}
-    target = {link.get("Id"): link.attrib["Target"] for link in links}[keys["id"]]
-    members = {member.lower(): member for member in archive.namelist()}
-    return archive.read(members["xl/" + target.lower().lstrip("/").removeprefix("xl/")])
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((code - 64) * 26**power for power, code in enumerate(reversed(letters.upper())))
-
-
-def _check_extent(xml: bytes) -> None:
-    """The library holds a sheet as one rectangle, so a single far cell could exhaust the memory."""
-    last_rows = {cell[1]: cell[2] for cell in _FILLED_CELL.finditer(xml)}
-    letters = max(last_rows, key=_column_number, default=b"")
-    rows = max(map(int, last_rows.values()), default=0)
-    if rows * _column_number(letters) > MAX_SHEET_CELLS:
-        raise InputError(
-            f"a sheet reaches to column {letters.decode()} and row {rows:,}, past the limit of "
-            f"{MAX_SHEET_CELLS:,} cells; delete stray cells, or save it as CSV"
-        )
-
-
-def _error_cells(xml: bytes, is_stale: bool) -> dict[int, dict[int, str]]:
-    """By row and column: errors such as #DIV/0!, and formulas that have no value."""
-    errors: dict[int, dict[int, str]] = defaultdict(dict)
-    zeros = []
-    for cell in _ERROR_OR_FORMULA.finditer(xml):
-        keys, value = dict(_ATTRIBUTE.findall(cell[1])), _VALUE.search(cell[2])
-        kind, letters = keys.get(b"t"), keys.get(b"r", b"").rstrip(b"0123456789")
-        if not letters:
-            continue
-        row, column = int(keys[b"r"][len(letters) :]), _column_number(letters) - 1
-        if kind == b"e" or not (value or kind in (b"str", b"inlineStr")):
-            errors[row][column] = value[1].decode() if value else UNCALCULATED
-        elif value and value[1] == b"0":
-            zeros.append((row, column))
-        else:
-            is_stale = False
-    # XlsxWriter, and so polars, save 0 as the value of every formula.
-    for row, column in zeros if is_stale else ():
-        errors[row][column] = UNCALCULATED
-    return errors
+    raise InputError(f"there is no sheet {wanted!r}; choose among {listed(names, MANY_NAMES)}")
