@@ -9,7 +9,6 @@ dependencies:
   - bagit>=1.9
   - bc-detect-secrets>=1.5.45
   - beautifulsoup4>=4.13
-  - charset-normalizer>=3.4
   - filelock>=3.20
   - jinja2>=3.1
   - latex2mathml>=3.77

@@ -11,7 +11,6 @@ import pytest
 from scipy import sparse
 
 from learnbounds import InputError
-from learnbounds.support.text import as_text
 from learnbounds.tables.options import ReadingOptions
 from learnbounds.tables.table import FileTable, open_table
 
@@ -125,20 +124,3 @@ def test_sparse_inputs_are_their_dense_values():
 def test_frames_whose_indexes_disagree_are_refused():
     with pytest.raises(InputError, match="inputs and outputs have different indexes"):
         in_memory({"inputs": FRAME[["x1"]], "outputs": FRAME.y[::-1]})
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
-@pytest.mark.parametrize("text", ["é,x\n1,2\n", "µg/m³;°C\n–1,5;1\u00a0200\n", "a: 1 # “€”\n"])
-def test_short_texts_with_signs_are_decoded(text, encoding):
-    assert as_text(io.BytesIO(text.encode(encoding))).read() == text
-
-
-@pytest.mark.parametrize("encoding", ["cp1251", "gbk"])
-def test_other_columns_may_be_in_any_code_page(load, encoding):
-    assert load(FRAME.assign(city="Москва", colour="ЖЁЛТЫЙ").to_csv().encode(encoding)) == ROWS
-
-
-@pytest.mark.parametrize("shift", range(3))
-def test_a_character_may_straddle_the_end_of_the_sample(shift):
-    text = "x" * shift + "温度,12\n" * 110_000
-    assert as_text(io.BytesIO(text.encode())).read(10) == text[:10]

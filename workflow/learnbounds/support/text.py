@@ -2,30 +2,47 @@
 
 import codecs
 import io
+import json
+import logging
 from typing import Any
 
-import charset_normalizer
-
-from learnbounds.support.errors import InputError
-
-# Tables have few words to go by, so the library's own ranking can put cp1252 above sound UTF-8.
-_RANKS = {"ascii": 0, "utf_8": 0, "utf_16": 0, "utf_32": 0, "cp1252": 1, "latin_1": 2}
-_RANKS |= {"utf_16_le": 3, "utf_16_be": 3}
+# The encoding is found from this much of the file, so that a large table can be streamed.
 _SAMPLE_BYTES = 1 << 20
+# Every encoding that is tried has code units of 1, 2 or 4 bytes.
+_LONGEST_CODE_UNIT = 4
+
+# Beautiful Soup logs a warning for an empty file, which the caller reports in its own words.
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
 def as_text(file: Any, encoding: str = "auto") -> io.TextIOWrapper:
-    """The text of a binary file, with every line end as a newline. A stray byte becomes U+FFFD."""
+    """Open a binary file as text, in which every line ends with a newline.
+
+    With "auto", the encoding is the first of these that fits the first mebibyte: the one that a
+    byte-order mark names, UTF-8, Windows-1252, and Latin-1. UTF-16 and UTF-32 are also recognised
+    without a mark if the first character is in Latin-1. A later byte that does not fit the
+    encoding becomes U+FFFD.
+    """
     buffered = io.BufferedReader(file, _SAMPLE_BYTES)
     if encoding == "auto":
-        end = len(sample := buffered.peek())
-        while len(sample) == _SAMPLE_BYTES and not sample[end - 2 : end].isascii():
-            end -= 4  # Cut the sample between two characters.
-        # The default threshold takes rows of digits and signs for noise.
-        found = charset_normalizer.from_bytes(sample[:end], threshold=2, cp_isolation=[*_RANKS])
-        if not found:
-            raise InputError("this is not a text file; save it as plain text, in UTF-8")
-        encoding = min((match.encoding for match in found), key=_RANKS.__getitem__)
+        from bs4 import UnicodeDammit
+
+        sample = _whole_characters(buffered.peek())
+        # Latin-1 fits any bytes, so the library never goes on to ask whichever statistical
+        # detector happens to be installed.
+        candidates = [json.detect_encoding(sample), "cp1252", "latin-1"]
+        found = UnicodeDammit(sample, user_encodings=candidates)
+        buffered.read(len(sample) - len(found.markup))  # Skip any byte-order mark.
+        encoding = str(found.original_encoding)
     name = codecs.lookup(encoding).name
     codec = "utf-8-sig" if name in ("ascii", "utf-8") else name
     return io.TextIOWrapper(buffered, codec, "replace")
+
+
+def _whole_characters(sample: bytes) -> bytes:
+    """Shorten the start of a longer file so that it does not end in the middle of a character."""
+    end = len(sample)
+    if end == _SAMPLE_BYTES:
+        while not sample[end - 2 : end].isascii():
+            end -= _LONGEST_CODE_UNIT
+    return sample[:end]
