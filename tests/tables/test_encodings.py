@@ -59,6 +59,13 @@ def test_a_byte_order_mark_is_no_part_of_the_first_row(load, encoding):
     assert load(content, column_names="x,y") == [[1, 2], [3, 5]]
 
 
+def test_damaged_utf_16_is_refused(load):
+    content = "\ufeffx,y\n1,\udc00\n".encode("utf-16-be", "surrogatepass")
+    assert "\0" in decoded(content)  # No config or table may hold that.
+    with pytest.raises(InputError, match="this is not a text file"):
+        load(content)
+
+
 def test_a_declaration_in_the_text_is_ignored():
     text = '<?xml version="1.0" encoding="cp1251"?>\né\x81'
     assert decoded(text.encode("latin-1")) == text

@@ -10,6 +10,8 @@ from typing import Any
 _SAMPLE_BYTES = 1 << 20
 # Every encoding that is tried has code units of 1, 2 or 4 bytes.
 _LONGEST_CODE_UNIT = 4
+# These codecs fail without the byte-order mark, which is skipped. Those for one byte order do not.
+_NEED_A_MARK = ["utf-16", "utf-32"]
 
 # Beautiful Soup logs a warning for an empty file, which the caller reports in its own words.
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
@@ -31,7 +33,7 @@ def as_text(file: Any, encoding: str = "auto") -> io.TextIOWrapper:
         # Latin-1 fits any bytes, so the library never goes on to ask whichever statistical
         # detector happens to be installed.
         candidates = [json.detect_encoding(sample), "cp1252", "latin-1"]
-        found = UnicodeDammit(sample, user_encodings=candidates)
+        found = UnicodeDammit(sample, user_encodings=candidates, exclude_encodings=_NEED_A_MARK)
         buffered.read(len(sample) - len(found.markup))  # Skip any byte-order mark.
         encoding = str(found.original_encoding)
     name = codecs.lookup(encoding).name
