@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from learnbounds.cli.options import UserPath, results_option
+from learnbounds.cli.options import UserPath, check_is_results_folder, results_option
 from learnbounds.store import layout
 from learnbounds.support.errors import InputError
 from learnbounds.support.wording import counted
@@ -16,24 +16,33 @@ if TYPE_CHECKING:
     from learnbounds.archive.reading import Archive
 
 _archive_argument = click.argument("path", metavar="ARCHIVE", type=UserPath())
+# An archive's provenance/ has the user's own Python files, and learnbounds' source in source/.
+_USERS_PYTHON_FILE = re.compile(r"provenance/(?!source/).*\.py")
 
 
-@click.command()
+@click.command(short_help="Pack the results into one zip, to publish.")
 @click.argument("target", metavar="OUT.zip", type=UserPath(dir_okay=False))
 @results_option
-@click.option("--license", "license_name", help="The results' licence, such as CC-BY-4.0.")
+@click.option(
+    "--license",
+    "license_name",
+    metavar="NAME",
+    help="The licence of the results, such as CC-BY-4.0.",
+)
 @click.option("--force", is_flag=True, help="Replace OUT.zip if it exists.")
 @click.option(
     "--leave-out",
     multiple=True,
     metavar="FILE",
-    help="Keep only the SHA-256 of this source file of yours.",
+    help="Keep only the SHA-256 of this source file of yours. Spell it as the printed list does. "
+    "This can be given several times.",
 )
 @click.option(
     "--allow",
     multiple=True,
     metavar="FILE",
-    help="Pack this file of yours although it seems to hold a credential.",
+    help="Pack this file of yours, or config.yaml, although it seems to hold a credential. This "
+    "can be given several times.",
 )
 def archive(
     target: Path,
@@ -43,20 +52,31 @@ def archive(
     leave_out: tuple[str, ...],
     allow: tuple[str, ...],
 ) -> None:
-    """Write the last finished run as one zip: a BagIt bag with RO-Crate metadata."""
+    """Pack the results of the last finished run into one zip.
+
+    The zip is a BagIt bag with RO-Crate metadata. It holds the cubes, plots, claims and report, the
+    stored cells behind them, the config, the source code and the versions of the libraries. It is
+    refused if a published file has changed since the run.
+
+    Your plugins are packed, and so are the modules that they import from your project. Of the data
+    that your cells read, only the SHA-256 is kept, and the tables under `datasets:` are left out.
+    The path of your home folder is replaced by a marker.
+
+    If the config, a stored cell or a file of yours seems to hold a credential, nothing is written.
+    That scan can miss a password under an innocent name, so read the printed list of your files.
+    """
     from learnbounds.archive.writing import write_archive
     from learnbounds.store.lock import locked
 
     if target.exists() and not force:
         raise InputError(f"{target} exists; choose another name, or add --force to replace it")
-    if not results.is_dir():
-        raise InputError(f"{results} is not a results folder; name one with --results")
+    check_is_results_folder(results)
     with locked(results):
         click.echo(write_archive(results, target, license_name, leave_out, allow))
     click.echo(f"Wrote {target} ({target.stat().st_size / 1e6:,.1f} MB).")
 
 
-@click.command()
+@click.command(short_help="Check that an archive is intact.")
 @_archive_argument
 @click.option(
     "--recompute",
@@ -64,17 +84,27 @@ def archive(
     type=click.IntRange(min=0),
     default=0,
     metavar="K",
-    help="Also recompute K random cells of each sweep and compare.",
+    help="Also compute K random cells of each sweep again with the installed learnbounds, and "
+    "compare them. This takes as long as those cells did.",
 )
 @click.option(
     "--plugin",
     "plugins",
     type=UserPath(dir_okay=False, exists=True),
     multiple=True,
-    help="A file of studies that you trust, to recompute their cells too. It is run.",
+    help="A file of studies whose cells should be recomputed too. The file is run, so give only "
+    "one that you trust. This can be given several times.",
 )
 def verify(path: Path, count: int, plugins: tuple[Path, ...]) -> None:
-    """Name every changed, missing or extra file of an archive. Exits 1 if there is any."""
+    """Check that an archive is intact, and name every changed, missing or extra file.
+
+    With --recompute, each value must agree to a relative 1e-7. Where other code or another
+    processor has led to other random numbers, estimates need only agree within five standard
+    errors. No code from the archive is run, so a sweep of the author's own study is skipped unless
+    you give --plugin.
+
+    The exit status is 1 if anything differs, and 2 if the zip cannot be read.
+    """
     from learnbounds.archive.reading import open_archive
 
     with open_archive(path) as bag:
@@ -87,6 +117,7 @@ def verify(path: Path, count: int, plugins: tuple[Path, ...]) -> None:
 
 
 def _recomputes_alike(bag: "Archive", count: int, plugins: tuple[Path, ...]) -> bool:
+    """Recompute `count` cells of each sweep, print the outcomes, and say whether all agree."""
     import numpy as np
 
     from learnbounds.archive.recomputing import recompute
@@ -104,27 +135,31 @@ def _recomputes_alike(bag: "Archive", count: int, plugins: tuple[Path, ...]) -> 
         verdict = "they differ" if result.differences else "they agree"
         if other := result.cells_with_other_draws:
             verdict += f" ({other:,} drew other random numbers, so only sampling error was checked)"
-        note = "" if result.same_code else " (the archive was made by other code)"
-        click.echo(f"{result.sweep}: recomputed {counted(result.cells, 'cell')}; {verdict}{note}")
+        if not result.same_code:
+            verdict += " (the archive was made by other code)"
+        click.echo(f"{result.sweep}: recomputed {counted(result.cells, 'cell')}; {verdict}")
         for difference in result.differences:
             click.echo(f"  {difference}")
-        alike &= not result.differences
+            alike = False
     return alike
 
 
-@click.command()
+@click.command(short_help="Unpack an archive, to extend its sweeps.")
 @_archive_argument
 @results_option
 def restore(path: Path, results: Path) -> None:
-    """Unpack an archive into an empty results folder, ready to be extended."""
+    """Verify an archive, and unpack it into a results folder that is new or empty.
+
+    Nothing is overwritten, and nothing from the archive is run. To extend its sweeps, copy
+    provenance/config.yaml out of the folder, edit it, and run it with the same --results. The
+    stored cells are reused.
+    """
     from learnbounds.archive.reading import open_archive
     from learnbounds.archive.restoring import restore_archive
 
     with open_archive(path) as bag:
         restore_archive(bag, results)
-        has_plugins = any(
-            re.fullmatch(r"provenance/(?!source/).*\.py", n) for n in bag.results_files()
-        )
+        has_plugins = any(map(_USERS_PYTHON_FILE.fullmatch, bag.results_files()))
     click.echo(
         f"Restored to {results}. To extend it, copy {results / layout.RESOLVED_CONFIG} to "
         f"config.yaml, edit that, and run `learnbounds run --results {shlex.quote(str(results))}`."

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from learnbounds.concepts.plan.advice import PilotPlan
     from learnbounds.concepts.plan.from_widths import Plan
 
+# A cost from 1 up to this is printed in full, and any other is rounded.
+_LARGEST_COST_IN_FULL = 1e15
+
 
 def echo_pilot_plan(plan: "PilotPlan") -> None:
     echo_paragraph(
@@ -20,33 +23,43 @@ def echo_pilot_plan(plan: "PilotPlan") -> None:
     )
     if plan.ranking:
         click.echo()
-        echo_table(
-            ["concept", "price", "rows saved alone", "beside the chosen"],
-            (
-                [w.name, price_text(w.price), _percent(w.saving), _percent(w.saving_together)]
-                for w in plan.ranking
-            ),
-            labels=1,
-        )
+        _echo_ranking(plan)
     if plan.reachable:
         click.echo()
-        lines = (
-            [
-                ", ".join(p.concepts) or "none",
-                p.tacit_dim,
-                _rows(p.n_samples),
-                f"{_rows(p.n_samples_low)} to {_rows(p.n_samples_high)}",
-                "-" if p.cost is None else price_text(p.cost),
-                "<- cheapest" if p is plan.best else "",
-            ]
-            for p in plan.purchases
-        )
-        echo_table(["labelled", "tacit", "rows", "90% interval", "cost", ""], lines, labels=1)
+        _echo_purchases(plan)
     _echo_ending(plan.advice, plan.assumptions)
 
 
+def _echo_ranking(plan: "PilotPlan") -> None:
+    rows = [
+        [
+            concept.name,
+            price_text(concept.price),
+            _percent(concept.saving),
+            _percent(concept.saving_together),
+        ]
+        for concept in plan.ranking
+    ]
+    echo_table(["concept", "price", "rows saved alone", "beside the chosen"], rows, labels=1)
+
+
+def _echo_purchases(plan: "PilotPlan") -> None:
+    rows = [
+        [
+            ", ".join(purchase.concepts) or "none",
+            purchase.tacit_dim,
+            _row_count(purchase.n_samples),
+            f"{_row_count(purchase.n_samples_low)} to {_row_count(purchase.n_samples_high)}",
+            "-" if purchase.cost is None else price_text(purchase.cost),
+            "<- cheapest" if purchase is plan.best else "",
+        ]
+        for purchase in plan.purchases
+    ]
+    echo_table(["labelled", "tacit", "rows", "90% interval", "cost", ""], rows, labels=1)
+
+
 def echo_asymptotic_plan(plan: "Plan") -> None:
-    cents = 0 if (plan.cost % 1 == 0).all() else 2
+    decimals = 0 if (plan.cost % 1 == 0).all() else 2
     columns = {
         "concepts": plan.concept_dim.tolist(),
         "tacit": plan.tacit_dim.tolist(),
@@ -55,7 +68,7 @@ def echo_asymptotic_plan(plan: "Plan") -> None:
         "paper's bound": [f"{value:.1f}" for value in plan.rlct_upper],
         "samples": [f"{value:,}" for value in plan.n_samples],
         "at worst": [f"{value:,}" for value in plan.n_samples_worst],
-        "cost": [f"{c:,.{cents}f}" if 1 <= c < 1e15 else price_text(c) for c in plan.cost],
+        "cost": [_cost_text(cost, decimals) for cost in plan.cost],
         "": ["too few" if count < plan.min_concepts else "" for count in plan.concept_dim],
     }
     echo_table(list(columns), zip(*columns.values(), strict=True))
@@ -75,9 +88,13 @@ def _echo_ending(conclusion: str, assumptions: list[str]) -> None:
         echo_paragraph(assumption, bullet="- ")
 
 
+def _cost_text(cost: float, decimals: int) -> str:
+    return f"{cost:,.{decimals}f}" if 1 <= cost < _LARGEST_COST_IN_FULL else price_text(cost)
+
+
 def _percent(share: float) -> str:
     return f"{round(100 * share)}%"
 
 
-def _rows(count: int | None) -> str:
+def _row_count(count: int | None) -> str:
     return "no limit" if count is None else f"{count:,}"

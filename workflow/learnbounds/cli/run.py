@@ -10,10 +10,14 @@ from learnbounds.support import host, project
 from learnbounds.support.errors import InputError
 
 
-@click.command()
+@click.command(short_help="Write a config file to start from.")
 @config_option
 def init(config: Path) -> None:
-    """Write a config file to start from: the default sweep, with every key explained."""
+    """Write a config file to start from.
+
+    It holds the default sweeps, with comments that explain the keys. An existing file is never
+    replaced.
+    """
     try:
         with config.open("xb") as file:
             file.write(project.DEFAULT_CONFIG.read_bytes())
@@ -22,43 +26,64 @@ def init(config: Path) -> None:
     click.echo(f"Wrote {config}. Edit it if you like, then start the sweep with `learnbounds run`.")
 
 
-@click.command()
+@click.command(short_help="Run the sweeps of a config.")
 @config_option
 @results_option
-@click.option("--cores", type=click.IntRange(min=1), help="Local cores to use.  [default: all]")
-@click.option("--slurm", is_flag=True, help="Submit the heavy jobs to Slurm.")
-@click.option("--account", help="The Slurm account to charge.")
-@click.option("--partition", help="The Slurm partition to use.")
+@click.option(
+    "--cores",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The number of this machine's cores to use. By default, all are used.",
+)
+@click.option(
+    "--slurm",
+    is_flag=True,
+    help="Submit the heavy jobs to Slurm. Plots, claims and the report are still made here. This "
+    "needs the extra learnbounds[slurm].",
+)
+@click.option("--account", metavar="NAME", help="The Slurm account to charge.")
+@click.option("--partition", metavar="NAME", help="The Slurm partition to use.")
 @click.option(
     "--max-runtime",
     type=click.IntRange(min=1),
     metavar="MINUTES",
-    help="The longest that a job may ask for.  [default: the partition's limit]",
+    help="The longest time that a job may ask for. Cells are packed into jobs to fit it. By "
+    "default it is the partition's limit.",
 )
 @click.option(
     "--recompute",
     multiple=True,
     metavar="SWEEP",
-    help="Simulate this sweep afresh. Its old shards stay until gc.",
+    help="Simulate this sweep afresh. Its old results stay until `learnbounds gc` deletes them. "
+    "This can be given several times.",
 )
 @click.option(
     "--keep",
     multiple=True,
     metavar="SWEEP",
-    help="Accept this sweep's stored cells under today's libraries and environment.",
+    help="Accept this sweep's stored cells although a library or an environment variable has "
+    "changed. Later runs remember that until the next change, and the report says so. A changed "
+    "file is never accepted. This can be given several times.",
 )
 @click.option(
     "--cell-timeout",
     type=click.FloatRange(min=1e-3),
     metavar="SECONDS",
-    help="Fail a cell that takes longer.  [default: no limit]",
+    help="Fail any cell that takes longer than this. By default there is no limit.",
 )
 @click.option(
-    "--keep-going", is_flag=True, help="Try every cell, even if the first all fail alike."
+    "--keep-going",
+    is_flag=True,
+    help="Try every cell, even if the first ones all fail in the same way.",
 )
-@click.option("--dry-run", "-n", is_flag=True, help="Say what is stored and what is to do.")
 @click.option(
-    "--verbose", "-v", is_flag=True, help="Show Snakemake's messages, not a progress bar."
+    "--dry-run",
+    "-n",
+    is_flag=True,
+    help="Only say what is stored, what is left to do, and why any stored result is not used.",
+)
+@click.option(
+    "--verbose", "-v", is_flag=True, help="Show Snakemake's messages instead of a progress bar."
 )
 @click.argument("snakemake_options", nargs=-1, metavar="[-- SNAKEMAKE OPTIONS]")
 def run(
@@ -77,7 +102,20 @@ def run(
     verbose: bool,
     snakemake_options: tuple[str, ...],
 ) -> None:
-    """Run a sweep, computing only what the results folder lacks."""
+    """Run the sweeps of a config, computing only what the results folder lacks.
+
+    After an edit to the config or an interruption, give the same command again: finished cells are
+    reused. The cubes, plots and report are replaced together at the end of a run. What each job
+    prints is in the results folder, under logs/. Options after -- are passed to Snakemake.
+
+    The exit status is 0 when the results match the config, 1 when a job has failed, and 2 for bad
+    input or a results folder that another run is using.
+
+    \b
+    Examples:
+      learnbounds run --cores 2
+      learnbounds run --slurm --account my-account -- --jobs 200
+    """
     from learnbounds.config.model import load_config
     from learnbounds.pipeline import launch
     from learnbounds.pipeline.display import Display
@@ -91,7 +129,9 @@ def run(
     is_preview = dry_run or only_looks(snakemake_options)
     if slurm and not is_preview:
         check_slurm()
-    keep_going |= not {"-k", "--keep-going"}.isdisjoint(snakemake_options)
+    if "-k" in snakemake_options or "--keep-going" in snakemake_options:
+        keep_going = True
+    # These flags replace the config's keys of the same names.
     flags = {"cell_timeout": cell_timeout, "keep_going": keep_going, "keep": keep}
     sweeps = load_config(config, {key: value for key, value in flags.items() if value})
     launch.check_recompute(sweeps, recompute, keep)

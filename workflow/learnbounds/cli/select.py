@@ -6,45 +6,97 @@ from typing import Any
 
 import click
 
-from learnbounds.cli.options import UserPath
-from learnbounds.cli.outputs import FILE, check_targets, write_plot, written_whole
-from learnbounds.cli.reading import finds_groups, list_option, no_groups_option, reading_options
+from learnbounds.cli.options import UserPath, json_option
+from learnbounds.cli.outputs import (
+    FILE,
+    check_targets,
+    csv_written_whole,
+    write_plot,
+    written_whole,
+)
+from learnbounds.cli.reading import (
+    READING_HELP,
+    list_option,
+    may_search_for_groups,
+    no_groups_option,
+    reading_options,
+)
 from learnbounds.cli.terminal import echo_warnings
 from learnbounds.support.errors import InputError
 
 
-@click.command()
+@click.command(short_help="Fit a model to your table, and choose its size.", epilog=READING_HELP)
 @click.argument("data", type=UserPath())
-@list_option("--inputs", "COLS", "Input columns.", required=True)
-@list_option("--outputs", "COLS", "Output columns, to predict numbers.")
-@list_option("--label", "COL", "A column of classes, to predict in place of outputs.")
+@list_option("--inputs", "COLS", "The input columns.", required=True)
+@list_option("--outputs", "COLS", "The columns of numbers to predict. Give this or --label.")
 @list_option(
-    "--concepts", "COLS", "Concept columns: numbers, yes and no, or text. Cells may be empty."
+    "--label",
+    "COL",
+    "The column of classes to predict. It may also be several columns of 0 and 1, with at most "
+    "one 1 in a row.",
 )
-@list_option("--groups", "COL", "Keep rows with one value of this column in one fold.")
+@list_option(
+    "--concepts",
+    "COLS",
+    "The concept columns, which hold numbers, yes and no, or other text. A row with an empty "
+    "concept still informs the outputs.",
+)
+@list_option(
+    "--groups",
+    "COL",
+    "A column that names groups of rows, such as patients. Each group is held out whole. Without "
+    "this, the table is searched for rows that belong together.",
+)
 @no_groups_option
-@list_option("--time", "COL", "Never train on rows that are later in this column.")
+@list_option(
+    "--time",
+    "COL",
+    "A column of numbers, or of dates such as 2024-01-31 14:30. Each period is then tested on a "
+    "fit to the rows before it.",
+)
 @click.option(
     "--ridge",
     metavar="auto|X",
-    help="The penalty; by default the one that predicts best. 0 for none.",
+    help="The ridge penalty, or 0 for none. By default the penalty that predicts best is "
+    "chosen. Giving auto does the same, and also accepts constant and collinear columns.",
 )
 @click.option(
     "--noise",
     type=click.Choice(["full", "unit"]),
     default="full",
-    help="Estimate the noise covariance (full, the default), or take it as the identity.",
+    show_default=True,
+    help="With full, the noise covariance is estimated, so the choice does not depend on the "
+    "columns' units. With unit, it is taken to be the identity.",
 )
-@click.option("--intercept/--no-intercept", default=True, help="Fit an intercept (the default).")
-@click.option("--drop-constant", is_flag=True, help="Give constant inputs no weight.")
-@reading_options
-@click.option("--tacit-dim", type=int, help="Give the model with this many units, not the best.")
+@click.option(
+    "--intercept/--no-intercept", default=True, help="Whether to fit an intercept, as by default."
+)
+@click.option(
+    "--drop-constant",
+    is_flag=True,
+    help="Give constant inputs no weight. Otherwise they stop a regression, unless --ridge asks "
+    "for a penalty.",
+)
+@click.option(
+    "--tacit-dim",
+    type=int,
+    metavar="N",
+    help="Show and save the model with this many tacit units, instead of the best one.",
+)
 @click.option("--save", type=FILE, help="Write the model as JSON, for `learnbounds predict`.")
-@click.option("--weights", type=FILE, help="Write all the model's weights to this CSV file.")
-@click.option("--predictions", type=FILE, help="Write each row's predictions to this CSV file.")
-@click.option("--new-data", type=FILE, help="Predict for the rows of this file instead of DATA's.")
-@click.option("--plot", type=FILE, help="Draw the scores and the report, as .png, .pdf or .svg.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
+@click.option(
+    "--weights",
+    type=FILE,
+    help="Write all the model's weights as CSV, with the columns layer, from, to, weight and "
+    "identified.",
+)
+@click.option("--predictions", type=FILE, help="Write each row's predictions as CSV.")
+@click.option("--new-data", type=FILE, help="Make --predictions for this table instead of DATA.")
+@click.option(
+    "--plot", type=FILE, help="Draw the scores and the concept report, as .png, .pdf or .svg."
+)
+@json_option
+@reading_options
 def select(
     data: Path,
     tacit_dim: int | None,
@@ -56,13 +108,25 @@ def select(
     as_json: bool,
     **keys: Any,
 ) -> None:
-    """Choose the number of tacit units for a table, and fit the model.
+    """Fit a partial concept bottleneck model to the table DATA, and choose its size.
 
-    The choice is sBIC's, capped by what noise can gain, or more if they predict clearly better.
-    Rows that an unused column or their order shows to belong together are held out together.
-    Without concepts, this chooses the rank of a reduced rank regression. COLS is a comma-separated
-    list of names or globs, such as 'x_*,age'. The delimiter, decimal mark and encoding are found
-    from the file unless they are given.
+    The model predicts the outputs from the inputs through hidden units. Some are the concepts that
+    you have labelled, and the others are tacit. This fits every number of tacit units, chooses one,
+    and reports on held-out rows whether the concepts can be trusted. Without concepts, it chooses
+    the rank of a reduced rank regression.
+
+    The singular Bayesian information criterion (sBIC) makes the choice, but a unit must gain more
+    than noise could. Cross-validation decides instead if rows belong together, if the likelihood
+    has no maximum, or if more units predict clearly better.
+
+    The options of the fit and of reading are also arguments of `select_model` and keys under
+    `datasets:` in a config, spelled with underscores. There, --no-intercept is `intercept: false`
+    and --no-groups is `groups: false`. Warnings go to standard error.
+
+    \b
+    Examples:
+      learnbounds select meat.csv --inputs 'x_*' --outputs fat --concepts water
+      learnbounds select birds.csv --inputs 'f*' --label species --save fit.json
     """
     from learnbounds.cli.select_text import echo_report, echo_scores, echo_weights
     from learnbounds.concepts.opening import open_file
@@ -71,7 +135,7 @@ def select(
     from learnbounds.concepts.select import select_from_table
     from learnbounds.tables.table import faults_in
 
-    find_groups = finds_groups(keys["groups"], keys.pop("no_groups"))
+    find_groups = may_search_for_groups(keys["groups"], keys.pop("no_groups"))
     options = ColumnOptions.parse(keys)
     if new_data and not predictions:
         raise InputError("--new-data: also give --predictions, the file to write")
@@ -83,12 +147,10 @@ def select(
     model = selection.model if tacit_dim is None else selection.fit(tacit_dim)
     warnings = list(selection.warnings)
     if predictions:
-        with (
-            written_whole(predictions) as path,
-            path.open("w", encoding="utf-8", newline="") as file,
-        ):
-            of_new_rows = predict_file(model, new_data or data, options, file)
-        warnings += of_new_rows if new_data else []
+        with csv_written_whole(predictions) as file:
+            reading_warnings = predict_file(model, new_data or data, options, file)
+        if new_data:  # The selection already has the warnings about DATA.
+            warnings += reading_warnings
     if save:
         with written_whole(save) as path:
             model.save(path)

@@ -1,5 +1,7 @@
 """What `learnbounds select` prints."""
 
+from typing import NamedTuple
+
 import click
 import numpy as np
 
@@ -17,112 +19,157 @@ from learnbounds.concepts.report.wording import (
 from learnbounds.support.arrays import Floats
 from learnbounds.support.wording import counted
 
-_MOST_WEIGHTS_SHOWN, _MOST_CONCEPTS_SHOWN, _MOST_STEPS_SHOWN = 200, 40, 11
-_LIKELIHOOD_COLUMNS = {
-    "log_likelihood": ("log-likelihood", ".2f"),
-    "rlct": ("λ", ".1f"),
-    "bic": ("BIC", ".2f"),
-    "sbic": ("sBIC", ".2f"),
-    "posterior": ("posterior", ".4f"),
-}
-_HELD_OUT_COLUMNS = {
-    "cv_error": ("CV error", "#.4g"),
-    "cv_error_se": ("s.e.", "#.2g"),
-    "cv_log_loss": ("CV log loss", ".4f"),
-}
+# Longer tables are of no use in a terminal, so they are left to --weights and --json.
+_MOST_WEIGHTS_SHOWN = 200
+_MOST_CONCEPTS_SHOWN = 40
+# The table of interventions shows none known, the first ten concepts, and then its last row.
+_MOST_STEPS_SHOWN = 11
+
+
+class _ScoreColumn(NamedTuple):
+    """A column of the table of scores, which shows this attribute of a `Selection`."""
+
+    attribute: str
+    heading: str
+    number_format: str
+
+
+_LIKELIHOOD_COLUMNS = (
+    _ScoreColumn("log_likelihood", "log-likelihood", ".2f"),
+    _ScoreColumn("rlct", "λ", ".1f"),
+    _ScoreColumn("bic", "BIC", ".2f"),
+    _ScoreColumn("sbic", "sBIC", ".2f"),
+    _ScoreColumn("posterior", "posterior", ".4f"),
+)
+_HELD_OUT_COLUMNS = (
+    _ScoreColumn("cv_error", "CV error", "#.4g"),
+    _ScoreColumn("cv_error_se", "s.e.", "#.2g"),
+    _ScoreColumn("cv_log_loss", "CV log loss", ".4f"),
+)
+_CONCEPT_ERROR_COLUMN = _ScoreColumn("cv_concept_error", "concepts' CV error", "#.4g")
 
 
 def echo_scores(selection: Selection) -> None:
-    model, best = selection.model, selection.best
-    echo_paragraph(_shape(selection))
+    """Print what was fitted, the scores of each number of units, and the choice."""
+    echo_paragraph(_data_and_model_sentence(selection))
     click.echo()
-    shown = _HELD_OUT_COLUMNS | {"cv_concept_error": ("concepts' CV error", "#.4g")}
-    if selection.best_sbic is not None:
-        shown = _LIKELIHOOD_COLUMNS | _HELD_OUT_COLUMNS
-    columns = {"tacit units" if model.concepts else "rank": selection.tacit_dim.tolist()}
-    for name, (heading, digits) in shown.items():
-        if (values := getattr(selection, name)) is not None:
-            columns[heading] = [f"{value:{digits}}".rstrip(".") for value in values]
-    columns[""] = ["<- best" if tacit == best else "" for tacit in selection.tacit_dim]
-    echo_table(list(columns), zip(*columns.values(), strict=True))
+    _echo_score_table(selection)
     click.echo()
     echo_paragraph(f"Best: {selection.decision}")
-    others = {key: value for key in BASELINES if (value := getattr(selection, key)) is not None}
+    echo_paragraph(_held_out_error_sentence(selection))
+
+
+def _echo_score_table(selection: Selection) -> None:
+    if selection.best_sbic is None:
+        shown = [*_HELD_OUT_COLUMNS, _CONCEPT_ERROR_COLUMN]
+    else:
+        shown = [*_LIKELIHOOD_COLUMNS, *_HELD_OUT_COLUMNS]
+    columns = {"tacit units" if selection.model.concepts else "rank": selection.tacit_dim.tolist()}
+    for column in shown:
+        values = getattr(selection, column.attribute)
+        if values is not None:
+            columns[column.heading] = [format(v, column.number_format).rstrip(".") for v in values]
+    columns[""] = ["<- best" if units == selection.best else "" for units in selection.tacit_dim]
+    echo_table(list(columns), zip(*columns.values(), strict=True))
+
+
+def _held_out_error_sentence(selection: Selection) -> str:
     assert selection.cv_error is not None
-    balanced = selection.cv_balanced_accuracy
-    score = None if balanced is None else balanced[best]
-    echo_paragraph(held_out_sentence(selection.cv_error[best], others, score))
+    errors = {name: getattr(selection, name) for name in BASELINES}
+    baselines = {name: error for name, error in errors.items() if error is not None}
+    accuracies = selection.cv_balanced_accuracy
+    accuracy = None if accuracies is None else accuracies[selection.best]
+    return held_out_sentence(selection.cv_error[selection.best], baselines, accuracy)
 
 
-def _shape(selection: Selection) -> str:
-    model, rows, labelled = selection.model, selection.n_samples, selection.n_labelled
-    dropped = f" ({selection.n_dropped:,} dropped)" if selection.n_dropped else ""
-    partly = "" if labelled in (None, rows) else f" (all known on {counted(labelled or 0, 'row')})"
-    response, kind = counted(len(model.outputs), "output"), f"{selection.noise} noise"
+def _data_and_model_sentence(selection: Selection) -> str:
+    model = selection.model
+    rows = counted(selection.n_samples, "row")
+    if selection.n_dropped:
+        rows += f" ({selection.n_dropped:,} dropped)"
+    inputs = counted(len(model.inputs), "input")
+    concepts = counted(len(model.concept_columns), "concept")
+    if selection.n_labelled is not None and selection.n_labelled != selection.n_samples:
+        concepts += f" (all known on {counted(selection.n_labelled, 'row')})"
     if isinstance(model, FittedClassifier):
-        response, kind = f"{len(model.classes)} classes", "softmax"
-    ridge = f", ridge penalty {selection.ridge:.3g}" if selection.ridge else ""
-    return (
-        f"{counted(rows, 'row')}{dropped}, {counted(len(model.inputs), 'input')}, {response}, "
-        f"{counted(len(model.concept_columns), 'concept')}{partly}; {kind}, "
-        f"{'with an' if selection.intercept else 'no'} intercept{ridge}."
-    )
+        outputs = f"{len(model.classes)} classes"
+        fit = ["softmax"]
+    else:
+        outputs = counted(len(model.outputs), "output")
+        fit = [f"{selection.noise} noise"]
+    fit.append("with an intercept" if selection.intercept else "no intercept")
+    if selection.ridge:
+        fit.append(f"ridge penalty {selection.ridge:.3g}")
+    return f"{rows}, {inputs}, {outputs}, {concepts}; {', '.join(fit)}."
 
 
 def echo_weights(model: FittedModel) -> None:
+    """Print the weights from the concepts to the outputs, and say which the data identify."""
     if not model.concepts:
         return
-    assert model.margins
     units = counted(model.tacit_dim, "tacit unit")
     click.echo(f"\nConcept-to-output weights with their 95% intervals, for {units}:")
-    shown = model.concept_to_output.size <= _MOST_WEIGHTS_SHOWN
-    if shown:
+    are_few = model.concept_to_output.size <= _MOST_WEIGHTS_SHOWN
+    if are_few:
         corner = "class" if isinstance(model, FittedClassifier) else "output"
-        _echo_matrix(model, "concept_to_output", corner, model.outputs)
+        _echo_weight_table(model, "concept_to_output", corner, model.outputs)
     else:
         click.echo("Too many to show; give --weights or --json.")
     click.echo()
     echo_paragraph(model.identification)
-    if shown and model.identified_weights.size and not model.weights_identified:
-        sums = [_combination(row, model.outputs) for row in model.identified_contrasts]
-        _echo_matrix(model, "identified_weights", "identified", sums)
+    if are_few and model.identified_weights.size and not model.weights_identified:
+        combinations = [_combination(row, model.outputs) for row in model.identified_contrasts]
+        _echo_weight_table(model, "identified_weights", "identified", combinations)
+
+
+def _echo_weight_table(model: FittedModel, matrix: str, corner: str, row_names: list[str]) -> None:
+    """Print one of the model's matrices, which has a column for each concept.
+
+    A text concept's first level is left out, since the other levels' weights are relative to it.
+    """
+    assert model.margins
+    shown = np.flatnonzero(~first_levels(model.concept_columns))
+    weights = getattr(model, matrix)
+    margins = model.margins[matrix]
+    lines = []
+    for row, name in enumerate(row_names):
+        cells = [f"{weights[row, column]:.4g} ± {margins[row, column]:.2g}" for column in shown]
+        lines.append([name, *cells])
+    echo_table([corner, *(model.concepts[column] for column in shown)], lines, labels=1)
+
+
+def _combination(coefficients: Floats, names: list[str]) -> str:
+    """A sum such as `fat - 0.25 protein`, which starts with the output whose coefficient is 1."""
+    used = np.flatnonzero(coefficients).tolist()
+    first, *others = sorted(used, key=lambda position: coefficients[position] != 1)
+    text = names[first]
+    for position in others:
+        sign = "-" if coefficients[position] < 0 else "+"
+        text += f" {sign} {abs(coefficients[position]):.4g} {names[position]}"
+    return text
 
 
 def echo_report(report: ConceptReport) -> None:
-    click.echo(
-        f"\nConcept report, on held-out rows, for {counted(report.tacit_dim, 'tacit unit')}:"
-    )
+    """Print the concept report."""
+    units = counted(report.tacit_dim, "tacit unit")
+    click.echo(f"\nConcept report, on held-out rows, for {units}:")
     rows = concept_rows(report, _MOST_CONCEPTS_SHOWN)
     echo_table(list(rows[0]), (list(row.values()) for row in rows), labels=1)
-    if len(rows) < (concepts := len(report.columns["table"]["concept"])):
-        click.echo(f"These save the most of {concepts:,}; give --json for all.")
+    n_concepts = len(report.columns["table"]["concept"])
+    if len(rows) < n_concepts:
+        click.echo(f"These save the most of {n_concepts:,}; give --json for all.")
     if report.leaks is not None:
         click.echo()
-        *steps, last = zip(*report.columns["interventions"].values(), strict=True)
-        lines = [*steps[:_MOST_STEPS_SHOWN], last]
-        echo_table(
-            ["known", "last added", report.measure, "s.e."],
-            ([n, name or "", f"{error:.4g}", f"{se:.2g}"] for n, name, error, se in lines),
-            labels=2,
-        )
+        _echo_interventions(report)
     click.echo()
     echo_paragraph(" ".join(report_sentences(report)))
 
 
-def _echo_matrix(model: FittedModel, name: str, corner: str, rows: list[str]) -> None:
-    """A text concept's first level is left out, since the others' weights are against it."""
-    assert model.margins
-    shown = np.flatnonzero(~first_levels(model.concept_columns))
-    weights, margins = getattr(model, name)[:, shown], model.margins[name][:, shown]
-    lines = (
-        [row, *map("{:.4g} ± {:.2g}".format, *cells)]
-        for row, *cells in zip(rows, weights, margins, strict=True)
-    )
-    echo_table([corner, *(model.concepts[position] for position in shown)], lines, labels=1)
-
-
-def _combination(coefficients: Floats, names: list[str]) -> str:
-    """Such as `fat - 0.25 protein`, led by the output whose coefficient is 1."""
-    terms = [(value, name) for value, name in zip(coefficients, names, strict=True) if value]
-    (_, first), *others = sorted(terms, key=lambda term: term[0] != 1)
-    return first + "".join(f" {'-' if v < 0 else '+'} {abs(v):.4g} {name}" for v, name in others)
+def _echo_interventions(report: ConceptReport) -> None:
+    """Print how the error falls as one concept after another becomes known."""
+    *steps, last_step = zip(*report.columns["interventions"].values(), strict=True)
+    lines = [
+        [known, last_added or "", f"{error:.4g}", f"{standard_error:.2g}"]
+        for known, last_added, error, standard_error in [*steps[:_MOST_STEPS_SHOWN], last_step]
+    ]
+    echo_table(["known", "last added", report.measure, "s.e."], lines, labels=2)

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-_WIDTH = 88
+_PARAGRAPH_WIDTH = 88
 
 
 def echo_table(header: Sequence[str], rows: Iterable[Sequence[object]], labels: int = 0) -> None:
-    """Print aligned columns: the first `labels` to the left, the others to the right."""
+    """Print a table whose first `labels` columns are aligned left, and the others right."""
     lines = [[str(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
@@ -21,12 +21,14 @@ def echo_table(header: Sequence[str], rows: Iterable[Sequence[object]], labels: 
 
 
 def echo_paragraph(text: str, bullet: str = "") -> None:
-    indent = " " * len(bullet)
-    click.echo(
-        textwrap.fill(
-            text, _WIDTH, initial_indent=bullet, subsequent_indent=indent, break_on_hyphens=False
-        )
+    wrapped = textwrap.fill(
+        text,
+        _PARAGRAPH_WIDTH,
+        initial_indent=bullet,
+        subsequent_indent=" " * len(bullet),
+        break_on_hyphens=False,
     )
+    click.echo(wrapped)
 
 
 def echo_warnings(warnings: Iterable[str]) -> None:
