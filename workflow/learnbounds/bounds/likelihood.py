@@ -1,4 +1,4 @@
-"""Every member's likelihood of many data sets, as one matrix product whose size is free of n.
+"""Every member's likelihood of many data sets, as one matrix product whose cost ignores n.
 
 Under a member, (1, y·x) = M·(1, e) with e ~ N(0, I) and M = [[1, 0], [w, chol Σ]]. The
 log-likelihood is then linear in T, the sum of the outer products of those vectors: it is θ·T,
@@ -6,7 +6,8 @@ with θ = −½(M Mᵀ)⁻¹ but for a constant. With data from the truth t, T =
 
     log p(data | g) − log p(data | t) = −n·KL(t ‖ g) + √n·(θ_g − θ_t)·ξ.
 
-Working with the two terms apart keeps their digits at any n.
+The first term is the *drift* and ξ is the *fluctuation*. Computing the two terms separately keeps
+their digits at any n.
 """
 
 import numpy as np
@@ -22,7 +23,12 @@ _BLOCK_VALUES = 1 << 17
 
 
 class Likelihoods:
-    """The members' distributions, in coordinates in which the first is N(0, I)."""
+    """The members' distributions, in coordinates in which the first is N(0, I).
+
+    Each array has a row for each member. `roots` holds M, `natural` holds θ and `expected` holds η,
+    the last two as the entries of a lower triangle. `term_size` is the largest sum of the sizes of
+    the terms of θ·η, which says how much rounding a log-likelihood has.
+    """
 
     def __init__(self, means: Floats, covariances: Floats) -> None:
         self.size, self.width = means.shape
@@ -31,6 +37,7 @@ class Likelihoods:
         self._entries = np.tril_indices(self.width + 1, 0, self._columns)
         self.roots = _whitened_roots(means, covariances)
         self.inverse_roots = _lower_inverses(self.roots)
+        self.matrix_size = (self.width + 1) ** 2
 
         rows, columns = self._entries
         identity = np.eye(self.width + 1)
@@ -46,8 +53,10 @@ class Likelihoods:
         table = self.expected[truths] @ self.natural.T
         own = np.arange(len(truths)), truths
         np.subtract(table[own][:, None], table, out=table)
+
+        # Where that difference has cancelled, compute it again from the offsets.
         close = np.flatnonzero(table <= _CANCELLED * (1 + self.term_size))
-        step = max(1, _BLOCK_VALUES // self.roots[0].size)
+        step = max(1, _BLOCK_VALUES // self.matrix_size)
         for start in range(0, len(close), step):
             rows, others = np.divmod(close[start : start + step], self.size)
             offsets = self.offsets(truths[rows], others, self._columns)
@@ -63,7 +72,8 @@ class Likelihoods:
 
     def draw_noise(self, count: int, n_samples: float, rng: np.random.Generator) -> Floats:
         """(T − n·I)/√n for `count` data sets of n vectors (1, e), by Bartlett's decomposition."""
-        n, side = min(n_samples, _NORMAL_N), self.width + 1
+        n = min(n_samples, _NORMAL_N)
+        side = self.width + 1
         rank = int(min(n, self._columns))
         factor = np.zeros((count, side, rank))
         rows, columns = np.tril_indices(side, -1, rank)
@@ -78,7 +88,7 @@ class Likelihoods:
         return noise
 
     def fluctuations(self, truths: Ints, noise: Floats) -> Floats:
-        """ξ, a row for each data set, from its truth and its noise."""
+        """Return ξ, with a row for each data set, from that data set's truth and noise."""
         roots = self.roots[truths]
         corner = np.ascontiguousarray(roots[:, : self._columns, : self._columns].mT)
         rows, columns = self._entries
@@ -86,6 +96,7 @@ class Likelihoods:
 
 
 def _whitened_roots(means: Floats, covariances: Floats) -> Floats:
+    """Return each member's M, in the coordinates in which the first member is N(0, I)."""
     try:
         factors = np.asarray(np.linalg.cholesky(covariances), dtype=np.float64)
     except np.linalg.LinAlgError:
@@ -96,14 +107,14 @@ def _whitened_roots(means: Floats, covariances: Floats) -> Floats:
     whiten = _lower_inverses(factors[:1])[0]
     roots = np.zeros((len(means), len(whiten) + 1, len(whiten) + 1))
     roots[:, 0, 0] = 1
-    # Not one BLAS product for all: its rounding varies by row, and equal members must stay equal.
+    # A BLAS product would round each row differently, and equal members must stay equal.
     roots[:, 1:, 0] = np.einsum("ij,gj->gi", whiten, means - means[0])
     roots[:, 1:, 1:] = whiten @ factors
     return roots
 
 
 def _lower_inverses(lower: Floats) -> Floats:
-    """By forward substitution over the whole stack, which keeps the zeros exact."""
+    """Invert a stack of lower triangular matrices by forward substitution, keeping exact zeros."""
     inverses = np.zeros_like(lower)
     for row in range(lower.shape[1]):
         inverses[:, row, :row] = -(lower[:, row, None, :row] @ inverses[:, :row, :row])[:, 0]

@@ -1,4 +1,9 @@
-"""The Bayes rule for a uniform truth, and its record over many trials."""
+"""The Bayes rule for a uniform truth, and its error over many trials.
+
+The rule gives the answer that serves the most posterior mass, and breaks ties at random. Its error
+is estimated by averaging the posterior chance of failure, which varies less than a count of
+failures. In `weights`, a row is a data set, and holds each member's likelihood over the largest.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,21 +15,22 @@ from learnbounds.bounds.answers import Answers
 from learnbounds.support.arrays import Bools, Floats, Ints
 
 # Lower log-likelihood ratios change no sum, and their exponentials would be slow subnormals.
-NEGLIGIBLE = -60.0
+NEGLIGIBLE_LOG_RATIO = -60.0
 # Answers within this share of the most posterior mass are tied, and one is drawn.
 _TIE = 1e-6
 
 
 @dataclass
-class Mean:
-    """A running mean, which keeps no values."""
+class RunningMean:
+    """A mean and its standard error, updated batch by batch without keeping the values."""
 
     count: int = 0
     value: float = 0.0
     _squares: float = 0.0
 
     def add(self, values: NDArray[Any]) -> None:
-        mean, before = values.mean(dtype=np.float64), self.count
+        mean = values.mean(dtype=np.float64)
+        before = self.count
         self.count += len(values)
         share = len(values) / self.count
         self._squares += ((values - mean) ** 2).sum() + (mean - self.value) ** 2 * before * share
@@ -36,7 +42,7 @@ class Mean:
 
     @property
     def rate_error(self) -> float:
-        """Never under 1/count: a run that saw no failure has not shown that there are none."""
+        """The error of a rate. It is at least 1/count, since rarer failures may go unseen."""
         return float(np.hypot(self.error, 1 / self.count))
 
 
@@ -46,9 +52,11 @@ def bayes_answers(
     """For each row, an answer that serves the most weight, and that weight."""
     mass = answers.served_mass(weights)
     most = mass.max(axis=1)
+    row_count, answer_count = mass.shape
+    # These are positions in the flattened table, and row i has tied[edges[i]:edges[i + 1]].
     tied = np.flatnonzero(mass >= (most * (1 - _TIE))[:, None])
-    edges = np.searchsorted(tied, np.arange(len(mass) + 1) * mass.shape[1])
-    return tied[rng.integers(edges[:-1], edges[1:])] % mass.shape[1], most
+    edges = np.searchsorted(tied, np.arange(row_count + 1) * answer_count)
+    return tied[rng.integers(edges[:-1], edges[1:])] % answer_count, most
 
 
 def bayes_fails(
@@ -59,33 +67,35 @@ def bayes_fails(
     return ~answers.serves(chosen, truths)
 
 
-class Record:
-    """Of trials at one n with a uniform truth.
+class BayesTrials:
+    """Accumulates the Bayes rule's results over trials at one n, with a uniform truth.
 
-    `seen` and `failed` count each member's trials and failures, shared out by the posterior.
+    It also counts each member's trials and successes, sharing each trial out by the posterior.
     """
 
     def __init__(self, answers: Answers, size: int, rng: np.random.Generator) -> None:
-        self._answers, self._rng = answers, rng
-        self._failure, self._information = Mean(), Mean()
-        self.seen, self._served = np.zeros((2, size))
+        self._answers = answers
+        self._size = size
+        self._rng = rng
+        self._failure = RunningMean()
+        self._information = RunningMean()
+        self._trials = np.zeros(size)
+        self._successes = np.zeros(size)
 
-    def add(self, weights: NDArray[Any], peak: Floats) -> None:
-        """From each likelihood over the largest, and the log of the largest over the truth's."""
+    def add(self, weights: NDArray[Any], log_peak: Floats) -> None:
+        """Add some trials. `log_peak` is the log of the largest likelihood over the truth's."""
         total = weights.sum(axis=1)
         chosen, mass = bayes_answers(self._answers, weights, self._rng)
         self._failure.add(np.maximum(1 - mass / total, 0))
-        self._information.add(np.log(len(self.seen) / total) - peak)
-        self.seen += (1 / total) @ weights
-        self._served += self._answers.served_weight(chosen, weights, 1 / total)
+        self._information.add(np.log(self._size / total) - log_peak)
+        self._trials += (1 / total) @ weights
+        self._successes += self._answers.served_weight(chosen, weights, 1 / total)
 
-    @property
-    def failed(self) -> Floats:
-        return self.seen - self._served
-
-    def by_failure(self) -> Ints:
-        """Worst first. Half a success more keeps a barely touched member from coming first."""
-        return np.argsort(-self.failed / (self.seen + 0.5), kind="stable")
+    def worst_first(self) -> Ints:
+        """Return the members in order of falling failure rate."""
+        failures = self._trials - self._successes
+        # Half a success is added, so that a member with hardly any trials does not come first.
+        return np.argsort(-failures / (self._trials + 0.5), kind="stable")
 
     def values(self) -> dict[str, float]:
         return {

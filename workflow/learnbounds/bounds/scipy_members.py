@@ -32,14 +32,16 @@ def unbatched(batch: Any) -> Iterator[Any]:
     """The members of a distribution that has vectors for parameters."""
     kind = type(batch)
     if len(batch_shape(batch)) > 1:
-        raise InputError("networks: its parameters are matrices; give vectors, a value a member")
+        raise InputError(
+            "networks: its parameters are matrices; give vectors, with one value for each member"
+        )
     if kind.__name__ == "poisson_binomial_frozen":
         return _poisson_binomials(batch.dist, *batch.args, **batch.kwds)
     if hasattr(batch, "dist"):
-        return _columns(batch)
+        return _frozen_members(batch)
     if names := _PARAMETERS.get(kind.__name__):
         vectors = np.broadcast_arrays(*(getattr(batch, name) for name in names))
-        return (kind(**dict(zip(names, own, strict=True))) for own in zip(*vectors, strict=True))
+        return (kind(**dict(zip(names, row, strict=True))) for row in zip(*vectors, strict=True))
     raise InputError(
         f"networks: a {kind.__name__} with vectors for parameters cannot be taken apart; give a "
         "list, with one distribution for each member"
@@ -47,11 +49,12 @@ def unbatched(batch: Any) -> Iterator[Any]:
 
 
 def density(distribution: Any) -> Any:
+    """Return the distribution's method for log probabilities or log densities."""
     return distribution.logpmf if _is_discrete(distribution) else distribution.logpdf
 
 
 class SciPyMember:
-    """The member at `index`, with the methods that every member has."""
+    """Gives a SciPy distribution `sample` and `log_prob`. `index` names it in messages."""
 
     def __init__(self, distribution: Any, index: int) -> None:
         kind = type(distribution).__name__
@@ -60,14 +63,15 @@ class SciPyMember:
                 f"networks[{index}]: a {kind} has no rvs or sample; give an object with "
                 "sample(n, rng) and log_prob(rows)"
             )
-        if not isinstance(distribution, _Column) and math.prod(batch_shape(distribution)) > 1:
+        if not isinstance(distribution, _BatchMember) and math.prod(batch_shape(distribution)) > 1:
             raise InputError(
                 f"networks[{index}]: it has vectors for parameters, and so is several "
                 "distributions. If those are the class, give it in place of the list. If they are "
                 "the coordinates of one member, give a multivariate distribution, such as "
                 "stats.multivariate_normal"
             )
-        self._distribution, self.discrete = distribution, _is_discrete(distribution)
+        self._distribution = distribution
+        self.discrete = _is_discrete(distribution)
 
     def sample(self, count: int, rng: np.random.Generator) -> Any:
         if not hasattr(self._distribution, "rvs"):
@@ -82,33 +86,38 @@ class SciPyMember:
 
 
 def _inherits(distribution: Any, name: str) -> bool:
-    """By name, since SciPy does not export the bases of its newer classes."""
+    """Test for a base class by its name, since SciPy does not export those of its newer classes."""
     return any(kind.__name__ == name for kind in type(distribution).__mro__)
 
 
 def _is_discrete(distribution: Any) -> bool:
-    """SciPy's newer classes, and its frozen ones of either kind, have both methods."""
+    # Newer classes and frozen distributions have both `logpdf` and `logpmf`, whatever their kind.
     inner = getattr(distribution, "dist", distribution)
     return not hasattr(inner, "logpdf") or _inherits(inner, "DiscreteDistribution")
 
 
-class _Column:
-    """One member of a frozen distribution with vectors for parameters. Freezing it is slow."""
+class _BatchMember:
+    """One member of a frozen distribution with vectors for parameters.
+
+    It acts like a frozen distribution, which SciPy is too slow to make for each of many members.
+    """
 
     def __init__(self, dist: Any, args: Sequence[Any], kwds: dict[str, Any]) -> None:
-        self.dist, self.args, self.kwds = dist, args, kwds
+        self.dist = dist
+        self.args = args
+        self.kwds = kwds
 
     def __getattr__(self, method: str) -> Any:
         function = getattr(self.dist, method)
         return lambda *args, **kwds: function(*args, *self.args, **self.kwds, **kwds)
 
 
-def _columns(frozen: Any) -> Iterator[_Column]:
-    parameters, count = np.broadcast_arrays(*frozen.args, *frozen.kwds.values()), len(frozen.args)
+def _frozen_members(frozen: Any) -> Iterator[_BatchMember]:
+    parameters = np.broadcast_arrays(*frozen.args, *frozen.kwds.values())
+    positional = len(frozen.args)
     for values in zip(*parameters, strict=True):
-        yield _Column(
-            frozen.dist, values[:count], dict(zip(frozen.kwds, values[count:], strict=True))
-        )
+        keywords = dict(zip(frozen.kwds, values[positional:], strict=True))
+        yield _BatchMember(frozen.dist, values[:positional], keywords)
 
 
 def _poisson_binomials(dist: Any, p: Any, loc: Any = 0) -> Iterator[Any]:
