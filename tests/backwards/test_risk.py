@@ -6,7 +6,8 @@ from scipy.stats import binomtest
 
 import learnbounds as lb
 from learnbounds.families.backwards.simulation.risk_model import RiskModel
-from learnbounds.families.backwards.studies.risk.simulate import Scores, draw_sufficient
+from learnbounds.families.backwards.studies.risk.scoring import Scores
+from learnbounds.families.backwards.studies.risk.trials import draw_sufficient
 
 RATES = ("mean_error", "recovery_error", "gap_error")
 ESTIMATES = (*RATES, "excess_risk", "plugin_excess_risk")

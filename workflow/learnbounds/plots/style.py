@@ -20,13 +20,14 @@ BASELINE = "#CC79A7"
 SIMULATED = "#000000"
 FLAGGED = "#E69F00"
 MUTED = "#777777"
+SKY_BLUE = "#56B4E9"
 # For lines whose colours have no meaning of their own: four of Tol's muted colours are added.
 PALETTE = (
     EXACT,
     PAPER,
     TIGHT,
     BASELINE,
-    "#56B4E9",
+    SKY_BLUE,
     SIMULATED,
     "#999933",
     "#882255",

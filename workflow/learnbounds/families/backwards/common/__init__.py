@@ -1,1 +1,1 @@
-"""What several of the studies declare, claim, draw or say alike."""
+"""The keys, symbols and plotting code that several of this family's studies share."""

@@ -21,5 +21,6 @@ MODEL = ("input_dim", "depth", "rank", "sigma")
 
 
 def interval(name: str, method: str) -> Iterator[Variable]:
-    for end, word in (("low", "lower"), ("high", "upper")):
-        yield Variable(f"{name}_ci_{end}", f"{word} 95% limit of {name}", method)
+    """Declare the two limits of the 95% confidence interval of the variable `name`."""
+    yield Variable(f"{name}_ci_low", f"lower 95% limit of {name}", method)
+    yield Variable(f"{name}_ci_high", f"upper 95% limit of {name}", method)

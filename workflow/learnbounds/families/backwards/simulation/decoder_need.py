@@ -14,16 +14,27 @@ from learnbounds.support.arguments import plain_seed
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 
-# Entry k of w₀ holds 2^−k of its squared norm. Later ones than this are too small to move a risk,
-# though in the head their noise still competes for the large magnitudes.
+# Only this many of the largest entries of w₀ are simulated. Entry k holds 2^−k of its squared norm,
+# so the rest hold 4·10⁻⁹, too little to move a risk. In the head their noise still competes for the
+# large magnitudes, so the largest of that noise is drawn directly.
 _LEADING = 28
+# A small excess can come from rare, costly errors, and enough of them must be seen. So the number
+# of trials is this over the target, within the two limits below.
+_TRIALS_TIMES_TARGET = 40
+_FEWEST_TRIALS = 4000
+_MOST_TRIALS = 100_000
+# These three are in log₁₀ n: the step that brackets the root, its tolerance, and the step for the
+# slope that turns the error of the risk into one of n.
+_BRACKET_STEP = 2.0
+_ROOT_TOLERANCE = 1e-4
 _SLOPE_STEP = 0.1
-# A small excess can come from rare, costly errors, and enough of them must be seen.
-_TRIALS_PER_TARGET, _TRIALS = 40, (4000, 100_000)
 
 
 class DecoderTrials:
-    """The noise of many sample means, decoded at any n. The cost is free of the network's size."""
+    """Draws the noise of many sample means once, and decodes them at any n.
+
+    The cost does not depend on the network's size.
+    """
 
     def __init__(self, model: RiskModel, trials: int, rng: np.random.Generator) -> None:
         self._head = min(model.rank, _LEADING)
@@ -32,35 +43,39 @@ class DecoderTrials:
         self._unit_snr = self._mean / np.sqrt(variance) / model.sigma
         self._spread = model.sigma * np.sqrt(variance @ self._mean**2)
         self._noise = rng.standard_normal((trials, len(self._mean)))
+        # The head's entries past the leading ones are pure noise, and rival them for a magnitude.
         self._rivals = _largest_magnitudes(model.rank - self._head, trials, rng)
 
     def excess_risks(self, log10_n: float) -> Floats:
-        """Of each trial. By symmetry, the truth is the member with w₀'s own order and signs."""
+        """Return each trial's excess risk. By symmetry, the truth has w₀'s own order and signs."""
+        mean = self._mean
+        head = self._head
         observed = self._unit_snr * 10 ** (log10_n / 2) + self._noise
-        mean, head = self._mean, self._head
-        order = np.argsort(-np.hstack([abs(observed[:, :head]), self._rivals]), axis=1)[:, :head]
+        # The decoder gives magnitude k to the head's k-th largest observed entry.
+        magnitudes = np.hstack([abs(observed[:, :head]), self._rivals])
+        order = np.argsort(-magnitudes, axis=1)[:, :head]
+        # A true entry counts against the signal if its sign is decoded wrongly. A rival's is 0.
         signed = np.copysign(mean, observed)
-        # Magnitude k goes to the head's k-th largest entry. A rival's own mean counts as 0.
-        met = np.take_along_axis(np.hstack([signed[:, :head], 0 * self._rivals]), order, axis=1)
-        signal = met @ mean[:head] + signed[:, head:] @ mean[head:]
+        true_entries = np.hstack([signed[:, :head], np.zeros_like(self._rivals)])
+        matched = np.take_along_axis(true_entries, order, axis=1)
+        signal = matched @ mean[:head] + signed[:, head:] @ mean[head:]
         return ndtr(-signal / self._spread) - ndtr(-(mean @ mean) / self._spread)
 
 
 def log10_need(model: RiskModel, target: float, seed: int) -> tuple[float, float]:
     """log₁₀ of the real n ≥ 1 that reaches `target`, and its standard error."""
-    trials = int(np.clip(_TRIALS_PER_TARGET / target, *_TRIALS))
-    place = (model.input_dim, model.depth, model.rank, model.sigma)
-    drawn = DecoderTrials(model, trials, random_stream(seed, "decoder need", *place))
+    trials = int(np.clip(_TRIALS_TIMES_TARGET / target, _FEWEST_TRIALS, _MOST_TRIALS))
+    drawn = DecoderTrials(model, trials, random_stream(seed, "decoder need", *model.coordinates))
 
     def surplus(log10_n: float) -> float:
         return float(drawn.excess_risks(log10_n).mean()) - target
 
     if surplus(0) <= 0:
         return 0.0, 0.0
-    high = 2.0
+    high = _BRACKET_STEP
     while surplus(high) > 0:
-        high += 2
-    root = brentq(surplus, high - 2, high, xtol=1e-4)
+        high += _BRACKET_STEP
+    root = brentq(surplus, high - _BRACKET_STEP, high, xtol=_ROOT_TOLERANCE)
     slope = (surplus(root - _SLOPE_STEP) - surplus(root + _SLOPE_STEP)) / (2 * _SLOPE_STEP)
     error = drawn.excess_risks(root).std(ddof=1) / np.sqrt(trials)
     return root, float(error / slope) if slope > 0 else np.nan
@@ -81,7 +96,7 @@ class SampleNeed(NamedTuple):
     log10_n_for_excess_se: float
 
 
-class _Arguments(StrictModel):
+class _NeedArguments(StrictModel):
     input_dim: Annotated[int, Number(2, 10**6, whole=True)]
     depth: Annotated[int, Number(1, 10**6, whole=True)]
     rank: Annotated[int, Number(1, 10**6, whole=True)]
@@ -100,8 +115,9 @@ def samples_for_excess(
 ) -> SampleNeed:
     """The n at which the best decoder's mean excess risk over `true_risk` falls to a target.
 
-    It is simulated, to a few percent, at a cost that is free of the size. It is 0, for n = 1, where
-    one sample is enough, as when the noise is so large that every classifier is near chance.
+    The result is log₁₀ n. It is simulated to a few percent, at a cost that does not depend on the
+    network's size. It is 0 where one sample is enough, as when the noise is so large that every
+    classifier is near chance.
 
     Parameters
     ----------
@@ -117,8 +133,16 @@ def samples_for_excess(
     >>> round(10 ** samples_for_excess(16, 2, 8).log10_n_for_excess, -2)
     200.0
     """
-    seed = plain_seed(seed)
-    given = _Arguments.parse(locals())
+    given = _NeedArguments.parse(
+        {
+            "input_dim": input_dim,
+            "depth": depth,
+            "rank": rank,
+            "sigma": sigma,
+            "target_excess": target_excess,
+            "seed": plain_seed(seed),
+        }
+    )
     if given.rank > given.input_dim:
         raise InputError(f"rank: {given.rank} is not possible; give rank ≤ input_dim")
     model = RiskModel(given.input_dim, given.depth, given.rank, given.sigma)

@@ -1,4 +1,4 @@
-"""The hard class as the risk simulation sees it, built from the layers and not from the theory."""
+"""The hard class as the simulations see it, built from its layers and not from the theory."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,12 +10,17 @@ from learnbounds.support.arrays import Floats
 
 @dataclass(frozen=True)
 class RiskModel:
-    """Arrays run over the entries of w₀, largest first. Variances are in units of σ²."""
+    """One hard class. Arrays run over the entries of w₀, largest first."""
 
     input_dim: int
     depth: int
     rank: int
     sigma: float
+
+    @property
+    def coordinates(self) -> tuple[int, int, int, float]:
+        """The model's place in a sweep's grid, which names its random streams."""
+        return self.input_dim, self.depth, self.rank, self.sigma
 
     @cached_property
     def layer_gain(self) -> Floats:
@@ -35,7 +40,7 @@ class RiskModel:
 
     @cached_property
     def variance(self) -> Floats:
-        """Each layer adds one unit of noise, and the later layers scale it."""
+        """In units of σ². Each layer adds one unit of noise, and the later layers scale it."""
         tail = np.exp2(2 * np.arange(self.depth + 1) * np.log2(self.layer_gain[-1])).sum()
         return np.where(self.layer_gain == 1, self.depth + 1, tail)
 

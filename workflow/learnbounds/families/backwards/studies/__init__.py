@@ -1,1 +1,1 @@
-"""One folder a study."""
+"""The studies of backwards networks, each in its own folder."""

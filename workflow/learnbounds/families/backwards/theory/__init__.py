@@ -1,1 +1,1 @@
-"""Formulas for backwards networks. No files and no xarray."""
+"""Formulas for backwards networks. They work on NumPy arrays, and read no files."""

@@ -55,8 +55,11 @@ def excess_risk_variables(
 
 def _isotropic_divergences(moments: Moments, sigma: Floats) -> dict[str, Floats]:
     """A member's KL divergence to N(0, σ²I), and Lemma A.8's bound on it with τ = σ."""
-    depth, head, tail = moments.depth, moments.rank, moments.tail_size
-    signal, variance = moments.squared_norm / sigma**2, moments.tail_variance
+    depth = moments.depth
+    head = moments.rank
+    tail = moments.tail_size
+    signal = moments.squared_norm / sigma**2
+    variance = moments.tail_variance
     spread = head * (depth - np.log1p(depth)) + tail * (variance - 1 - np.log(variance))
     return {
         "kl_isotropic": (spread + signal) / 2,
@@ -70,4 +73,5 @@ def _fano_error(nats_per_sample: Floats, n_samples: Floats, log_size: Floats) ->
 
 
 def _half_way_samples(sigma: Floats, log_size: Floats) -> Floats:
+    """The n at which Fano's bound, with 2/σ² nats for each sample, is one half."""
     return sigma**2 * (log_size - 2 * LOG2) / 4

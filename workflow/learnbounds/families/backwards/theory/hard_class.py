@@ -79,7 +79,8 @@ class HardClass:
         if all(np.array_equal(*pair) for pair in pairs):
             return 0
         # The mean's tail is c^d times w₀'s and can underflow, so compare w₀ there.
-        head, tail = slice(self.rank), slice(self.rank, None)
+        head = slice(self.rank)
+        tail = slice(self.rank, None)
         same_head = np.array_equal(first.mean[head], second.mean[head])
         return 1 if same_head and np.array_equal(first.w0[tail], second.w0[tail]) else 2
 

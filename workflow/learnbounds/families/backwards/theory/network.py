@@ -21,6 +21,8 @@ from learnbounds.support.errors import InputError
 
 # Two standard errors make 10⁻⁴.
 _TOLERANCE = 5e-5
+# Once a variance has shrunk by this share, log1p of its change is less accurate than a determinant.
+_LARGE_SHRINKAGE = 0.5
 
 
 class BackwardsNetwork:
@@ -129,11 +131,13 @@ class BackwardsNetwork:
 
         Where the layers' noise differs, W_ℓ counts as W_ℓ·σ_{ℓ−1}/σ_ℓ, and σ as σ_d.
         """
-        spectrum, sigmas = np.zeros(1), self.sigmas
+        sigmas = self.sigmas
+        spectrum = np.zeros(1)
         for index, layer in enumerate(self.layers):
             scaled = layer * (sigmas[index] / sigmas[index + 1])
-            spectrum = np.linalg.svd(scaled, compute_uv=False) ** 2 * (spectrum[0] + 1)
-        width, ratio = self.widths[-1], (sigmas[-1] / positive("tau", tau)) ** 2
+            spectrum = np.linalg.svd(scaled, compute_uv=False) ** 2 * (spectrum.max() + 1)
+        width = self.widths[-1]
+        ratio = (sigmas[-1] / positive("tau", tau)) ** 2
         spread = ratio * (width + spectrum.sum()) + self.mean @ self.mean / tau**2
         return float(spread - width * np.log(ratio) - width) / 2
 
@@ -146,7 +150,8 @@ class BackwardsNetwork:
         ----------
         direction : vector, BackwardsNetwork or classifier, optional
             v, or a network whose mean is v; by default w itself. Or any classifier, which is
-            scored to about 10⁻⁴ by `estimate_risk`.
+            scored by `estimate_risk` to a standard error of 5·10⁻⁵, with a warning if 2²⁴ points
+            are not enough for that.
 
         Examples
         --------
@@ -181,14 +186,18 @@ class BackwardsNetwork:
     ) -> RiskEstimate:
         """Any classifier's risk, with its standard error. A linear model's is exact.
 
+        Any other classifier is scored on fresh points. Labels are not drawn, since E[y | x] is
+        known, and only the difference from a linear approximation of the classifier is sampled. A
+        larger `tolerance` saves time with a slow classifier.
+
         Parameters
         ----------
         classifier : object with `predict`, or function
             It maps inputs, one to a row, to labels or scores. Those above 0 mean y = +1.
         tolerance : float
-            Fresh points are scored until the standard error is this small …
+            Fresh points are scored until the standard error is this small.
         max_points : int
-            … or until about this many are spent.
+            Scoring also stops once about this many points are spent.
         rng : Generator or int
             The source of the points, or its seed.
 
@@ -219,9 +228,10 @@ class BackwardsNetwork:
         # Whitening the difference keeps a small divergence from drowning in tr − p − log det.
         half = np.linalg.solve(root, self.covariance - covariance)
         excess = np.linalg.eigvalsh(np.linalg.solve(root, half.T))
-        if excess.min() > -0.5:
+        if excess.min() > -_LARGE_SHRINKAGE:
             return float(shift @ shift + (excess - np.log1p(excess)).sum()) / 2
-        log_ratio = np.linalg.slogdet(self.covariance)[1] - np.linalg.slogdet(covariance)[1]
+        own_log_det = np.linalg.slogdet(self.covariance).logabsdet
+        log_ratio = own_log_det - np.linalg.slogdet(covariance).logabsdet
         return float(shift @ shift + excess.sum() - log_ratio) / 2
 
 

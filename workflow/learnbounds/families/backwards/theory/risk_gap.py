@@ -1,4 +1,4 @@
-"""The excess risk of a wrong mean, in logs: the plain difference of erfs is 0.0 in float64."""
+"""The excess risk of a wrong mean, in logs, since a plain difference of erfs would round to 0."""
 
 import numpy as np
 from scipy.special import erfcx, log_ndtr, logsumexp
@@ -8,6 +8,11 @@ from learnbounds.support.arrays import Floats
 
 _LOG10 = np.log(10)
 _LOG_ROOT_2PI = np.log(2 * np.pi) / 2
+# The density's log changes by about h·max(x, 1) across a slice. Up to this it is flat to rounding.
+_FLAT = 1e-17
+# Up to this change the slice is integrated, since the two tails would nearly cancel.
+_NARROW = 0.5
+_QUADRATURE_NODES = 6
 
 
 def log_normal_slice(edge: Floats, log_share: Floats) -> Floats:
@@ -15,16 +20,17 @@ def log_normal_slice(edge: Floats, log_share: Floats) -> Floats:
     edge, log_share = np.broadcast_arrays(edge, log_share)
     width = edge * np.exp(log_share)
     result = np.array(np.log(edge) + log_share - edge**2 / 2 - _LOG_ROOT_2PI)
-    reach = width * np.maximum(edge, 1)
+    log_change = width * np.maximum(edge, 1)
 
     # A narrow slice is φ(x)·h times the mean of exp(xt − t²/2) over 0 < t < h.
-    narrow = (reach > 1e-17) & (reach <= 0.5)
-    nodes, weights = np.polynomial.legendre.leggauss(6)
+    narrow = (log_change > _FLAT) & (log_change <= _NARROW)
+    nodes, weights = np.polynomial.legendre.leggauss(_QUADRATURE_NODES)
     steps = width[narrow, None] * (nodes + 1) / 2
     result[narrow] += logsumexp(steps * (edge[narrow, None] - steps / 2), axis=1, b=weights / 2)
 
-    wide = reach > 0.5
-    x, h = edge[wide], width[wide]
+    wide = log_change > _NARROW
+    x = edge[wide]
+    h = width[wide]
     tail_ratio = erfcx(x / np.sqrt(2)) / erfcx((x - h) / np.sqrt(2)) * np.exp(-h * (x - h / 2))
     result[wide] = log_ndtr(h - x) + np.log1p(-tail_ratio)
     return result
@@ -32,13 +38,18 @@ def log_normal_slice(edge: Floats, log_share: Floats) -> Floats:
 
 def risk_gaps(moments: Moments, sigma: Floats) -> dict[str, Floats]:
     """log₁₀ of the paper's gap, of its two approximations, and of the true smallest gap."""
-    p, d, r = moments.input_dim, moments.depth, moments.rank
+    p = moments.input_dim
+    d = moments.depth
+    r = moments.rank
     spread = sigma * np.sqrt(moments.score_variance)
-    edge, log_norm = moments.squared_norm / spread, np.log(moments.squared_norm)
+    edge = moments.squared_norm / spread
+    log_norm = np.log(moments.squared_norm)
+    # A wrong mean loses the least signal by flipping its smallest entry, or by swapping the two
+    # smallest distinct entries of the head.
     log_flip = moments.log_shrinkage + (2 - p) * LOG2
     level = moments.smallest_head_level
     log_swap = np.where(level >= 2, 2 * np.log(np.sqrt(2) - 1) - level * LOG2, np.inf)
-    simple = (2 - p) * LOG2 - 2 * d * np.log(p) - np.log(sigma * np.sqrt(d + 7 / 5))
+    simple = (2 - p) * LOG2 - 2 * d * np.log(p) - np.log(sigma * np.sqrt(d + 7 / 5))  # Eq. 134
     logs = {
         "log10_risk_gap": log_normal_slice(edge, log_flip - log_norm),
         "log10_risk_gap_linear": log_flip - np.log(spread) - _LOG_ROOT_2PI,

@@ -22,10 +22,14 @@ def upper_bound_orders(
     >>> round(float(upper_bound_orders(1000, 2, 1)["log10_n_neyshabur2015"]), 3)
     1.602
     """
-    p, d, r = (np.asarray(value, dtype=np.float64) for value in (input_dim, depth, rank))
+    p = np.asarray(input_dim, dtype=np.float64)
+    d = np.asarray(depth, dtype=np.float64)
+    r = np.asarray(rank, dtype=np.float64)
     if not ((p >= 2).all() and (d >= 1).all() and (r >= 1).all()):
         raise InputError("give input_dim ≥ 2, depth ≥ 1 and rank ≥ 1")
-    log_p, log_d, log_r = np.log10(p), np.log10(d), np.log10(r)
+    log_p = np.log10(p)
+    log_d = np.log10(d)
+    log_r = np.log10(r)
     second_branch = d * log_r + log_d
     # Eq. 31's first branch vanishes at r = 1, where it says nothing.
     first_branch = 2 * (second_branch + np.log10(np.where(r > 1, np.log(r), np.inf)))

@@ -14,33 +14,36 @@ _BOUND = "bound of Theorem 3.3"
 
 
 def findings(cube: xr.Dataset) -> Finding:
-    # SciPy's optimisers would slow the claims' job.
+    # Imported late, since SciPy's optimisers would slow the job that only checks the claims.
     from learnbounds.families.backwards.simulation.decoder_need import samples_for_excess
 
     needed = cube.log10_n_minimax
-    ends = {"easiest": largest_cell(-needed), "hardest": largest_cell(needed)}
-    columns = {end: _numbers(cube.sel(cell)) for end, cell in ends.items()}
-    target, log10_n, _ = samples_for_excess(*(ends["hardest"][axis] for axis in SYMBOLS))
-    price = f"about {quoted_power(log10_n, digits=2)} samples" if log10_n else "one sample"
+    hardest_cell = largest_cell(needed)
+    easiest = _numbers(cube.sel(largest_cell(-needed)))
+    hardest = _numbers(cube.sel(hardest_cell))
+    decoder = samples_for_excess(*(hardest_cell[axis] for axis in SYMBOLS))
+    if decoder.log10_n_for_excess == 0:
+        samples = "one sample"
+    else:
+        samples = f"about {quoted_power(decoder.log10_n_for_excess, digits=2)} samples"
     return Finding(
-        f"Finding a deep network's mean takes up to {columns['hardest']['samples needed']} "
-        f"samples, where Yang and Honorio's lower bound asks for {columns['hardest'][_BOUND]}.",
+        f"Finding a deep network's mean takes up to {hardest['samples needed']} "
+        f"samples, where Yang and Honorio's lower bound asks for {hardest[_BOUND]}.",
         [
             f"The numbers are exact, for {counted(count(needed), 'network')} of Yang and Honorio's "
             "hard class, in which noisy linear layers turn a label into the data.",
-            "The need is for an even chance of the exact mean, however little a wrong one costs.",
-            f"In the hardest network, a mean excess risk of {target:g} takes the same decoder "
-            f"{price}, by simulation.",
+            "That many samples give an even chance of finding the exact mean, however little risk "
+            "a wrong mean would add.",
+            f"In the hardest network, a mean excess risk of {decoder.target_excess:g} takes the "
+            f"same decoder {samples}, by simulation.",
         ],
-        [
-            {"network": row} | {end: column[row] for end, column in columns.items()}
-            for row in columns["hardest"]
-        ],
+        [{"network": row, "easiest": easiest[row], "hardest": hardest[row]} for row in hardest],
         MEANINGS,
     )
 
 
 def _numbers(network: xr.Dataset) -> dict[str, str]:
+    """Return one network's column of the finding's table."""
     return {
         r"$p, d, r, \sigma$": ", ".join(quoted(network[axis], digits=7) for axis in SYMBOLS),
         "samples needed": quoted_power(network.log10_n_minimax),
@@ -64,7 +67,7 @@ NEAR_FULL_RANK = {
 
 
 def _positive(bound: xr.DataArray) -> xr.DataArray:
-    """A lower bound of 0 cannot fail, so it tests nothing."""
+    """Leave out the cells where a lower bound is 0, since those cannot fail and test nothing."""
     return bound.where(bound > 0)
 
 
@@ -84,8 +87,8 @@ CLAIMS = (
     Claim(
         "Theorem 3.3 and Theorem 3.4",
         "YH",
-        "With n <= n_excess_risk, every decoder into the class loses the true gap at least "
-        "half the time",
+        "With n <= n_excess_risk, every decoder into the class has an excess risk of at least the "
+        "true gap at least half the time",
         "probability",
         lambda cube: Comparison(half_up_to(cube, "n_excess_risk"), cube.minimax_error),
     ),

@@ -77,9 +77,20 @@ def fano(
 ) -> dict[str, Floats]:
     """Fano bounds and exact minimax errors for deep networks.
 
+    The networks are Yang and Honorio's hard class G, which `HardClass` describes, and "YH" is
+    their paper. Every value is a formula, so nothing is simulated.
+
     Fano's bound on the chance of a wrong network is 1 − (2n/σ² + log 2)/log|G|. Beside it are the
-    distance-Fano bound on the chance of a wrong mean, and the risk that a wrong mean costs.
+    distance-Fano bound on the chance of a wrong mean, the exact minimax chances that the two bound,
+    and the least excess risk of a wrong mean, which is called the risk gap.
     `log10_risk_gap_simple` is NaN unless p ≥ 3 and r ≤ p/2 + 1, and Lemma A.8 is taken at τ = σ.
+
+    Recovering the mean exactly takes far more samples than classifying well. The paper's lower
+    bounds and `log10_n_minimax` are about the first, and `samples_for_excess` is about the second.
+    At p = 16, d = 2 and r = 8, they are 1.37·10⁸ samples and about 200.
+
+    The four sizes that are named after authors are sufficient for a small generalization gap, up to
+    unknown constants. They predict no learner's excess risk.
 
     Examples
     --------

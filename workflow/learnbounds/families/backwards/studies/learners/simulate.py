@@ -11,19 +11,22 @@ from learnbounds.families.backwards.simulation.decoder_need import DecoderTrials
 from learnbounds.families.backwards.simulation.risk_model import RiskModel
 from learnbounds.families.backwards.studies.learners.training import (
     LEARNERS,
-    Fit,
-    Lesson,
     LinearRule,
+    TrainedRule,
+    TrainingTask,
 )
 from learnbounds.samplers.blas import one_blas_thread
 from learnbounds.support.arrays import Floats, Ints
 
-# A fit that is not linear is scored to this standard error, or to this share of its excess risk.
-_TOLERANCE, _SHARE = 1e-4, 0.01
+# A rule that is not linear is scored to this standard error …
+_TOLERANCE = 1e-4
+# … or to this share of its excess over the Bayes risk, if that is more.
+_SHARE_OF_EXCESS = 0.01
+# Samples are drawn in whole blocks of this many values, so that their number changes none of them.
 _BLOCK_VALUES = 1 << 14
 
 
-class Truth(NamedTuple):
+class TrueNetwork(NamedTuple):
     """A member of the hard class. Unit i of layer ℓ reads unit `sources[ℓ, i]` before it."""
 
     model: RiskModel
@@ -37,8 +40,10 @@ class Truth(NamedTuple):
         return mean
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Inputs and labels, through every layer. A smaller count gives the first of the same."""
-        model, inputs, labels = self.model, [], []
+        """Draw inputs and labels through every layer. A smaller count gives a prefix of them."""
+        model = self.model
+        inputs = []
+        labels = []
         block = max(1, _BLOCK_VALUES // model.input_dim)
         for _ in range(0, count, block):
             labels.append(rng.choice([-1.0, 1.0], block))
@@ -49,11 +54,11 @@ class Truth(NamedTuple):
         return np.concatenate(inputs)[:count], np.concatenate(labels)[:count]
 
 
-def draw_truth(model: RiskModel, rng: np.random.Generator) -> Truth:
+def draw_truth(model: RiskModel, rng: np.random.Generator) -> TrueNetwork:
     sources = np.tile(np.arange(model.input_dim), (model.depth, 1))
     sources[:, : model.rank] = rng.permuted(sources[:, : model.rank], axis=1)
     signs = rng.choice([-1.0, 1.0], model.input_dim)
-    return Truth(model, signs * np.exp2(model.log2_source), sources)
+    return TrueNetwork(model, signs * np.exp2(model.log2_source), sources)
 
 
 def simulate_model(
@@ -68,10 +73,13 @@ def simulate_model(
 ) -> dict[str, Floats]:
     """The variables of the `learners` study for one model and learner, along `n_samples`."""
     covariance = np.diag(model.sigma**2 * model.variance)
-    over_true, over_best, failed = np.empty((3, trials, len(n_samples)))
+    shape = (trials, len(n_samples))
+    over_true = np.empty(shape)
+    over_best = np.empty(shape)
+    unconverged = np.empty(shape, dtype=bool)
     for trial in range(trials):
         # The learner is not in this stream: all of them are given the same samples.
-        place = (model.input_dim, model.depth, model.rank, model.sigma, trial)
+        place = (*model.coordinates, trial)
         rng = random_stream(seed, "learners data", *place, replicate=replicate)
         truth = draw_truth(model, rng)
         inputs, labels = truth.sample(int(n_samples[-1]), rng)
@@ -81,11 +89,12 @@ def simulate_model(
         for point, n in enumerate(map(int, n_samples)):
             rng = random_stream(seed, f"learners {learner}", *place, n, replicate=replicate)
             with one_blas_thread():
-                lesson = Lesson(inputs[:n], labels[:n], model, epochs, learning_rate, rng)
-                fit = LEARNERS[learner](lesson)
+                task = TrainingTask(inputs[:n], labels[:n], model, epochs, learning_rate, rng)
+                fit = LEARNERS[learner](task)
                 risk = _risk(fit, mean, covariance, rng)
-            over_true[trial, point], over_best[trial, point] = risk - true_risk, risk - best_risk
-            failed[trial, point] = not fit.converged
+            over_true[trial, point] = risk - true_risk
+            over_best[trial, point] = risk - best_risk
+            unconverged[trial, point] = not fit.converged
 
     error = over_true.std(axis=0, ddof=1) / np.sqrt(trials)
     return {
@@ -94,7 +103,7 @@ def simulate_model(
         "bayes_excess_risk": over_best.mean(axis=0),
         "bayes_excess_risk_se": error,
         "fits": np.full(len(n_samples), float(trials)),
-        "unconverged_fits": failed.sum(axis=0),
+        "unconverged_fits": unconverged.sum(axis=0, dtype=np.float64),
     }
 
 
@@ -102,32 +111,43 @@ def simulate_directly(
     model: RiskModel, learner: str, n_samples: Floats, seed: int, replicate: int, trials: int
 ) -> dict[str, Floats]:
     """Many trials of a learner that sees only the sample mean, which is drawn in place of rows."""
-    place = (model.input_dim, model.depth, model.rank, model.sigma)
-    rng = random_stream(seed, f"learners direct {learner}", *place, replicate=replicate)
-    drawn = (DecoderTrials if learner == "decoder" else SampleMeanTrials)(model, trials, rng)
-    risks = map(drawn.excess_risks, np.log10(n_samples))
-    means, spreads = np.array([(each.mean(), each.std(ddof=1)) for each in risks]).T
+    stream = f"learners direct {learner}"
+    rng = random_stream(seed, stream, *model.coordinates, replicate=replicate)
+    kind = DecoderTrials if learner == "decoder" else SampleMeanTrials
+    drawn = kind(model, trials, rng)
+    means = np.empty(len(n_samples))
+    spreads = np.empty(len(n_samples))
+    for point, log10_n in enumerate(np.log10(n_samples)):
+        risks = drawn.excess_risks(log10_n)
+        means[point] = risks.mean()
+        spreads[point] = risks.std(ddof=1)
     return {"direct_excess_risk": means, "direct_excess_risk_se": spreads / np.sqrt(trials)}
 
 
 class SampleMeanTrials:
-    """In the head and in the tail, the noise is one normal along the mean and a χ² across it."""
+    """Draws the noise of many sample means once, and scores them as classifiers at any n.
+
+    In the head and in the tail, that noise is one normal along the mean and a χ² across it.
+    """
 
     def __init__(self, model: RiskModel, trials: int, rng: np.random.Generator) -> None:
-        blocks = [b for b in np.split(np.arange(model.input_dim), [model.rank]) if b.size]
+        head_and_tail = np.split(np.arange(model.input_dim), [model.rank])
+        blocks = [block for block in head_and_tail if block.size]
         self._lengths = np.array([np.linalg.norm(np.exp2(model.log2_mean[b])) for b in blocks])
-        self._variances = model.sigma**2 * model.variance[[b[0] for b in blocks]]
+        self._variances = model.sigma**2 * model.variance[[block[0] for block in blocks]]
         self._along = rng.standard_normal((trials, len(blocks)))
         self._across = 2 * rng.gamma([(b.size - 1) / 2 for b in blocks], size=self._along.shape)
 
     def excess_risks(self, log10_n: float) -> Floats:
-        lengths, variances, noise = self._lengths, self._variances, self._variances / 10**log10_n
+        lengths = self._lengths
+        variances = self._variances
+        noise = variances / 10**log10_n
         along = lengths + np.sqrt(noise) * self._along
         margins = along @ lengths / np.sqrt((along**2 + noise * self._across) @ variances)
         return ndtr(-margins) - ndtr(-(lengths @ lengths) / np.sqrt(lengths**2 @ variances))
 
 
-def _risk(fit: Fit, mean: Floats, covariance: Floats, rng: np.random.Generator) -> float:
+def _risk(fit: TrainedRule, mean: Floats, covariance: Floats, rng: np.random.Generator) -> float:
     if isinstance(fit.rule, LinearRule):
         return linear_risk(mean, covariance, *fit.rule)
-    return classifier_risk(mean, covariance, fit.rule, rng, _TOLERANCE, _SHARE).risk
+    return classifier_risk(mean, covariance, fit.rule, rng, _TOLERANCE, _SHARE_OF_EXCESS).risk

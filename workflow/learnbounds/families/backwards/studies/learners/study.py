@@ -19,10 +19,12 @@ if TYPE_CHECKING:
     import xarray as xr
 
 LEARNERS = tuple(LEARNER_NAMES)
-NETWORKS, DIRECT = ("relu", "relu_tuned"), ("decoder", "sample_mean")
+NETWORKS = ("relu", "relu_tuned")
+# These learners see only the sample mean. Drawing that directly is cheap, so they get many trials.
+DIRECT = ("decoder", "sample_mean")
 DIRECT_TRIALS = 20_000
 SAMPLE_SIZES = (30, 100, 300, 1000, 3000, 10_000)
-# Of n × p, the training inputs, and of p² × d, a network's weights.
+# The limit on n × p, the training inputs, and on p² × d, a network's weights.
 MAX_VALUES = 10**8
 MAX_TRIALS = 10**6
 
@@ -43,7 +45,7 @@ def _costly_error(cells: Cells) -> Any:
 
     Its excess risk comes from rare, costly errors, and its scatter cannot show the unseen ones.
     """
-    return (0.5 - cells["true_risk"]) / cells["fits"] * (cells["learner"] == "decoder")
+    return (0.5 - cells["true_risk"]) / cells["fits"]
 
 
 def _has_few_errors(cells: Cells) -> Any:
@@ -51,12 +53,13 @@ def _has_few_errors(cells: Cells) -> Any:
 
 
 def _lacks_direct_trials(rows: Cells) -> Any:
-    """Stored rows with too few errors, from before the decoder had direct trials."""
-    model = (rows[axis] for axis in ("input_dim", "depth", "rank", "sigma"))
+    """Find stored rows that have too few errors, and that were simulated without direct trials."""
+    model = (rows[axis] for axis in keys.MODEL)
     known = {**rows, "true_risk": yardsticks(*model)["true_risk"]}
     return _has_few_errors(known) & np.isnan(rows["direct_excess_risk"])
 
 
+# Shards record this reason for withdrawing rows, so its words must not change.
 _FEW_ERRORS = "the decoder's mean rests on too few errors, and can be far too low"
 _CHECKS = (
     Check(
@@ -88,32 +91,37 @@ def _limits(values: Cells) -> None:
 
 
 def _seconds(cells: Cells) -> Any:
-    n, p, depth, learner = (cells[key] for key in ("n_samples", "input_dim", "depth", "learner"))
+    """Roughly how long each cell takes, for planning jobs. No result depends on these numbers."""
+    n = cells["n_samples"]
+    p = cells["input_dim"]
+    depth = cells["depth"]
+    learner = cells["learner"]
     drawing = 25e-9 * (depth + 1) * (n * p + 8000)
-    a_row = depth * (3e-7 + 2e-8 * p + 1.5e-10 * p**2)
-    an_epoch = 1e-3 + np.minimum(n / 8, 20) * 4e-5 * (depth + 1) + n * a_row
-    scoring = 1e5 * (25e-9 * p + 5e-11 * p**2 + a_row / 3)
-    fitting = np.select(
-        [learner == "relu", learner == "relu_tuned", learner == "logistic", learner == "lda"],
-        [
-            min(cells["epochs"], 25) * an_epoch + scoring,
-            170 * (1e-4 * (depth + 3) + n * a_row / 2) + scoring,
-            4e-3 + n * (2e-7 + 1e-8 * p),
-            3e-3 + n * p * (2e-8 + 2e-10 * np.minimum(n, p)),
-        ],
-        5e-4,
-    )
-    most = np.where(np.isin(learner, NETWORKS), cells["max_relu_trials"], MAX_TRIALS)
-    direct = np.isin(learner, DIRECT) * 5e-7 * DIRECT_TRIALS
-    return np.minimum(cells["trials"], most) * (drawing + fitting + 1e-9 * p**2) + direct
+    one_row = depth * (3e-7 + 2e-8 * p + 1.5e-10 * p**2)
+    one_epoch = 1e-3 + np.minimum(n / 8, 20) * 4e-5 * (depth + 1) + n * one_row
+    scoring = 1e5 * (25e-9 * p + 5e-11 * p**2 + one_row / 3)
+    by_learner = {
+        "relu": min(cells["epochs"], 25) * one_epoch + scoring,
+        "relu_tuned": 170 * (1e-4 * (depth + 3) + n * one_row / 2) + scoring,
+        "logistic": 4e-3 + n * (2e-7 + 1e-8 * p),
+        "lda": 3e-3 + n * p * (2e-8 + 2e-10 * np.minimum(n, p)),
+    }
+    fitting = np.select([learner == name for name in by_learner], list(by_learner.values()), 5e-4)
+    cap = np.where(np.isin(learner, NETWORKS), cells["max_relu_trials"], MAX_TRIALS)
+    direct = np.where(np.isin(learner, DIRECT), 5e-7 * DIRECT_TRIALS, 0)
+    return np.minimum(cells["trials"], cap) * (drawing + fitting + 1e-9 * p**2) + direct
 
 
 def _megabytes(cells: Cells) -> Any:
-    n, p = cells["n_samples"], cells["input_dim"]
-    layers = np.isin(cells["learner"], NETWORKS) * cells["depth"]
+    """Roughly how much memory each cell takes, by counting arrays of 8-byte values."""
+    n = cells["n_samples"]
+    p = cells["input_dim"]
+    layers = np.where(np.isin(cells["learner"], NETWORKS), cells["depth"], 0)
     # L-BFGS takes all rows at once, and keeps a history of the weights.
-    rows, copies = (np.where(cells["learner"] == "relu_tuned", *a) for a in ((2, 0.25), (45, 5)))
-    return 150 + 8e-6 * (n * p * (6 + rows * layers) + p**2 * (6 + copies * layers))
+    uses_lbfgs = cells["learner"] == "relu_tuned"
+    row_copies = 6 + np.where(uses_lbfgs, 2, 0.25) * layers
+    weight_copies = 6 + np.where(uses_lbfgs, 45, 5) * layers
+    return 150 + 8e-6 * (n * p * row_copies + p**2 * weight_copies)
 
 
 @study(
@@ -153,8 +161,48 @@ def learners(
     """Trained learners on the hard class of deep networks.
 
     A trial draws a network of the hard class and n real samples, trains, and scores the result.
-    `log10_n_for_excess` is where `excess_risk` falls to `target_excess`, or NaN if `n_samples`
-    does not bracket that. n_samples × input_dim is at most 10⁸.
+    Within a trial all learners get the same samples, and a smaller n gets the first of a larger
+    one's. No choice of a learner looks at the points that score it. The default is few trials, so
+    raise `trials` before you quote a number. n_samples × input_dim is at most 10⁸, and so is
+    input_dim² × depth for the ReLU networks.
+
+    The learners are these:
+
+    - `decoder`: the likeliest mean in the class. It alone knows the class.
+    - `sample_mean`: the sign of mᵀx, with m = (1/n)·Σ yᵢxᵢ. This and `decoder` get at least 20,000
+      trials, from sample means that are drawn directly.
+    - `lda`: scikit-learn's `LinearDiscriminantAnalysis`.
+    - `logistic`: its `LogisticRegression`, with an intercept and the default penalty, C = 1.
+    - `relu`: its `MLPClassifier` with d hidden layers of p units, trained by SGD with momentum 0.9
+      and almost no weight decay. A batch is a twentieth of the samples, and at least 8. A fifth of
+      the samples is held out. Training stops when their accuracy has not risen for 10 epochs, and
+      keeps the best epoch. With under 10 samples, or a label seen once, it stops on the training
+      loss instead.
+    - `relu_tuned`: the same network, trained by L-BFGS. It takes 16 steps at each of 11 rising
+      weight decays, keeps the one that does best on a held-out fifth of the samples, and goes on
+      from there with all of them.
+
+    Both networks' inputs are divided by their root mean square. A network that gives all its
+    training samples the same label starts again, up to five starts in all.
+
+    A linear rule gets its exact risk. Any other is scored as by `BackwardsNetwork.estimate_risk`,
+    to a standard error of 10⁻⁴, or 1% of its excess over `bayes_risk` if that is more.
+    `excess_risk` can be negative, since the true mean is not the best classifier. An unconverged
+    fit counts in the mean as it stands. Where no fit is possible, because the samples hold one
+    label, LDA has under three or every start dies, it counts as a constant rule of risk ½.
+
+    The decoder's excess risk comes from rare, costly errors, which its scatter cannot show until
+    they happen. So its standard error includes what one more such fit would add, and a mean below
+    that has `enough_errors` 0.
+
+    `log10_n_for_excess` is where `excess_risk` last falls to `target_excess`, interpolated on log
+    scales, or NaN if `n_samples` does not bracket that. A new target trains nothing again. Its
+    limits are where the curve's 95% band first and last reaches the target, or NaN off the grid.
+    They leave out the error of interpolation, so keep neighbouring sizes within a factor of about
+    3. The report gives one number only if the limits are within 10% of each other, and its badge is
+    yellow if they differ by more than a factor of 2. With 8 or more fits in a cell and three values
+    of an axis, it also fits a power of that axis. Such a power describes only these ways of
+    training on this class.
 
     Examples
     --------
@@ -165,21 +213,27 @@ def learners(
     """
     from learnbounds.families.backwards.studies.learners import simulate
 
-    cell = (simulate.RiskModel(input_dim, depth, rank, sigma), learner, n_samples, seed, replicate)
-    trials = min(trials, max_relu_trials) if learner in NETWORKS else trials
-    values = simulate.simulate_model(*cell, trials, epochs, learning_rate)
-    if learner in DIRECT:
-        return values | simulate.simulate_directly(*cell, max(trials, DIRECT_TRIALS))
-    return values | {f"direct_excess_risk{end}": np.nan * n_samples for end in ("", "_se")}
-
-
-@learners.closed_form(
-    *(
-        v
-        for v in fano.variables
-        if v.name.startswith(("n_", "log10_n_")) or v.name.endswith("_risk")
+    model = simulate.RiskModel(input_dim, depth, rank, sigma)
+    if learner in NETWORKS:
+        trials = min(trials, max_relu_trials)
+    values = simulate.simulate_model(
+        model, learner, n_samples, seed, replicate, trials, epochs, learning_rate
     )
-)
+    if learner in DIRECT:
+        many = max(trials, DIRECT_TRIALS)
+        return values | simulate.simulate_directly(model, learner, n_samples, seed, replicate, many)
+    unknown = np.full(len(n_samples), np.nan)
+    return values | {"direct_excess_risk": unknown, "direct_excess_risk_se": unknown}
+
+
+_SIZES_AND_RISKS = [
+    variable
+    for variable in fano.variables
+    if variable.name.startswith(("n_", "log10_n_")) or variable.name.endswith("_risk")
+]
+
+
+@learners.closed_form(*_SIZES_AND_RISKS)
 def yardsticks(input_dim: Ints, depth: Ints, rank: Ints, sigma: Floats) -> dict[str, Floats]:
     """The bounds and risks that do not depend on n."""
     from learnbounds.families.backwards.theory.fano import excess_risk_variables, recovery_variables
@@ -193,19 +247,24 @@ def yardsticks(input_dim: Ints, depth: Ints, rank: Ints, sigma: Floats) -> dict[
     Variable("enough_errors", "0 if the decoder's mean rests on too few errors, else 1", "counted"),
 )
 def most_trials(cube: "xr.Dataset") -> dict[str, "xr.DataArray"]:
-    """The direct trials stand in for the fits on rows, in the cells that have them."""
+    """Use the direct trials in place of the fits on rows, in the cells that have them."""
     direct = cube.direct_excess_risk
+    direct_over_bayes = direct + cube.true_risk - cube.bayes_risk
+    direct_fits = cube.trials.clip(DIRECT_TRIALS) * cube.replicates
     best = {
         "excess_risk": direct.fillna(cube.excess_risk),
-        "bayes_excess_risk": (direct + cube.true_risk - cube.bayes_risk).fillna(
-            cube.bayes_excess_risk
-        ),
-        "fits": cube.fits.where(direct.isnull(), cube.trials.clip(DIRECT_TRIALS) * cube.replicates),
+        "bayes_excess_risk": direct_over_bayes.fillna(cube.bayes_excess_risk),
+        "fits": cube.fits.where(direct.isnull(), direct_fits),
     }
-    cells, scatter = cube.assign(best), cube.direct_excess_risk_se.fillna(cube.excess_risk_se)
-    error = (scatter**2 + _costly_error(cells) ** 2) ** 0.5
-    errors = dict.fromkeys(("excess_risk_se", "bayes_excess_risk_se"), error)
-    return best | errors | {"enough_errors": ~_has_few_errors(cells)}
+    cells = cube.assign(best)
+    scatter = cube.direct_excess_risk_se.fillna(cube.excess_risk_se)
+    unseen = _costly_error(cells).where(cube.learner == "decoder", 0)
+    error = (scatter**2 + unseen**2) ** 0.5
+    return best | {
+        "excess_risk_se": error,
+        "bayes_excess_risk_se": error,
+        "enough_errors": ~_has_few_errors(cells),
+    }
 
 
 def _needs() -> Iterator[Variable]:

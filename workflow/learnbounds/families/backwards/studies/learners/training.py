@@ -12,20 +12,28 @@ import numpy as np
 from learnbounds.families.backwards.simulation.risk_model import RiskModel
 from learnbounds.support.arrays import Floats
 
-_HELD_OUT = 0.2
-# Scikit-learn needs a sample of each label on both sides of that split.
-_FEWEST_OF_A_LABEL, _FEWEST_TO_SPLIT = 2, 10
+_HELD_OUT_SHARE = 0.2
+# Scikit-learn needs a sample of each label on both sides of that split, which takes this many
+# samples of each label, and this many in all.
+_FEWEST_OF_A_LABEL = 2
+_FEWEST_TO_SPLIT = 10
+# LDA needs more samples than labels.
+_FEWEST_FOR_LDA = 3
 # The batch grows with n, so that SGD's own noise shrinks along with that of the data.
-_BATCHES_AN_EPOCH, _SMALLEST_BATCH = 20, 8
+_BATCHES_AN_EPOCH = 20
+_SMALLEST_BATCH = 8
+# A narrow network's units can all die, so training starts afresh up to this many times.
 _STARTS = 5
+# The most steps that logistic regression may take.
 _LBFGS_STEPS = 1000
-# Weight decay for each sample, times the number of weight matrices: from slight to fatal.
+# The weight decays that `relu_tuned` tries, from a slight one to one that kills the network. Each
+# is multiplied by the number of samples and divided by the number of weight matrices.
 _PENALTIES = 0.05 * 2 ** (np.arange(11) / 3)
 _STEPS_A_PENALTY = 16
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingTask:
     """What a learner is given."""
 
     inputs: Floats
@@ -45,130 +53,139 @@ class Lesson:
 
 
 class LinearRule(NamedTuple):
-    """Says +1 where weights·x + offset > 0."""
+    """Predicts +1 where weights·x + offset > 0."""
 
     weights: Floats
     offset: float = 0.0
 
 
-class Fit(NamedTuple):
+class TrainedRule(NamedTuple):
+    """What a learner returns: a linear rule, or a function that is true where it predicts +1."""
+
     rule: LinearRule | Callable[[Floats], Any]
     converged: bool = True
 
 
-def _decoder(lesson: Lesson) -> Fit:
+def _decoder(task: TrainingTask) -> TrainedRule:
     """The likeliest mean in the class: the sample mean's signs, and its order on the head."""
-    observed, rank = lesson.sample_mean, lesson.model.rank
-    magnitudes = np.exp2(lesson.model.log2_mean)
+    observed = task.sample_mean
+    rank = task.model.rank
+    magnitudes = np.exp2(task.model.log2_mean)
     magnitudes[np.argsort(-abs(observed[:rank]))] = magnitudes[:rank].copy()
-    return Fit(LinearRule(np.copysign(magnitudes, observed)))
+    return TrainedRule(LinearRule(np.copysign(magnitudes, observed)))
 
 
-def _sample_mean(lesson: Lesson) -> Fit:
-    return Fit(LinearRule(lesson.sample_mean))
+def _sample_mean(task: TrainingTask) -> TrainedRule:
+    return TrainedRule(LinearRule(task.sample_mean))
 
 
-def _lda(lesson: Lesson) -> Fit:
+def _lda(task: TrainingTask) -> TrainedRule:
     from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-    if not lesson.rarer_label_count or len(lesson.labels) < 3:
-        return _no_fit(lesson)
+    if not task.rarer_label_count or len(task.labels) < _FEWEST_FOR_LDA:
+        return _failed_fit(task)
     with warnings.catch_warnings(action="ignore"):  # With n < p, collinear inputs are expected.
-        return Fit(_rule_of(LinearDiscriminantAnalysis().fit(lesson.inputs, lesson.labels)))
+        return TrainedRule(_rule_of(LinearDiscriminantAnalysis().fit(task.inputs, task.labels)))
 
 
-def _logistic(lesson: Lesson) -> Fit:
+def _logistic(task: TrainingTask) -> TrainedRule:
     from sklearn.linear_model import LogisticRegression
 
-    if not lesson.rarer_label_count:
-        return _no_fit(lesson)
+    if not task.rarer_label_count:
+        return _failed_fit(task)
     fitted = LogisticRegression(max_iter=_LBFGS_STEPS)
-    converged = _converges(fitted, lesson.inputs, lesson.labels)
-    return Fit(_rule_of(fitted), converged)
+    converged = _fit_and_check_convergence(fitted, task.inputs, task.labels)
+    return TrainedRule(_rule_of(fitted), converged)
 
 
-def _relu(lesson: Lesson) -> Fit:
-    """Stopped early on held-out training samples, and started again if it says only one label."""
+def _relu(task: TrainingTask) -> TrainedRule:
+    """Train a ReLU network by SGD with early stopping. Start again if it predicts one label."""
     from sklearn.neural_network import MLPClassifier
 
-    count = len(lesson.labels)
-    if not lesson.rarer_label_count:
-        return _no_fit(lesson)
-    scale = np.sqrt(np.mean(lesson.inputs**2))
-    inputs = lesson.inputs / scale
+    count = len(task.labels)
+    if not task.rarer_label_count:
+        return _failed_fit(task)
+    scale = np.sqrt(np.mean(task.inputs**2))
+    inputs = task.inputs / scale
     for _ in range(_STARTS):
         network = MLPClassifier(
-            (lesson.model.input_dim,) * lesson.model.depth,
+            (task.model.input_dim,) * task.model.depth,
             solver="sgd",
-            learning_rate_init=lesson.learning_rate,
+            learning_rate_init=task.learning_rate,
             batch_size=min(count, max(_SMALLEST_BATCH, count // _BATCHES_AN_EPOCH)),
-            max_iter=lesson.epochs,
+            max_iter=task.epochs,
             early_stopping=(
-                count >= _FEWEST_TO_SPLIT and lesson.rarer_label_count >= _FEWEST_OF_A_LABEL
+                count >= _FEWEST_TO_SPLIT and task.rarer_label_count >= _FEWEST_OF_A_LABEL
             ),
-            validation_fraction=_HELD_OUT,
-            random_state=int(lesson.rng.integers(2**32)),
+            validation_fraction=_HELD_OUT_SHARE,
+            random_state=int(task.rng.integers(2**32)),
         )
         try:
-            converged = _converges(network, inputs, lesson.labels)
+            converged = _fit_and_check_convergence(network, inputs, task.labels)
         except ValueError:  # The weights overflowed.
             continue
-        if np.ptp(network.predict(inputs)):
-            return Fit(partial(_says_plus, network, scale), converged)
-    return _no_fit(lesson)
+        if _predicts_both_labels(network, inputs):
+            return TrainedRule(partial(_predicts_plus, network, scale), converged)
+    return _failed_fit(task)
 
 
-def _relu_tuned(lesson: Lesson) -> Fit:
+def _relu_tuned(task: TrainingTask) -> TrainedRule:
     """The same network with weight decay, whose strength is chosen on held-out training samples."""
-    kept = len(lesson.labels) - max(1, round(_HELD_OUT * len(lesson.labels)))
-    if len(set(lesson.labels[:kept])) < 2:
-        return _no_fit(lesson)
-    scale = np.sqrt(np.mean(lesson.inputs**2))
-    inputs, labels = lesson.inputs / scale, lesson.labels
+    kept = len(task.labels) - max(1, round(_HELD_OUT_SHARE * len(task.labels)))
+    if len(set(task.labels[:kept])) < 2:
+        return _failed_fit(task)
+    scale = np.sqrt(np.mean(task.inputs**2))
+    inputs = task.inputs / scale
+    labels = task.labels
 
     def held_out_score(network: Any) -> float:
-        """A cosine, unlike the log loss, does not blame a decayed network for being unsure."""
+        """Score by a cosine, since the log loss would punish a decayed network for being unsure."""
         votes = 2 * network.predict_proba(inputs[kept:])[:, 1] - 1
         return float(votes @ labels[kept:] / np.linalg.norm(votes))
 
     for _ in range(_STARTS):
-        if path := _decay_path(lesson, inputs[:kept], labels[:kept]):
+        if path := _decay_path(task, inputs[:kept], labels[:kept]):
             chosen = max(path, key=held_out_score)
             refitted = deepcopy(chosen).set_params(alpha=chosen.alpha * len(labels) / kept)
-            _converges(refitted, inputs, labels)
-            # Next to the fatal penalty, these last steps can kill the network.
-            return Fit(partial(_says_plus, max(refitted, chosen, key=held_out_score), scale))
-    return _no_fit(lesson)
+            _fit_and_check_convergence(refitted, inputs, labels)
+            # Under a strong penalty these last steps can kill the network, so keep the better one.
+            better = max(refitted, chosen, key=held_out_score)
+            return TrainedRule(partial(_predicts_plus, better, scale))
+    return _failed_fit(task)
 
 
-def _decay_path(lesson: Lesson, inputs: Floats, labels: Floats) -> list[Any]:
-    """The network after a few steps at each rising penalty, for as long as it says both labels.
+def _decay_path(task: TrainingTask, inputs: Floats, labels: Floats) -> list[Any]:
+    """Return the network after a few steps at each rising penalty, while it predicts both labels.
 
     From a fresh start, a deep network either overfits or decays to 0, whatever the penalty.
     """
     from sklearn.neural_network import MLPClassifier
 
     network = MLPClassifier(
-        (lesson.model.input_dim,) * lesson.model.depth,
+        (task.model.input_dim,) * task.model.depth,
         solver="lbfgs",
         max_iter=_STEPS_A_PENALTY,
         warm_start=True,
-        random_state=int(lesson.rng.integers(2**32)),
+        random_state=int(task.rng.integers(2**32)),
     )
     path = []
-    for penalty in _PENALTIES / (lesson.model.depth + 1):
-        _converges(network.set_params(alpha=penalty * len(labels)), inputs, labels)
-        if not np.ptp(network.predict(inputs)):
+    for penalty in _PENALTIES / (task.model.depth + 1):
+        _fit_and_check_convergence(network.set_params(alpha=penalty * len(labels)), inputs, labels)
+        if not _predicts_both_labels(network, inputs):
             break
         path.append(deepcopy(network))
     return path
 
 
-def _says_plus(network: Any, scale: float, inputs: Floats) -> Any:
+def _predicts_both_labels(network: Any, inputs: Floats) -> bool:
+    return bool(np.ptp(network.predict(inputs)) > 0)
+
+
+def _predicts_plus(network: Any, scale: float, inputs: Floats) -> Any:
     return network.predict_proba(inputs / scale)[:, 1] > 0.5
 
 
-def _converges(estimator: Any, inputs: Floats, labels: Floats) -> bool:
+def _fit_and_check_convergence(estimator: Any, inputs: Floats, labels: Floats) -> bool:
     from sklearn.exceptions import ConvergenceWarning
 
     with warnings.catch_warnings(record=True, action="always") as caught:
@@ -183,12 +200,12 @@ def _rule_of(estimator: Any) -> LinearRule:
     return LinearRule(estimator.coef_[0], float(estimator.intercept_[0]))
 
 
-def _no_fit(lesson: Lesson) -> Fit:
+def _failed_fit(task: TrainingTask) -> TrainedRule:
     """A constant rule, whose risk is one half."""
-    return Fit(LinearRule(np.zeros(lesson.model.input_dim)), converged=False)
+    return TrainedRule(LinearRule(np.zeros(task.model.input_dim)), converged=False)
 
 
-LEARNERS: dict[str, Callable[[Lesson], Fit]] = {
+LEARNERS: dict[str, Callable[[TrainingTask], TrainedRule]] = {
     "decoder": _decoder,
     "sample_mean": _sample_mean,
     "lda": _lda,

@@ -14,6 +14,7 @@ from learnbounds.families.backwards.studies.fano import report as fano
 from learnbounds.families.backwards.studies.fano.report import NEAR_FULL_RANK, half_up_to
 from learnbounds.support.wording import counted
 
+# The simulated and the exact variable for each kind of error.
 _ERRORS = {
     "wrong mean": ("mean_error", "minimax_error"),
     "wrong network": ("recovery_error", "minimax_recovery_error"),
@@ -21,11 +22,14 @@ _ERRORS = {
 
 
 def findings(cube: xr.Dataset) -> Finding:
-    section, cells = section_of(cube), count(cube.mean_error)
+    section = section_of(cube)
+    cells = count(cube.mean_error)
     trials = section["trials"] * section.get("replicates", 1)
-    distances, table = [], []
+    distances = []
+    table = []
     for error, (simulated, exact) in _ERRORS.items():
-        low, high = (cube[f"{simulated}_ci_{end}"] for end in ("low", "high"))
+        low = cube[f"{simulated}_ci_low"]
+        high = cube[f"{simulated}_ci_high"]
         covered = int(((low <= cube[exact]) & (cube[exact] <= high)).sum())
         distances.append(abs(cube[simulated] - cube[exact]).max().item())
         table.append(
@@ -49,7 +53,7 @@ def findings(cube: xr.Dataset) -> Finding:
 
 def _sampling_error(cube: xr.Dataset, rate: xr.DataArray) -> xr.DataArray:
     """How far a simulated rate may stray from `rate`, by Bernstein's inequality over all cells."""
-    trials = 1.0 * cube.trials * cube.replicates
+    trials = cube.trials.astype(float) * cube.replicates
     level = np.log(2 * cube.mean_error.size / FALSE_ALARM) / trials
     distance: xr.DataArray = (2 * rate * (1 - rate) * level) ** 0.5 + 2 * level / 3
     return distance
@@ -75,7 +79,8 @@ CLAIMS = (
     Claim(
         "Theorem 3.3 (simulated)",
         "YH",
-        "With n <= n_excess_risk, the best decoder loses the printed gap at least half the time",
+        "With n <= n_excess_risk, the best decoder has an excess risk of at least the paper's gap "
+        "at least half the time",
         "probability",
         lambda cube: _reaches(cube, "gap_error", half_up_to(cube, "n_excess_risk")),
         NEAR_FULL_RANK,

@@ -14,6 +14,7 @@ from learnbounds.support.arrays import Floats
 if TYPE_CHECKING:
     import xarray as xr
 
+# The sampler "layers" draws every unit of every sample, so it limits n and p × d.
 MAX_LAYERS_SAMPLES = 10**7
 MAX_LAYERS_UNITS = 10**7
 # Below this, the noise is lost in the rounding of the signal that it is added to.
@@ -54,9 +55,12 @@ def _limits(values: Cells) -> None:
 
 
 def _seconds(cells: Cells) -> Any:
-    width, trials = cells["input_dim"], cells["trials"]
+    """Roughly how long each cell takes, for planning jobs. No result depends on these numbers."""
+    width = cells["input_dim"]
+    trials = cells["trials"]
     sorting = 2e-9 * cells["rank"] * np.log2(cells["rank"])
-    drawing, scoring = 12e-9 * width + 3 * sorting, 40e-9 + 2e-9 * width + sorting
+    drawing = 12e-9 * width + 3 * sorting
+    scoring = 40e-9 + 2e-9 * width + sorting
     if cells["sampler"] == "sufficient":
         # A model's trials are drawn once for all its sample sizes.
         return 1e-4 + trials * (drawing / len(np.unique(cells["n_samples"])) + scoring)
@@ -96,8 +100,10 @@ def risk(
 ) -> dict[str, Floats]:
     """Simulated errors and excess risks of deep networks.
 
-    A trial draws a network of the hard class and its data, decodes, and scores the answer. The
-    sampler "sufficient" draws the sample mean directly, at a cost that does not depend on n, and
+    A trial draws a network of the hard class and its data, and scores the best decoder's answer,
+    which is the likeliest mean in the class. The cube also has every variable of `fano_bounds`.
+
+    The sampler "sufficient" draws the sample mean directly, at a cost that does not depend on n.
     "layers" pushes n samples through the network, for n and p·d up to 10⁷ and σ from 10⁻⁸.
 
     With "sufficient", a model's sample sizes share their trials: each cell is valid alone, but
@@ -130,7 +136,9 @@ def rate_intervals(cube: "xr.Dataset") -> dict[str, "xr.DataArray"]:
     """Each rate's standard error and exact interval, from the trials of all its replicates."""
     from scipy.special import betaincinv
 
-    trials, tail, found = 1.0 * cube.trials * cube.replicates, (1 - CONFIDENCE) / 2, {}
+    trials = cube.trials.astype(float) * cube.replicates
+    tail = (1 - CONFIDENCE) / 2
+    found = {}
     for name in (rate.name for rate in _RATES):
         rate = cube[name]
         events = (rate * trials).round()
