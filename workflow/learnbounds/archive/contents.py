@@ -1,4 +1,13 @@
-"""Chooses the files of an archive: no code from outside the project, credential or home path."""
+"""Chooses the files of an archive, with no code from outside the project, credential or home path.
+
+The user's plugins are packed. So are the modules that a study imports from the config's folder, or
+from the folder of a plugin that lies elsewhere. Only a SHA-256 is kept of any other module, of an
+installed plugin, and of a file that is named with `--leave-out`. `provenance/modules.json` lists
+them all. The data that cells read have their SHA-256 in `provenance/inputs.json`.
+
+The config, the text in stored cells and each packed file of the user's are scanned for credentials.
+If there is one, no archive is written. The error says where it is, and never what it is.
+"""
 
 import json
 import re
@@ -27,9 +36,11 @@ _IF_NO_CREDENTIAL = f"If it is no credential, use `learnbounds archive OUT.zip -
 
 @dataclass(frozen=True)
 class Contents:
-    """`files` has the file to pack under each name, and `with_home` those that named the home.
+    """What an archive will hold.
 
-    `packed` and `left_out` are the user's own files, by their names in provenance/.
+    `files` has the file to pack under each name, and `with_home` the names of those in which the
+    home folder was replaced. `packed` and `left_out` are the user's own files, by their names in
+    provenance/.
     """
 
     files: dict[str, Path]
@@ -56,7 +67,7 @@ def choose_contents(
     leave_out: Collection[str] = (),
     allow: Collection[str] = (),
 ) -> Contents:
-    """The files that differ from the published ones are written in `scratch`."""
+    """Choose the files to pack. Those that differ from the published ones are put in `scratch`."""
     config = {}
     if layout.RESOLVED_CONFIG in manifest["files"]:
         config = parse_yaml((results / layout.RESOLVED_CONFIG).read_text(encoding="utf-8"))
@@ -80,25 +91,43 @@ def choose_contents(
             packed.append(name)
             files[f"{layout.PROVENANCE}/{old.shortened(name)}"] = file
     _refuse_credentials(results, manifest, config, packed, allow)
-    packed, left_out = list(map(old.shortened, packed)), [*modules["outside"], *modules["left_out"]]
+    packed = [old.shortened(name) for name in packed]
+    left_out = [*modules["outside"], *modules["left_out"]]
     if own:
         files[MODULES] = _json_file(scratch / "listed", MODULES, modules | {"packed": packed})
 
-    hide, hidden = home.hiding(), scratch / "hidden"
-    with_home = [
-        name
-        for name in filter(_may_name_home, files)
-        if home.rewrite(files[name], hidden / name, lambda text: hide(old.shortened(text)))
-    ]
+    hidden = _copies_without_home(files, old, scratch / "hidden")
+    with_home = list(hidden)
     if is_earlier:
         earlier.refuse_figures(results, files, with_home)
-    files |= {name: hidden / name for name in with_home}
-
-    shards = set(manifest["shards"])
-    digests = {name: file_digest(path) for name, path in files.items() if name not in shards}
-    listing = {**manifest, "files": digests} | ({HOME_HIDDEN: with_home} if with_home else {})
+    files |= hidden
+    listing = _updated_manifest(manifest, files, with_home)
     files[layout.MANIFEST] = _json_file(scratch / "listed", layout.MANIFEST, listing)
     return Contents(files, packed, left_out, with_home)
+
+
+def _copies_without_home(
+    files: Mapping[str, Path], old: earlier.EarlierLayout, folder: Path
+) -> dict[str, Path]:
+    """Copy each file that names the home folder into `folder`, with a marker in its place."""
+    hide = home.hiding()
+    copies = {}
+    for name in filter(_may_name_home, files):
+        if home.rewrite(files[name], folder / name, lambda text: hide(old.shortened(text))):
+            copies[name] = folder / name
+    return copies
+
+
+def _updated_manifest(
+    manifest: Mapping[str, Any], files: Mapping[str, Path], with_home: list[str]
+) -> dict[str, Any]:
+    """Return the results folder's manifest with the digests of the files that are really packed."""
+    shards = set(manifest["shards"])
+    digests = {name: file_digest(path) for name, path in files.items() if name not in shards}
+    listing = {**manifest, "files": digests}
+    if with_home:
+        listing[HOME_HIDDEN] = with_home
+    return listing
 
 
 def _check_names(option: str, names: Collection[str], known: Collection[str]) -> None:
@@ -116,20 +145,22 @@ def _refuse_credentials(
     allow: Collection[str],
 ) -> None:
     if _CONFIG not in allow:
-        for found in credentials.in_data(config):
+        if found := next(credentials.in_data(config), None):
             raise InputError(
                 f"the config's {found.place} seems to hold a credential ({found.kind}), which "
                 "the cubes, shards and report repeat. Have the study read it from an environment "
                 f"variable, and run again. {_IF_NO_CREDENTIAL}"
             )
-        for found in _in_stored_rows(results, manifest["shards"]):
+        if found := next(_in_stored_rows(results, manifest["shards"]), None):
             raise InputError(
                 f"stored cells seem to hold a credential in {found.place} ({found.kind}). Once it "
-                "is no axis's value and no path that the study opens, replace them with "
+                "is in no axis's value and in no path that the study opens, replace the cells with "
                 f"`learnbounds run --recompute SWEEP`. {_IF_NO_CREDENTIAL}"
             )
     faults = {}
-    for name in (name for name in own if name not in allow):
+    for name in own:
+        if name in allow:
+            continue
         source = (results / layout.PROVENANCE / name).read_text("utf-8", errors="replace")
         if first := next(credentials.in_source(source), None):
             faults[name] = f"{name}, {first.place} ({first.kind})"
@@ -143,10 +174,15 @@ def _refuse_credentials(
 
 
 def _in_stored_rows(results: Path, shards: Collection[str]) -> Iterator[credentials.Credential]:
-    """A shard may hold cells that the config no longer has, and names what they looked for."""
+    """Scan the axes' values and the recorded paths in the shards of the user's studies.
+
+    Scanning the config is not enough, since a shard may hold cells that the config no longer has.
+    """
     texts = defaultdict[tuple[str, str], set[str]](set)
-    for path in (results / name for name in shards):
-        if (study := path.parent.name) in STUDY_NAMES:
+    for name in shards:
+        path = results / name
+        study = path.parent.name
+        if study in STUDY_NAMES:
             continue
         for axis, column in Shard(path).coordinates.items():
             if column.dtype.kind in "UO":
@@ -166,5 +202,6 @@ def _may_name_home(name: str) -> bool:
 
 
 def _json_file(folder: Path, name: str, data: Any) -> Path:
-    (path := new_file(folder, name)).write_text(json.dumps(data, indent=1), encoding="utf-8")
+    path = new_file(folder, name)
+    path.write_text(json.dumps(data, indent=1), encoding="utf-8")
     return path

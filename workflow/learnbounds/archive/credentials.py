@@ -1,6 +1,10 @@
 """Finds credentials in text with detect-secrets. No finding holds the credential itself.
 
 Only the detectors' patterns are used. Nothing is sent to a service to see whether a key works.
+
+The scan knows the keys of common services by their form, passwords in addresses, private keys, and
+text that is assigned to a name such as `password`, `secret` or `api_key`. It does not go by how
+random a text looks. So digests and revisions pass, and so does a password under an innocent name.
 """
 
 import re
@@ -29,7 +33,7 @@ _DEFAULT_VALUE = re.compile(r"(?:getenv|get|setdefault)\([\"'](\w+)[\"'], *(?:de
 
 
 class _OtherKeys(RegexBasedDetector):
-    """Those of Hugging Face, OpenAI, Anthropic, GitHub, GitLab and Google, and any key block."""
+    """Detects keys of Hugging Face, OpenAI, Anthropic, GitHub, GitLab, Google, and private keys."""
 
     secret_type = "Access Key"  # pragma: allowlist secret
     denylist = (
@@ -44,7 +48,7 @@ class _OtherKeys(RegexBasedDetector):
 
 
 class Credential(NamedTuple):
-    """`place` is a line of a file, or a key of a config."""
+    """Where a credential was found (a line of a file or a key of a config), and its kind."""
 
     place: str
     kind: str
@@ -57,7 +61,7 @@ def in_source(source: str) -> Iterator[Credential]:
 
 
 def in_data(data: Any, *keys: str) -> Iterator[Credential]:
-    """Each text is scanned with its key, which YAML puts on another line if it holds a list."""
+    """Scan each text in nested data together with its key, which may be what gives it away."""
     if isinstance(data, dict):
         for key, value in data.items():
             yield from in_data(value, *keys, str(key))
@@ -69,6 +73,7 @@ def in_data(data: Any, *keys: str) -> Iterator[Credential]:
 
 
 def _kind_in(line: str) -> str | None:
+    """Return the kind of the first credential in a line, or None."""
     line = _DEFAULT_VALUE.sub(r"\1 = ", line)
     for start in range(0, len(line), _PIECE_CHARACTERS // 2):
         piece = line[start : start + _PIECE_CHARACTERS]
@@ -81,11 +86,16 @@ def _kind_in(line: str) -> str | None:
 
 
 def _has_named_secret(line: str) -> bool:
-    values = KeywordDetector().analyze_string
+    """Whether the line assigns a literal text to a name such as `password`."""
+
+    def assigned_literals(text: str) -> list[str]:
+        return [value for value in KeywordDetector().analyze_string(text) if _is_literal(value)]
+
     line = _EXAMPLE.sub("", line)
-    if any(map(_ACCESS_TOKEN.fullmatch, filter(_is_literal, values(line)))):
+    if any(_ACCESS_TOKEN.fullmatch(value) for value in assigned_literals(line)):
         return True
-    return any(map(_is_literal, values(_TOKEN.sub("word", line))))
+    # Any other value counts only under a name that is suspicious without the word "token".
+    return bool(assigned_literals(_TOKEN.sub("word", line)))
 
 
 def _is_literal(value: str) -> bool:
@@ -94,6 +104,7 @@ def _is_literal(value: str) -> bool:
 
 @cache
 def _detectors() -> list[RegexBasedDetector]:
-    """Those that know a credential by its form. Those that go by entropy would flag each digest."""
+    """Return the detectors that go by form. Those that go by entropy would flag every digest."""
     classes = get_mapping_from_secret_type_to_class().values()
-    return [*(c() for c in classes if issubclass(c, RegexBasedDetector)), _OtherKeys()]
+    by_form = [detector() for detector in classes if issubclass(detector, RegexBasedDetector)]
+    return [*by_form, _OtherKeys()]

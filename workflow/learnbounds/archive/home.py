@@ -2,6 +2,13 @@
 
 A home path can be an axis's value or a part of a study's code, and stored cells are found by
 those. So it is exchanged alike in every file, and in a way that can be undone.
+
+Restored under another home, stored cells are reused if the files that they read are at the same
+places under that home. A study whose code spells out the home is the exception. Its code then
+differs, so it is computed again unless it declares a revision.
+
+Only the home of the user who makes the archive is replaced. Other absolute paths stay as they are,
+and so do relative ones. A zip that is unpacked by hand keeps the marker.
 """
 
 import io
@@ -19,14 +26,17 @@ from learnbounds.store.reads.inputs import reads_of
 from learnbounds.store.shards import seal
 from learnbounds.support.home import home_pattern
 
-# A shell reads `~name` as that user's home. The second is for a home that is a link.
-MARKER, TARGET_MARKER = "~author-home", "~author-real-home"
+# This has the form `~name`, which a shell reads as the home of that user.
+MARKER = "~author-home"
+# If the home folder is a link, this stands for its target.
+TARGET_MARKER = "~author-real-home"
 Exchange = Callable[[str], str]
 
 
 def hiding() -> Exchange:
+    """Return a function that replaces this user's home folder with a marker in any text."""
     markers = {Path.home().resolve(): TARGET_MARKER, Path.home(): MARKER}
-    longest_first = sorted(markers, key=lambda home: -len(str(home)))
+    longest_first = sorted(markers, key=lambda home: len(str(home)), reverse=True)
     patterns = {markers[home]: home_pattern(home) for home in longest_first}
 
     def hidden(text: str) -> str:
@@ -38,13 +48,13 @@ def hiding() -> Exchange:
 
 
 def revealed(text: str) -> str:
-    """With the home of whoever restores the archive."""
+    """Replace the markers with the home folder of whoever restores the archive."""
     home = Path.home()
     return text.replace(MARKER, str(home)).replace(TARGET_MARKER, str(home.resolve()))
 
 
 def rewrite(source: Path, target: Path, exchange: Exchange) -> bool:
-    """Copy a file of the results with its texts exchanged, if that changes any.
+    """Copy a file of the results with its texts exchanged, if that changes any. Say if it did.
 
     `target` has the name of `source`, in another folder.
     """
@@ -54,13 +64,14 @@ def rewrite(source: Path, target: Path, exchange: Exchange) -> bool:
     if source.suffix == ".nc":
         return _rewrite_netcdf(source, target, exchange)
     text = source.read_bytes().decode(errors="surrogateescape")
-    if (exchanged := exchange(text)) != text:
+    exchanged = exchange(text)
+    if exchanged != text:
         target.write_bytes(exchanged.encode(errors="surrogateescape"))
     return exchanged != text
 
 
 def _exchanged(value: Any, exchange: Exchange) -> Any:
-    """Each text in JSON data or in an array."""
+    """Apply `exchange` to each text in JSON data or in an array."""
     if isinstance(value, str):
         return exchange(value)
     if isinstance(value, bytes):
@@ -90,61 +101,72 @@ def _rewrite_shard(source: Path, target: Path, exchange: Exchange) -> bool:
 
 def _changed_entries(shard: zipfile.ZipFile, exchange: Exchange) -> Iterator[tuple[str, bytes]]:
     header = json.loads(shard.read("header.json"))
-    if (exchanged := _exchanged(_without_routes_home(header), exchange)) != header:
+    exchanged = _exchanged(_without_relative_home(header), exchange)
+    if exchanged != header:
         yield "header.json", json.dumps(exchanged).encode()
     for name in shard.namelist():
-        if name.endswith(".npy") and not name.startswith("values/"):  # Those are all numbers.
-            array = np.load(io.BytesIO(shard.read(name)))
-            if array.dtype.kind in "US" and np.any((new := _exchanged(array, exchange)) != array):
-                np.save(content := io.BytesIO(), new)
-                yield name, content.getvalue()
+        if not name.endswith(".npy") or name.startswith("values/"):  # Results are all numbers.
+            continue
+        array = np.load(io.BytesIO(shard.read(name)))
+        if array.dtype.kind not in "US":
+            continue
+        new = _exchanged(array, exchange)
+        if np.any(new != array):
+            content = io.BytesIO()
+            np.save(content, new)
+            yield name, content.getvalue()
 
 
-def _without_routes_home(header: dict[str, Any]) -> Any:
-    """Earlier releases also named an outside file by the route to it, like ../../USER/a.csv.
+def _without_relative_home(header: dict[str, Any]) -> Any:
+    """Replace each relative path through the home folder, like ../../USER/a.csv, in a header.
 
-    Such a route becomes the file's absolute path, which the header has too.
+    Earlier releases recorded such a path beside an outside file's absolute one, which replaces it.
     """
-    reads, routes = reads_of(header), {}
+    reads = reads_of(header)
     homes = {Path.home(), Path.home().resolve()}
     absolute = {(Path(r.path).name, r.digest): r.path for r in reads if Path(r.path).is_absolute()}
+    replacements = {}
     for read in reads:
-        route = Path(read.path)
-        path = absolute.get((route.name, read.digest))
+        relative = Path(read.path)
+        path = absolute.get((relative.name, read.digest))
         if path and read.kind == "optional" and read.path.startswith(os.pardir):
-            passed = (home for home in homes if home.name in route.parts)
-            if any(map(Path(path).is_relative_to, passed)):
-                routes[read.path] = path
-    return _exchanged(header, lambda text: routes.get(text, text)) if routes else header
+            named_homes = [home for home in homes if home.name in relative.parts]
+            if any(Path(path).is_relative_to(home) for home in named_homes):
+                replacements[read.path] = path
+    if not replacements:
+        return header
+    return _exchanged(header, lambda text: replacements.get(text, text))
 
 
 def _rewrite_netcdf(source: Path, target: Path, exchange: Exchange) -> bool:
-    """Into a new file, since HDF5 leaves the old bytes of what is changed in place."""
+    """Write a new file, since HDF5 would keep the old bytes of anything changed in place."""
     with netCDF4.Dataset(source) as old:
         old.set_auto_maskandscale(False)
-        variables = old.variables.values()
-        texts = [
-            *(
-                v
-                for part in (old, *variables)
-                for v in part.__dict__.values()
-                if isinstance(v, str)
-            ),
-            *(text for v in variables if v.dtype is str for text in np.ravel(v[...]).tolist()),
-        ]
+        texts = list(_netcdf_texts(old))
         if _exchanged(texts, exchange) == texts:
             return False
         with netCDF4.Dataset(target, "w") as new:
             new.setncatts(_exchanged(old.__dict__, exchange))
             for name, dimension in old.dimensions.items():
                 new.createDimension(name, dimension.size)
-            for variable in variables:
+            for variable in old.variables.values():
                 _copy_variable(variable, new, exchange)
     return True
 
 
+def _netcdf_texts(dataset: netCDF4.Dataset) -> Iterator[str]:
+    """Yield every attribute and every value that is text."""
+    variables = dataset.variables.values()
+    for part in (dataset, *variables):
+        yield from (value for value in part.__dict__.values() if isinstance(value, str))
+    for variable in variables:
+        if variable.dtype is str:
+            yield from np.ravel(variable[...]).tolist()
+
+
 def _copy_variable(variable: Any, dataset: netCDF4.Dataset, exchange: Exchange) -> None:
-    attributes, chunks = _exchanged(variable.__dict__, exchange), variable.chunking()
+    attributes = _exchanged(variable.__dict__, exchange)
+    chunks = variable.chunking()
     copy = dataset.createVariable(
         variable.name,
         variable.dtype,

@@ -23,27 +23,36 @@ HOME_HIDDEN = "home_hidden"
 
 _PAYLOAD = "data/"
 _INFO = "bag-info.txt"
-_MANIFEST, _TAG_MANIFEST = "manifest-sha256.txt", "tagmanifest-sha256.txt"
+_MANIFEST = "manifest-sha256.txt"
+_TAG_MANIFEST = "tagmanifest-sha256.txt"
+# A file that marks the top of a bag, at the top of the zip or one folder down.
+_BAG_MARK = re.compile(r"(?P<folder>[^/]+/)?(?:bagit|bag-info)\.txt")
+# No more than this is read of a text file, so that a hostile zip cannot fill the memory.
 _MAX_TAG_BYTES = 100_000_000
 # One flipped bit can make `zipfile`, or the decompressor that it then picks, raise nearly anything.
 _UNREADABLE = Exception
 
 
 class Archive:
-    """Names are relative to the bag, which sits in one folder, or in older zips at the top."""
+    """An open zip that holds a bag.
+
+    Names are relative to the bag, which sits in one folder, or at the top of an older zip.
+    """
 
     def __init__(self, path: Path, file: zipfile.ZipFile) -> None:
-        self.path, self._zip = path, file
+        self.path = path
+        self._zip = file
         entries = [entry for entry in file.infolist() if not entry.filename.endswith("/")]
-        tags = (re.fullmatch(r"([^/]+/)?(?:bagit|bag-info)\.txt", e.filename) for e in entries)
-        prefixes = Counter(match[1] or "" for match in tags if match)
-        if not prefixes:
+        prefix = _bag_folder([entry.filename for entry in entries])
+        if prefix is None:
             raise InputError(f"{path} has no {_INFO}; give a zip made by `learnbounds archive`")
-        prefix = max(prefixes, key=lambda name: (prefixes[name], _holds(entries, name + _PAYLOAD)))
-        self._outside = [e.filename for e in entries if not e.filename.startswith(prefix)]
-        named = [
-            (e.filename.removeprefix(prefix), e) for e in entries if e.filename.startswith(prefix)
-        ]
+        self._outside = []
+        named = []
+        for entry in entries:
+            if entry.filename.startswith(prefix):
+                named.append((entry.filename.removeprefix(prefix), entry))
+            else:
+                self._outside.append(entry.filename)
         self._entries = dict(named)
         self._copies = Counter(name for name, _ in named)
         self._check_version()
@@ -55,7 +64,8 @@ class Archive:
         required |= {_PAYLOAD + name for name in self.results_files()}
         faults = [f"missing: {name}" for name in sorted(required - set(self._entries))]
         for name, entry in sorted(self._entries.items()):
-            if not is_inside(name) or stat.S_ISLNK(entry.external_attr >> 16):
+            is_link = stat.S_ISLNK(entry.external_attr >> 16)  # The high bits are Unix's file mode.
+            if is_link or not is_inside(name):
                 faults.append(f"extra, and unsafe to extract: {name!r}")
             elif self._copies[name] > 1:
                 faults.append(f"extra copy: {name}")
@@ -64,18 +74,19 @@ class Archive:
             elif name in expected and self._digest(name) != expected[name]:
                 faults.append(f"changed: {name}")
         faults += [f"extra, outside the bag's folder: {name!r}" for name in sorted(self._outside)]
-        return [fault if fault.isprintable() else ascii(fault)[1:-1] for fault in faults]
+        return [_printable(fault) for fault in faults]
 
     def results_files(self) -> list[str]:
         """The files of the results folder, by the folder's own manifest."""
         try:
             manifest = json.loads(self._text(_PAYLOAD + layout.MANIFEST))
-            self._refuse_if_newer(manifest["format_version"], FORMAT_VERSION)
+            self._refuse_if_newer(manifest["format_version"])
             return [*map(str, manifest["files"]), *map(str, manifest["shards"]), layout.MANIFEST]
         except (json.JSONDecodeError, KeyError, TypeError, RecursionError):
             return [layout.MANIFEST]
 
     def files_with_home(self) -> set[str]:
+        """The files in which a marker stands for the author's home folder."""
         try:
             return set(map(str, json.loads(self._text(_PAYLOAD + layout.MANIFEST))[HOME_HIDDEN]))
         except (json.JSONDecodeError, KeyError, TypeError, RecursionError):
@@ -91,7 +102,8 @@ class Archive:
         if needed > shutil.disk_usage(folder).free:
             raise InputError(f"{self.path} unpacks to {needed / 1e6:,.0f} MB; free that much space")
         for name, entry in entries.items():
-            if not is_inside(name) or name.split("/")[0] not in layout.ARCHIVED:
+            top_folder, _, _ = name.partition("/")
+            if not is_inside(name) or top_folder not in layout.ARCHIVED:
                 raise InputError(
                     f"{self.path} holds {name!r}, which is no part of a results folder"
                 )
@@ -105,8 +117,9 @@ class Archive:
         from learnbounds.archive.home import revealed, rewrite
 
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            copy = Path(scratch, name)
             try:
-                if rewrite(folder / name, copy := Path(scratch, name), revealed):
+                if rewrite(folder / name, copy, revealed):
                     copy.replace(folder / name)
             except _UNREADABLE as error:
                 raise InputError(f"{self.path}: {name} cannot be unpacked ({error})") from None
@@ -114,20 +127,25 @@ class Archive:
     def _check_version(self) -> None:
         info = self._text(_INFO)
         if found := re.search(rf"^{VERSION_TAG}: *(\d{{1,9}})\s*$", info, re.MULTILINE):
-            self._refuse_if_newer(int(found[1]), FORMAT_VERSION)
+            self._refuse_if_newer(int(found.group(1)))
         elif _PAYLOAD + layout.MANIFEST not in self._entries:
             raise InputError(f"{self.path} has no {VERSION_TAG}; give a zip made by learnbounds")
 
-    def _refuse_if_newer(self, version: int, newest: int) -> None:
-        if version > newest:
+    def _refuse_if_newer(self, version: int) -> None:
+        if version > FORMAT_VERSION:
             raise InputError(
-                f"{self.path} has format_version {version}, and this release reads up to {newest}; "
-                "upgrade learnbounds"
+                f"{self.path} has format_version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}; upgrade learnbounds"
             )
 
     def _digests(self, manifest: str) -> dict[str, str]:
-        lines = (line.split(maxsplit=1) for line in self._text(manifest).splitlines())
-        return {parts[1]: parts[0].lower() for parts in lines if len(parts) == 2}
+        """Read a manifest of the bag, each of whose lines is a digest and a file's name."""
+        digests = {}
+        for line in self._text(manifest).splitlines():
+            match line.split(maxsplit=1):
+                case [digest, name]:
+                    digests[name] = digest.lower()
+        return digests
 
     def _text(self, name: str) -> str:
         """A small text file. One that cannot be read is empty here, and `faults` names it."""
@@ -145,8 +163,20 @@ class Archive:
             return None
 
 
-def _holds(entries: Iterable[zipfile.ZipInfo], folder: str) -> bool:
-    return any(entry.filename.startswith(folder) for entry in entries)
+def _bag_folder(names: list[str]) -> str | None:
+    """Find the bag's folder, which is "" at the top of the zip. A damaged zip may have several."""
+    matches = filter(None, map(_BAG_MARK.fullmatch, names))
+    marks = Counter(match["folder"] or "" for match in matches)
+
+    def evidence(folder: str) -> tuple[int, bool]:
+        return marks[folder], any(name.startswith(folder + _PAYLOAD) for name in names)
+
+    return max(marks, key=evidence, default=None)
+
+
+def _printable(text: str) -> str:
+    """Escape control characters, so that a file's name cannot forge a line of output."""
+    return text if text.isprintable() else ascii(text)[1:-1]
 
 
 @contextmanager

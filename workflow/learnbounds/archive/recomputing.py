@@ -1,4 +1,8 @@
-"""Recomputes random cells of an archive's cubes with the installed code, never the archive's."""
+"""Recomputes random cells of an archive's cubes with the installed code, never the archive's.
+
+Every variable is compared to a relative 10⁻⁷. Other code or another processor can lead a simulation
+to other random draws, and such a cell's estimates are held to five standard errors instead.
+"""
 
 import tempfile
 from collections.abc import Iterator
@@ -28,7 +32,7 @@ from learnbounds.store.opening import opened
 
 @dataclass
 class Recomputed:
-    """With no cells, the sweep's study is the archive's own, and was not run."""
+    """The outcome for one sweep. If `cells` is 0, its study is not installed and was not run."""
 
     sweep: str
     same_code: bool = True
@@ -40,24 +44,28 @@ class Recomputed:
 def recompute(
     archive: Archive, count: int, rng: np.random.Generator, registry: Registry
 ) -> Iterator[Recomputed]:
+    """Recompute `count` random cells of each sweep whose study is in `registry`."""
     for file in archive.results_files():
-        if file == layout.cube(name := PurePosixPath(file).stem):
-            with tempfile.TemporaryDirectory() as scratch:
-                archive.extract([file], Path(scratch))
-                with opened({name: Path(scratch, file)}) as cubes:
-                    study = registry.find(str(cubes[name].attrs["study"]))
-                    yield (
-                        _of_cube(name, study, cubes[name], count, rng)
-                        if study
-                        else Recomputed(name)
-                    )
+        name = PurePosixPath(file).stem
+        if file != layout.cube(name):
+            continue
+        with tempfile.TemporaryDirectory() as scratch:
+            archive.extract([file], Path(scratch))
+            with opened({name: Path(scratch, file)}) as cubes:
+                study = registry.find(str(cubes[name].attrs["study"]))
+                yield (
+                    _recompute_cube(name, study, cubes[name], count, rng)
+                    if study
+                    else Recomputed(name)
+                )
 
 
-def _of_cube(
+def _recompute_cube(
     name: str, study: Study, cube: xr.Dataset, count: int, rng: np.random.Generator
 ) -> Recomputed:
     sweep = parse_sweep(study, section_of(cube), int(cube.attrs.get("seed", 0)), name)
-    grid, result = sweep.grid, Recomputed(name, cube.attrs["code_hash"] == study.code_hash)
+    grid = sweep.grid
+    result = Recomputed(name, same_code=cube.attrs["code_hash"] == study.code_hash)
     possible = np.flatnonzero(sweep.possible(grid))
     chosen = rng.choice(possible, min(count, len(possible)), replace=False)
     for position in tqdm(chosen, desc=name, unit="cell", delay=5, leave=False):
@@ -69,7 +77,8 @@ def _of_cube(
         fresh = _values(sweep_dataset(replace(sweep, grid=part)).squeeze(grid.dims))
         differing, other_draws = _compared(study, stored, fresh)
         result.cells += 1
-        result.cells_with_other_draws += other_draws
+        if other_draws:
+            result.cells_with_other_draws += 1
         result.differences += [
             f"{key} at {cell_label(cell)}: stored {stored[key]!r}, now {fresh.get(key)!r}"
             for key in differing
@@ -78,6 +87,7 @@ def _of_cube(
 
 
 def _values(cell: xr.Dataset) -> dict[str, float]:
+    """Return every number of one cell by name, with a name for each entry of an array."""
     values: dict[str, float] = {}
     for name, array in cell.items():
         if array.isnull().all():  # Alone, a cell that returned one NaN has no dimensions.
@@ -94,23 +104,41 @@ def _values(cell: xr.Dataset) -> dict[str, float]:
 
 
 def _labels(coordinate: xr.DataArray) -> NDArray[Any]:
-    """Texts that are read from a file may be objects."""
+    """Return a coordinate's values. Texts that a file gives as objects become strings."""
     values = coordinate.to_numpy()
     return values.astype(str) if values.dtype == object else values
 
 
 def _compared(study: Study, stored: dict[str, float], fresh: dict[str, float]) -> Agreement:
-    closed = {v.name for form in study.closed_forms for v in form.variables}
-    summaries = {v.name: summary for summary in study.summaries for v in summary.variables}
-    # A diagnostic that was added after a cell was simulated is absent or NaN there.
-    then, now = ({variable_of(n) for n, v in c.items() if not np.isnan(v)} for c in (stored, fresh))
-    variables = set(map(variable_of, fresh))
-    diagnostics = {n for n in variables if not n.endswith("_se") and f"{n}_se" not in variables}
-    added = (diagnostics & now) - then - study.derived.keys() if study.variables else set()
-    # One cell cannot repeat a summary along an axis, nor one that rests on an added diagnostic.
-    along = {name for name, summary in summaries.items() if summary.along in study.keys}
-    skipped = added | (study.derived.keys() - closed if added else along)
+    closed = {variable.name for form in study.closed_forms for variable in form.variables}
+    now = _variables_with_values(fresh)
+    added = _added_diagnostics(study, stored, fresh)
+    if added:  # Any summary may rest on a diagnostic that the stored cell lacks.
+        skipped = added | (study.derived.keys() - closed)
+    else:  # One cell cannot repeat a summary along an axis.
+        last_summary = {v.name: summary for summary in study.summaries for v in summary.variables}
+        skipped = {name for name, summary in last_summary.items() if summary.along in study.keys}
     compared = {name: value for name, value in stored.items() if variable_of(name) not in skipped}
     # An array that was stored as NaN and now has values must not pass for NaN again.
     absent = {name: np.inf if name in now else np.nan for name in compared}
     return compare(compared, absent | fresh, compared.keys() - closed, may_redraw=True)
+
+
+def _added_diagnostics(study: Study, stored: dict[str, float], fresh: dict[str, float]) -> set[str]:
+    """Find the diagnostics that were added to the study after the cell was stored.
+
+    A diagnostic is a simulated variable with no standard error. An added one is absent or NaN in
+    the stored cell. Only a study that declares its variables can add any.
+    """
+    if not study.variables:
+        return set()
+    variables = set(map(variable_of, fresh))
+    diagnostics = {
+        name for name in variables if not name.endswith("_se") and f"{name}_se" not in variables
+    }
+    gained = _variables_with_values(fresh) - _variables_with_values(stored)
+    return (diagnostics & gained) - study.derived.keys()
+
+
+def _variables_with_values(cell: dict[str, float]) -> set[str]:
+    return {variable_of(name) for name, value in cell.items() if not np.isnan(value)}

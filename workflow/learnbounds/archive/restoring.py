@@ -1,4 +1,8 @@
-"""Unpacks an archive as a results folder that later runs can extend."""
+"""Unpacks an archive as a results folder that later runs can extend.
+
+The archive is verified first. Restoring never overwrites a file, writes outside the results folder
+or runs anything from the archive. The next run rebuilds the cubes, plots and report.
+"""
 
 import json
 import tempfile
@@ -24,7 +28,7 @@ def restore_archive(archive: Archive, results: Path) -> None:
             "`learnbounds verify` lists every fault"
         )
     with locked(results):
-        _check_empty(results)
+        _check_empty(results)  # Another process may have filled it before the lock was taken.
         remove_partials(results)
         with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", results / layout.WORK) as scratch:
             archive.extract(archive.results_files(), Path(scratch))
@@ -35,10 +39,11 @@ def restore_archive(archive: Archive, results: Path) -> None:
 
 
 def _update_manifest(folder: Path, rewritten: set[str]) -> None:
-    """Or the next run would take the files that now have this user's home for edited ones."""
+    """Record the digests of the files that got this user's home, or they would seem edited."""
     if manifest := read_manifest(folder):
         del manifest[HOME_HIDDEN]
-        manifest["files"] |= {n: file_digest(folder / n) for n in rewritten & {*manifest["files"]}}
+        for name in rewritten & manifest["files"].keys():
+            manifest["files"][name] = file_digest(folder / name)
         (folder / layout.MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
 
 

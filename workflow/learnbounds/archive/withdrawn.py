@@ -19,7 +19,7 @@ from learnbounds.support.errors import InputError
 
 
 def refuse_withdrawn(results: Path, manifest: Mapping[str, Any]) -> None:
-    """A published cube has withdrawn rows if its shards no longer cover it."""
+    """Refuse a published cube that its shards no longer cover once withdrawn rows are left out."""
     paths = [results / name for name in manifest["shards"]]
     for study in map(load_study, {path.parent.name for path in paths} & set(STUDY_NAMES)):
         if not (study.simulation and study.simulation.withdrawn):
@@ -39,7 +39,8 @@ def refuse_withdrawn(results: Path, manifest: Mapping[str, Any]) -> None:
 
 def _published_sweeps(study: Study, results: Path, manifest: Mapping[str, Any]) -> Iterator[Sweep]:
     for file in manifest["files"]:
-        if file == layout.cube(name := PurePosixPath(file).stem):
+        name = PurePosixPath(file).stem
+        if file == layout.cube(name):
             with opened({name: results / file}) as cubes:
                 cube = cubes[name]
                 if cube.attrs["study"] == study.name:

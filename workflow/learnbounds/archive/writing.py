@@ -51,7 +51,7 @@ def write_archive(
     leave_out: Collection[str] = (),
     allow: Collection[str] = (),
 ) -> str:
-    """Archive what the last finished run published, and return which of the user's files it has.
+    """Archive what the last finished run published, and return a list of the user's files in it.
 
     The caller holds the folder's lock. Of the user's files, those in `leave_out` are not packed,
     and those in `allow` are not scanned for credentials.
@@ -76,7 +76,7 @@ def write_archive(
 
 
 def _folder_name(target: Path) -> Path:
-    """The one folder that the zip unpacks into: its own name, where every system can spell that."""
+    """Name the folder that the zip unpacks into after the zip, if every system allows that name."""
     return Path(target.stem if re.fullmatch(r"\w([\w .+-]*\w)?", target.stem) else "archive")
 
 
@@ -85,13 +85,11 @@ def _checked_manifest(results: Path) -> Mapping[str, Any]:
     if not manifest:
         raise InputError(f"{results} holds no finished run; start one with `learnbounds run`")
     faults = [
-        *(
-            n
-            for n, digest in manifest["files"].items()
-            if not products.has_digest(results / n, digest)
-        ),
-        *(name for name in manifest["shards"] if not shards.is_intact(results / name)),
+        name
+        for name, digest in manifest["files"].items()
+        if not products.has_digest(results / name, digest)
     ]
+    faults += [name for name in manifest["shards"] if not shards.is_intact(results / name)]
     if faults:
         raise InputError(
             f"{results / faults[0]} is missing or has changed since the last finished run; "
@@ -124,7 +122,7 @@ def _crate(results: Path, files: Mapping[str, Path], license_name: str | None) -
 
 
 def _snakemake_version(results: Path) -> str:
-    """The version that made the results. A conda job may see none, and knows only the series."""
+    """Return the version that made the results, or only its series if a conda job saw none."""
     pins = (results / layout.PROVENANCE / "requirements.txt").read_text(encoding="utf-8")
     found = re.search(r"^snakemake==(\S+)", pins, re.MULTILINE)
-    return found[1] if found else "9"
+    return found.group(1) if found else "9"

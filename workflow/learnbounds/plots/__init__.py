@@ -1,1 +1,1 @@
-"""Figures drawn from cubes, one module a figure."""
+"""What all figures share, the default figure of any cube, and `lb.plot`, in `drawing.py`."""

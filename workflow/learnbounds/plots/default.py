@@ -1,7 +1,10 @@
-"""The figure of any cube: panels of variables against one axis, with a line for another."""
+"""The default figure of any cube: panels of variables against one axis, with lines for another.
+
+The axis of the lines is called `hue`, as in the config. All other axes are held at one value.
+"""
 
 import textwrap
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import matplotlib as mpl
@@ -9,30 +12,49 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, NullFormatter
 
 from learnbounds.engine.axes.labels import value_label
 from learnbounds.engine.axes.spelling import unknown_key
 from learnbounds.engine.cubes.lookup import result_dims
 from learnbounds.engine.statements.quoting import as_written
 from learnbounds.plots import style
-from learnbounds.plots.flags import FAR_FROM_LIMIT, NOT_CONVERGED, flags_on, has_error
-from learnbounds.plots.marks import label_as_powers, log10_or_nan, whole_ticks
+from learnbounds.plots.flags import has_error
 from learnbounds.plots.options import FigureOptions
-from learnbounds.plots.slicing import MAX_LINES, is_numeric, roles, spread, telling_slice
+from learnbounds.plots.panel import FLAG_MARKERS, Keywords, PanelCurve, draw_panel
+from learnbounds.plots.slicing import (
+    MAX_LINES,
+    choose_x_and_hue,
+    count_known,
+    informative_slice,
+    is_numeric,
+    spread,
+)
 from learnbounds.plots.style import literal
 from learnbounds.support.errors import InputError
-from learnbounds.support.home import with_tilde
 
 MAX_PANELS = 6
-_MAX_POINTS, _MARKED_POINTS, _MAX_CATEGORIES = 500, 40, 25
 _MARKERS = "os^Dv<>ph*"
 _DASHES = ("-", "--", ":", "-.")
-_FLAG_MARKERS = {NOT_CONVERGED: "X", FAR_FROM_LIMIT: "o"}
-# Past these, Matplotlib's own log scale overflows, and logs are drawn instead.
-_SAFE_RANGE = (1e-150, 1e150)
+# More lines than this along a numeric axis get ordered colours.
+_MOST_UNORDERED_LINES = 3
+# A panel's title and its label are wrapped at this many characters.
+_LABEL_WIDTH = 36
 
-Look = dict[str, Any]
+
+class _GroupText(NamedTuple):
+    """What is written about a group of panels. `held` names the values of the other axes."""
+
+    held: str
+    legend: dict[str, Any]
+    caption: str
+
+
+class _FigureAxes(NamedTuple):
+    """The coordinate of the horizontal axis, its dimension, and the dimension of the lines."""
+
+    x: Any
+    x_dim: Any
+    hue: Any
 
 
 def draw(
@@ -53,38 +75,37 @@ def draw(
         dims = {dim for name in panel for dim in cube[name].dims}
         groups.setdefault(frozenset(dims & set(result_dims(cube))), []).append(index)
     figure, all_axes = style.panels(len(panels))
-    views = []
+    texts = []
     for indices in groups.values():
         own = {all_axes[index]: panels[index] for index in indices}
-        views.append(_draw_group(cube, own, estimates, options))
+        texts.append(_draw_group(cube, own, estimates, options))
+
     handles = style.labelled_handles(figure)
-    flags = {meaning: handles[meaning] for meaning in _FLAG_MARKERS if meaning in handles}
-    if len(views) == 1:
-        if views[0].fixed:
-            figure.suptitle(views[0].fixed, fontsize=9, wrap=True)
-        style.shared_legend(figure, views[0].legend | flags)
+    flags = {meaning: handles[meaning] for meaning in FLAG_MARKERS if meaning in handles}
+    if len(texts) == 1:
+        (text,) = texts
+        if text.held:
+            figure.suptitle(text.held, fontsize=9, wrap=True)
+        style.shared_legend(figure, text.legend | flags)
     else:
-        for view, indices in zip(views, groups.values(), strict=True):
-            for index in indices:
-                all_axes[index].set_title(_wrapped(view.fixed))
-            if view.legend:
-                below: Look = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.22), "ncols": 2}
-                all_axes[indices[0]].legend(view.legend.values(), view.legend.keys(), **below)
+        for text, indices in zip(texts, groups.values(), strict=True):
+            _label_group([all_axes[index] for index in indices], text)
         if flags:
             style.shared_legend(figure, flags)
 
-    caption = " ".join(view.caption for view in views)
+    caption = " ".join(text.caption for text in texts)
     if any(f"{name}_se" in cube for name in variables):
         caption += " Bars and bands are ±2 standard errors."
     return style.Drawing(figure, caption)
 
 
-class _View(NamedTuple):
-    """What is said of some panels: the values that are held `fixed`, and the lines by label."""
-
-    fixed: str
-    legend: dict[str, Any]
-    caption: str
+def _label_group(panels: Sequence[Axes], text: _GroupText) -> None:
+    """Give one of several groups its own titles, and a legend under its first panel."""
+    for axes in panels:
+        axes.set_title(_wrapped(text.held))
+    if text.legend:
+        below: Keywords = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.22), "ncols": 2}
+        panels[0].legend(text.legend.values(), text.legend.keys(), **below)
 
 
 def _draw_group(
@@ -92,74 +113,83 @@ def _draw_group(
     panels: Mapping[Axes, Sequence[str]],
     estimates: Collection[str],
     options: FigureOptions,
-) -> _View:
-    """Panels that have the same horizontal axis and lines."""
+) -> _GroupText:
+    """Draw panels that have the same horizontal axis and the same lines."""
     variables = list(dict.fromkeys(name for panel in panels.values() for name in panel))
 
     def label(name: Any) -> str:
         return options.labels.get(name, literal(str(name).replace("_", " ")))
 
-    def where(part: xr.Dataset, dims: Sequence[Any]) -> str:
-        names = [n for n, c in part.coords.items() if not c.dims and set(cube[n].dims) & set(dims)]
-        return ", ".join(f"{label(n)} = {literal(value_label(part[n]))}" for n in names)
+    def position(part: xr.Dataset, dims: Sequence[Any]) -> str:
+        """Say where `part` lies along these dimensions, such as "depth = 2"."""
+        selected = [name for name, values in part.coords.items() if not values.dims]
+        names = [name for name in selected if set(cube[name].dims) & set(dims)]
+        return ", ".join(f"{label(name)} = {literal(value_label(part[name]))}" for name in names)
 
-    known = sum(cube[name].notnull() for name in variables)
-    assert isinstance(known, xr.DataArray)
-    x, along, hue = _roles(cube, known, options)
-    held = telling_slice([cube[name] for name in variables], along, hue)
+    x, x_dim, hue = _figure_axes(cube, variables, options)
+    held = informative_slice([cube[name] for name in variables], x_dim, hue)
     part = cube.sel(held)
-    lines = (
-        [part.isel({hue: i}) for i in spread(range(part.sizes[hue]), MAX_LINES)] if hue else [part]
-    )
-    shared = [name for panel in panels.values() if len(panel) > 1 for name in panel]
-    of_variables = _variable_looks(cube, variables) if shared else {name: {} for name in variables}
-    of_lines: list[Look] = _line_looks(cube[hue], len(lines), not shared) if hue else [{}]
+    sharing = [name for panel in panels.values() if len(panel) > 1 for name in panel]
+    variable_looks = _variable_looks(cube, variables) if sharing else {}
+    lines = [part]
+    line_looks: list[Keywords] = [{}]
+    if hue:
+        lines = [part.isel({hue: index}) for index in spread(range(part.sizes[hue]), MAX_LINES)]
+        line_looks = _line_looks(cube[hue], len(lines), with_markers=not sharing)
+    line_labels = [position(line, [hue]) for line in lines]
 
     legend: dict[str, Any] = {}
     for axes, panel in panels.items():
         curves = []
         for name in panel:
-            for line, look in zip(lines, of_lines, strict=True):
-                text = ", ".join(filter(None, [label(name) * (len(panel) > 1), where(line, [hue])]))
-                curves.append((line, name, of_variables[name] | look | {"label": text}))
-        _draw_panel(axes, curves, x, estimates, options)
+            variable_label = label(name) if len(panel) > 1 else ""
+            for line, line_look, line_label in zip(lines, line_looks, line_labels, strict=True):
+                look = variable_looks.get(name, {}) | line_look
+                look["label"] = ", ".join(filter(None, [variable_label, line_label]))
+                curves.append(PanelCurve(line, name, look))
+        draw_panel(axes, curves, x, estimates, options)
         names = ", ".join(map(label, panel))
         axes.set(xlabel=label(x) if x else "", ylabel=names if "$" in names else _wrapped(names))
         drawn = zip(*axes.get_legend_handles_labels(), strict=True)
-        legend |= {text: handle for handle, text in drawn if text not in _FLAG_MARKERS}
-    fixed = where(part, [dim for dim in held if cube.sizes[dim] > 1])
-    if shared and hue:  # An entry for each variable and for each line, not for each pair.
-        grey: Look = {"color": style.MUTED}
-        keys = {label(name): of_variables[name] | grey for name in shared}
-        keys |= {where(line, [hue]): look for line, look in zip(lines, of_lines, strict=True)}
-        legend = {text: Line2D([], [], **look) for text, look in keys.items()}
+        legend |= {text: handle for handle, text in drawn if text not in FLAG_MARKERS}
+    if sharing and hue:  # The legend has an entry for each variable and line, not for each pair.
+        looks = {label(name): variable_looks[name] | {"color": style.MUTED} for name in sharing}
+        looks |= zip(line_labels, line_looks, strict=True)
+        legend = {text: Line2D([], [], **look) for text, look in looks.items()}
 
+    held_text = position(part, [dim for dim in held if cube.sizes[dim] > 1])
     caption = as_written(", ".join(variables) + (f" against {x}." if x else "."))
-    caption += f" Held at {fixed}." * bool(fixed)
+    if held_text:
+        caption += f" Held at {held_text}."
     if hue and len(lines) < part.sizes[hue]:
         caption += f" The lines are {len(lines)} of the {part.sizes[hue]:,} values of {hue}."
-    return _View(fixed, legend, caption)
+    return _GroupText(held_text, legend, caption)
 
 
-def _roles(cube: xr.Dataset, known: xr.DataArray, options: FigureOptions) -> tuple[Any, Any, Any]:
-    """The coordinate of the horizontal axis, its dimension, and the dimension of the lines."""
+def _figure_axes(cube: xr.Dataset, variables: Sequence[str], options: FigureOptions) -> _FigureAxes:
+    """Check the user's choices of `x` and `hue`, and make the ones that are left out."""
 
-    def dimension(role: str, name: str | None) -> Any:
-        if name and (name not in cube.coords or cube[name].ndim != 1):
-            along_one = [str(key) for key, values in cube.coords.items() if values.ndim == 1]
-            raise InputError(f"{role}: {name!r} is not allowed; give one of {', '.join(along_one)}")
-        return name and cube[name].dims[0]
+    def dimension(option: str, name: str | None) -> Any:
+        if not name:
+            return None
+        allowed = [str(key) for key, values in cube.coords.items() if values.ndim == 1]
+        if name not in allowed:
+            raise InputError(f"{option}: {name!r} is not allowed; give one of {', '.join(allowed)}")
+        (dim,) = cube[name].dims
+        return dim
 
-    chosen_x, chosen_hue = dimension("x", options.x), dimension("hue", options.hue)
+    known = count_known([cube[name] for name in variables])
+    chosen_x = dimension("x", options.x)
+    chosen_hue = dimension("hue", options.hue)
     if chosen_hue in result_dims(cube) and chosen_hue not in known.dims:
         chosen_hue = None  # Its lines would all be the same.
-    along, hue = roles(known, chosen_x, chosen_hue)
-    if hue and hue == along:
+    x_dim, hue = choose_x_and_hue(known, chosen_x, chosen_hue)
+    if hue and hue == x_dim:
         raise InputError(f"hue: {options.hue} changes with x; give another axis")
-    return options.x or along, along, hue
+    return _FigureAxes(options.x or x_dim, x_dim, hue)
 
 
-def _variable_looks(cube: xr.Dataset, variables: Sequence[str]) -> dict[str, Look]:
+def _variable_looks(cube: xr.Dataset, variables: Sequence[str]) -> dict[str, Keywords]:
     """In a shared panel, a measurement is points and what it is compared with is a line."""
     measured = [name for name in variables if has_error(cube, name)]
     others = [name for name in variables if name not in measured]
@@ -175,13 +205,15 @@ def _variable_looks(cube: xr.Dataset, variables: Sequence[str]) -> dict[str, Loo
     return looks
 
 
-def _line_looks(hue: xr.DataArray, count: int, with_markers: bool) -> list[Look]:
-    ordered = is_numeric(hue) and count > 3
-    colours = mpl.colormaps["viridis"](np.linspace(0, 0.85, count)) if ordered else style.PALETTE
-    return [
-        {"color": colours[index]} | ({"marker": _MARKERS[index]} if with_markers else {})
-        for index in range(count)
-    ]
+def _line_looks(hue: xr.DataArray, count: int, with_markers: bool) -> list[Keywords]:
+    colours: Any = style.PALETTE
+    if is_numeric(hue) and count > _MOST_UNORDERED_LINES:
+        colours = mpl.colormaps["viridis"](np.linspace(0, 0.85, count))
+    looks = [{"color": colour} for colour in colours[:count]]
+    if with_markers:
+        for look, marker in zip(looks, _MARKERS, strict=False):
+            look["marker"] = marker
+    return looks
 
 
 def _nth(items: Sequence[Any], index: int) -> Any:
@@ -189,80 +221,4 @@ def _nth(items: Sequence[Any], index: int) -> Any:
 
 
 def _wrapped(text: str) -> str:
-    return textwrap.fill(text, 36, break_long_words=False)
-
-
-def _draw_panel(
-    axes: Axes,
-    curves: Sequence[tuple[xr.Dataset, str, Look]],
-    x: Any,
-    estimates: Collection[str],
-    options: FigureOptions,
-) -> None:
-    """Each curve is a line of the cube, one of its variables and a look."""
-    across = curves[0][0][x] if x else xr.DataArray([""], dims="cell")
-    numeric, places = is_numeric(across), np.arange(across.size)
-    heights = np.concatenate([line[name].to_numpy().ravel() for line, name, _ in curves])
-    to_x = _scale(axes, "x", across.to_numpy(), options.xscale, 20) if numeric else np.asarray
-    to_y = _scale(axes, "y", heights, options.yscale, 100)
-
-    def column(values: Any) -> Any:
-        return np.broadcast_to(values, across.shape)
-
-    for index, (line, name, own) in enumerate(curves):
-        y = column(line[name])
-        error = 2 * np.nan_to_num(column(line.get(f"{name}_se", 0)), posinf=0)
-        xs = across.to_numpy() if numeric else places + 0.6 * ((index + 0.5) / len(curves) - 0.5)
-        order = np.argsort(xs)
-        shown = spread(order[np.isfinite(y[order])].tolist(), _MAX_POINTS)
-        xs, y, error = to_x(xs[shown]), y[shown], error[shown]
-        look: Look = {"color": style.EXACT, "marker": "o", "linestyle": "-"} | own
-        few = len(shown) <= _MARKED_POINTS
-        if not numeric:
-            look["linestyle"] = ""
-        elif not few:
-            look |= {"marker": ""} if look["linestyle"] else {"markersize": 1.5}
-        axes.plot(xs, to_y(y), **look)
-        if error.any():
-            band = axes.vlines if few else axes.fill_between
-            low, high = to_y(y - error), to_y(y + error)
-            band(xs, low, high, color=look["color"], alpha=0.8 if few else 0.2, lw=1)
-        for meaning, cells in flags_on(line, name).items() if name in estimates else ():
-            if (flagged := column(cells)[shown]).any():
-                mark: Look = {"color": style.FLAGGED, "markersize": 9, "fillstyle": "none"}
-                axes.plot(
-                    xs[flagged], to_y(y[flagged]), _FLAG_MARKERS[meaning], label=meaning, **mark
-                )
-    if not numeric:
-        ticks = spread(places.tolist(), _MAX_CATEGORIES)
-        texts = [literal(value_label(across[i])) for i in ticks]
-        slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if len("".join(texts)) > 36 else {}
-        axes.set_xticks(ticks, [with_tilde(text)[:24] for text in texts], **slant)
-        axes.set_xlim(-0.5, across.size - 0.5)
-    elif to_x is log10_or_nan:
-        label_as_powers(axes.xaxis)
-    elif axes.get_xscale() == "linear" and (across % 1 == 0).all():
-        whole_ticks(axes.xaxis)
-    if to_y is log10_or_nan:
-        label_as_powers(axes.yaxis)
-
-
-def _scale(
-    axes: Axes, side: str, values: Any, chosen: str | None, ratio: float
-) -> Callable[..., Any]:
-    """Make the axis logarithmic if its values span `ratio`. Returns what to apply to values."""
-    finite = np.unique(values[np.isfinite(values)])
-    positive = finite[finite > 0]
-    wide = len(finite) == len(positive) > 1 and finite[-1] / ratio >= finite[0]
-    evenly_spaced = len(finite) > 2 and np.allclose(np.diff(finite), finite[1] - finite[0], atol=0)
-    if not len(positive) or not (chosen == "log" or (not chosen and wide and not evenly_spaced)):
-        return np.asarray
-    if positive[0] < _SAFE_RANGE[0] or positive[-1] > _SAFE_RANGE[1]:
-        return log10_or_nan
-    axes.set(**{f"{side}scale": "log"})
-    axis = getattr(axes, f"{side}axis")
-    axis.set_minor_formatter(NullFormatter())
-    if positive[-1] < 200 * positive[0]:  # Too few powers of ten to read the scale by.
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axis.set_major_formatter("{x:g}")
-    return np.asarray
+    return textwrap.fill(text, _LABEL_WIDTH, break_long_words=False)

@@ -31,10 +31,21 @@ from learnbounds.support.errors import InputError
 
 # Older files lack these, and the studies' figures draw without them.
 _ADDED_LATER = ("near_limit", "rhat_rank")
+# About this many characters of a legend's title fit in an inch.
+_TITLE_CHARACTERS_AN_INCH = 15
 
 
 def plot(cube: xr.Dataset, name: str | None = None, **slice: Any) -> Figure:
-    """A figure of any cube, or of a slice of it.
+    """A Matplotlib figure of any cube, or of a slice of it.
+
+    The default figure has a panel for each main variable, against `n_samples` or the longest
+    numeric axis, with up to ten lines for another axis. It holds the other axes at a middle value
+    and says which, avoiding a slice whose lines are 0 throughout. A dimension that a study returns
+    serves as any axis does. An axis that holds None is drawn as categories.
+
+    Bars are ±2 standard errors. An orange cross marks a cell that has not converged, and a ring one
+    that is far from its limit. Only estimates are marked: the variables with a standard error or,
+    if none has one, all but the formulas.
 
     Parameters
     ----------
@@ -44,9 +55,51 @@ def plot(cube: xr.Dataset, name: str | None = None, **slice: Any) -> Figure:
         One of the study's figures, such as "error_curves", or a variable to draw against the
         axes. By default, the study's first figure, or else its main variables.
     **slice
-        A value, a list or a `slice` for any coordinate. The options of the config's `plots:`
-        section, such as `x`, `y`, `hue`, `size` and `labels`, go here too. With
-        `y=[["a", "b"], "c"]`, the first two variables share a panel.
+        A value, a list or a `slice` for any coordinate, and any of the options below.
+
+    Other Parameters
+    ----------------
+    x, hue : str
+        The default figure's horizontal axis, and the axis that has a line for each value.
+    y : str or list
+        The default figure's variables. With `[["a", "b"], "c"]`, the first two share a panel.
+    xscale, yscale : "linear" or "log"
+        The default figure's scales. By default they follow from the values.
+    title, xlabel, ylabel : str
+        Text in place of the figure's own. `$…$` is mathematics.
+    labels : dict
+        New text for an axis, a variable or any text of the figure.
+    size : two numbers
+        The width and height in inches. By default they follow from the number of panels.
+
+    Notes
+    -----
+    The config's `plots:` section takes the same options under the name of each figure, and these:
+
+    - `slice`: the values of each axis to keep, where `null` selects None.
+    - `formats`: any of `png`, `pdf`, `svg` and `eps`. The default is `[png, pdf]`.
+    - `dpi`: dots an inch, by default 200.
+    - `sweep`: makes a new figure of this sweep.
+    - `figure`: with `sweep`, one of the study's figures in place of the default figure.
+
+    `formats`, `size`, `dpi` and `labels` may also stand at the top of the section, for every
+    figure. `NAME: false` leaves a figure out, and `NAME: true` asks for one that is drawn only on
+    request. Changing the section redraws figures and computes nothing else.
+
+    A run draws a built-in study's own figures, as `<sweep>_<figure>` if the sweep has a name of its
+    own. With a list of settings or seeds it draws them at the last values, and adds the default
+    figure. With zipped or derived axes it draws the default figure alone. The figures are these,
+    with those on request in brackets:
+
+    - `fano`: `error_curves`, which `risk` shares, `sample_complexity`, `risk_gap`
+    - `learners`: `learner_curves`, `learner_samples`
+    - `rlct`: `rlct_concepts`, `gain_map`, (`learning_curves`)
+    - `rlct_mcmc`: `sampled_rlct`, `tacit_concepts`
+    - `posterior`: `posterior_generalization`, `posterior_free_energy`
+    - `estimators`: `estimator_coefficients`, (`estimator_errors`)
+    - `deep_rlct`: `deep_depth`, (`deep_bottleneck`)
+    - `deep_rlct_mcmc`: `deep_sampled`
+    - `nonlinear_rlct`: `sampled_networks`, (`activation_gain`)
 
     Examples
     --------
@@ -58,21 +111,21 @@ def plot(cube: xr.Dataset, name: str | None = None, **slice: Any) -> Figure:
     """
     if not isinstance(cube, xr.Dataset):
         raise InputError(f"cube: give one xarray Dataset, not a {type(cube).__name__}")
-    cube, study = _with_dimensions(cube), _study_of(cube)
-    cube = with_flags(study, cube) if study else cube
+    study = _study_of(cube)
+    cube = _with_dimensions(cube)
+    if study:
+        cube = with_flags(study, cube)
     keys = [key for key in slice if key in FigureOptions.model_fields and key not in cube.coords]
     chosen = {key: slice.pop(key) for key in keys}
     options = FigureOptions.parse(chosen | {"slice": slice})
-    whole = study and {variable.name for variable in study.variables} <= {*cube, *_ADDED_LATER}
-    figures = (
-        [p.name for p in study.plots] if study and whole and any(plain_cubes(study, cube)) else []
-    )
+    figures = _drawable_figures(study, cube)
     if name is None and figures and not (options.x or options.y or options.hue):
         name = figures[0]
     if name is not None and name not in figures:
         if name not in cube.data_vars:
             raise InputError(f"name: {unknown_key(name, [*figures, *map(str, cube.data_vars)])}")
-        name, options = None, options.model_copy(update={"y": [name]})
+        options = options.model_copy(update={"y": [name]})
+        name = None
     with paper_style():
         figure = draw([(study, cube)], name, options).figure
         figure.draw_without_rendering()  # Ticks take their style when they are first drawn.
@@ -80,47 +133,73 @@ def plot(cube: xr.Dataset, name: str | None = None, **slice: Any) -> Figure:
     return figure
 
 
+def _drawable_figures(study: Study | None, cube: xr.Dataset) -> list[str]:
+    """Name the study's own figures, if the cube has the variables and the axes that they need."""
+    if study is None:
+        return []
+    has_variables = {variable.name for variable in study.variables} <= {*cube, *_ADDED_LATER}
+    if has_variables and any(plain_cubes(study, cube)):
+        return [figure.name for figure in study.plots]
+    return []
+
+
 def draw(
     cubes: list[tuple[Study | None, xr.Dataset]], name: str | None, options: FigureOptions
 ) -> Drawing:
-    """The studies' figure of this name, or else the default figure. Call it in `paper_style`."""
-    parts, faults = [], []
-    for study, cube in cubes:
-        try:
-            parts.append(
-                (study, _with_cells(study, sliced(cube, _read_slice(cube, options.slice))))
-            )
-        except InputError as error:  # A shared figure needs the slice in only one of its cubes.
-            faults.append(error)
-    if not parts:
-        raise faults[0]
-    options = _renderable(options)
+    """Draw the studies' figure of this name, or else the default one. Call it in `paper_style`."""
     if name is None:
-        study, cube = parts[0]
-        panels = options.panels or [[main] for main in headline(cube, study)[: default.MAX_PANELS]]
-        # Of the whole cube, since an estimate's error can be 0 throughout a slice.
-        measured = estimates(cubes[0][1], study)
-        drawing = default.draw(cube, panels, measured, options)
-        return restyled(_explained(drawing, study, cube), options)
-    plain, settings = {}, dict[str, Any]()
+        ((study, cube),) = cubes
+        return _default_figure(study, cube, options)
+    parts = []
+    errors = []
+    for study, cube in cubes:
+        assert study is not None
+        try:
+            parts.append((study, _chosen_part(study, cube, options)))
+        except InputError as error:  # A shared figure needs the slice in only one of its cubes.
+            errors.append(error)
+    if not parts:
+        raise errors[0]
+    return _study_figure(parts, name, options)
+
+
+def _default_figure(study: Study | None, cube: xr.Dataset, options: FigureOptions) -> Drawing:
+    part = _chosen_part(study, cube, options)
+    options = _renderable(options)
+    panels = options.panels or [[main] for main in headline(part, study)[: default.MAX_PANELS]]
+    # Estimates are found in the whole cube, since an error can be 0 throughout a slice.
+    drawing = default.draw(part, panels, estimates(cube, study), options)
+    return restyled(_with_flags_explained(drawing, study, part), options)
+
+
+def _study_figure(
+    parts: list[tuple[Study, xr.Dataset]], name: str, options: FigureOptions
+) -> Drawing:
+    """Draw a figure that one or more studies declare, at each cube's last choice of settings."""
+    cubes = {}
+    settings: dict[str, Any] = {}
     for study, cube in parts:
-        assert study is not None
-        held, plain[study.name] = list(plain_cubes(study, cube))[-1]
-        chosen = next(plot for plot in study.plots if plot.name == name)
-        settings |= held
-    drawing = as_drawing(chosen.function(plain), chosen.caption, name)
+        last_settings, cubes[study.name] = list(plain_cubes(study, cube))[-1]
+        settings |= last_settings
+        declared = next(figure for figure in study.plots if figure.name == name)
+    drawing = as_drawing(declared.function(cubes), declared.caption, name)
     for study, _ in parts:
-        assert study is not None
-        drawing = _explained(drawing, study, plain[study.name])
-    drawing = restyled(drawing, options)
-    return Drawing(
-        drawing.figure,
-        drawing.caption + f" At {as_written(cell_label(settings))}." * bool(settings),
-    )
+        drawing = _with_flags_explained(drawing, study, cubes[study.name])
+    drawing = restyled(drawing, _renderable(options))
+    if settings:
+        return Drawing(drawing.figure, f"{drawing.caption} At {as_written(cell_label(settings))}.")
+    return drawing
+
+
+def _chosen_part(study: Study | None, cube: xr.Dataset, options: FigureOptions) -> xr.Dataset:
+    part = sliced(cube, _read_slice(cube, options.slice))
+    if study and not possible_cells(study, part).any():
+        raise InputError("slice: no cell of it is possible; choose other values")
+    return part
 
 
 def _read_slice(cube: xr.Dataset, written: dict[str, Any]) -> dict[str, Any]:
-    """A config's ranges along a returned dimension, which nobody could read before the run."""
+    """Expand a config's ranges along returned dimensions, which were unknown before the run."""
     chosen = dict(written)
     for key in written.keys() & result_dims(cube):
         items = written[key] if isinstance(written[key], list) else [written[key]]
@@ -132,9 +211,10 @@ def _read_slice(cube: xr.Dataset, written: dict[str, Any]) -> dict[str, Any]:
     return chosen
 
 
-def _explained(drawing: Drawing, study: Study | None, cube: xr.Dataset) -> Drawing:
-    """Explains the flags of the legend. A figure can travel without its caption."""
-    figure, caption = drawing.figure, drawing.caption
+def _with_flags_explained(drawing: Drawing, study: Study | None, cube: xr.Dataset) -> Drawing:
+    """Explain the legend's flags in the caption, and the rings in the figure as well."""
+    figure = drawing.figure
+    caption = drawing.caption
     legends = {text.get_text(): legend for legend in figure.legends for text in legend.get_texts()}
     counts = {meaning: text for meaning, text in flag_counts(cube).items() if meaning in legends}
     if NOT_CONVERGED in counts:
@@ -144,18 +224,22 @@ def _explained(drawing: Drawing, study: Study | None, cube: xr.Dataset) -> Drawi
         with suppress(InputError):  # A part of a cube may lack what a check reads.
             failed = failed_checks(study, cube) if study else {}
             reasons = [as_written(c.reason) for c in failed if c.label == FAR_FROM_LIMIT]
-        cause = f", as {' or '.join(reasons)}" * bool(reasons)
+        cause = f", as {' or '.join(reasons)}" if reasons else ""
         caption += f" Rings: {counts[FAR_FROM_LIMIT]}{cause}."
+        # A figure is often shown without its caption.
         title = f"Ringed values are measured, but need not be near their limit{cause}"
-        lines = textwrap.fill(title, int(15 * figure.get_figwidth()))
+        lines = textwrap.fill(title, int(_TITLE_CHARACTERS_AN_INCH * figure.get_figwidth()))
         legends[FAR_FROM_LIMIT].set_title(lines, FontProperties(size=8))
     return Drawing(figure, caption)
 
 
 def restyled(drawing: Drawing, options: FigureOptions) -> Drawing:
-    figure, options = drawing.figure, _renderable(options)
+    """Apply the user's size and texts to a finished figure."""
+    figure = drawing.figure
+    options = _renderable(options)
     if options.size:
-        figure.set_size_inches(options.size[0], options.size[1])
+        width, height = options.size
+        figure.set_size_inches(width, height)
     for text in figure.findobj(Text):
         text.set_text(options.labels.get(text.get_text(), text.get_text()))
     for axes in figure.axes:
@@ -193,15 +277,11 @@ def _renderable(options: FigureOptions) -> FigureOptions:
             return literal(text)
         return text
 
-    texts = {k: getattr(options, k) for k in ("title", "xlabel", "ylabel") if getattr(options, k)}
-    labels = {old: safe(new) for old, new in options.labels.items()}
-    return options.model_copy(update={k: safe(t) for k, t in texts.items()} | {"labels": labels})
-
-
-def _with_cells(study: Study | None, cube: xr.Dataset) -> xr.Dataset:
-    if study and not possible_cells(study, cube).any():
-        raise InputError("slice: no cell of it is possible; choose other values")
-    return cube
+    changes: dict[str, Any] = {"labels": {old: safe(new) for old, new in options.labels.items()}}
+    for key in ("title", "xlabel", "ylabel"):
+        if text := getattr(options, key):
+            changes[key] = safe(text)
+    return options.model_copy(update=changes)
 
 
 def _with_dimensions(cube: xr.Dataset) -> xr.Dataset:
@@ -210,7 +290,7 @@ def _with_dimensions(cube: xr.Dataset) -> xr.Dataset:
 
 
 def _study_of(cube: xr.Dataset) -> Study | None:
-    """Only code that this process was already given is used, never a path from the file."""
+    """Find the cube's study among the code that this process was given. Never load the file's."""
     name = str(cube.attrs.get("study"))
     if name in STUDY_NAMES:
         return load_study(name)

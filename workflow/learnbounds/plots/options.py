@@ -28,7 +28,7 @@ def _panels(value: Any) -> list[str | list[str]]:
 
 
 class Look(StrictModel):
-    """For every figure, or for one. `labels` rename axes, variables and any text of a figure."""
+    """The options that the top of `plots:` can set for every figure."""
 
     formats: Annotated[list[_Format], _listed, Field(min_length=1)] = Field(
         default_factory=lambda: ["png", "pdf"]
@@ -39,6 +39,8 @@ class Look(StrictModel):
 
 
 class FigureOptions(Look):
+    """The options of one figure. `help(lb.plot)` describes each."""
+
     sweep: str | None = None
     figure: str | None = None
     slice: dict[str, Any] = Field(default_factory=dict)

@@ -1,6 +1,6 @@
 """Choosing the part of a cube that a figure shows, whatever the cube's size.
 
-Each function takes `possible`, a boolean array over the axes that is true where a cell has a
+Several functions take `possible`, a boolean array over the axes that is true where a cell has a
 value, such as `cube.rlct_exact.notnull()`.
 """
 
@@ -20,6 +20,8 @@ from learnbounds.support.errors import InputError
 Item = TypeVar("Item")
 # The most lines that a reader can tell apart.
 MAX_LINES = 10
+# A message quotes this many of an axis's values.
+_QUOTED_VALUES = 8
 
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:
@@ -41,7 +43,7 @@ def middle_cells(possible: xr.DataArray, count: int) -> list[Cell]:
 
 
 def preferably(possible: xr.DataArray, *wishes: xr.DataArray) -> xr.DataArray:
-    """`possible`, narrowed by each wish in turn that leaves a cell."""
+    """Narrow `possible` by each condition in turn, skipping any that would leave no cell."""
     for wish in wishes:
         narrowed = possible & wish
         possible = narrowed if narrowed.any() else possible
@@ -63,31 +65,41 @@ def fullest_slice(possible: xr.DataArray, free: Sequence[str]) -> Cell:
     return cell_at(counts, positions[np.argmin(distance)])
 
 
-def telling_slice(variables: Sequence[xr.DataArray], x: Any, hue: Any) -> Cell:
+def count_known(variables: Sequence[xr.DataArray]) -> xr.DataArray:
+    """Return how many of the variables have a value in each cell."""
+    known = sum(values.notnull() for values in variables)
+    assert isinstance(known, xr.DataArray)
+    return known
+
+
+def informative_slice(variables: Sequence[xr.DataArray], x: Any, hue: Any) -> Cell:
     """The fullest slice along `x` and `hue`, not counting lines that are 0 throughout.
 
     A model with nothing to learn gives such a line, and a figure of it shows nothing.
     """
-    known = sum(values.notnull() for values in variables)
+    known = count_known(variables)
     nonzero = sum(abs(values) > 0 for values in variables)
-    assert isinstance(known, xr.DataArray)
     assert isinstance(nonzero, xr.DataArray)
     if nonzero.any():
-        known = known * nonzero.any([x] if x in nonzero.dims else [])
+        line_is_nonzero = nonzero.any([x] if x in nonzero.dims else [])
+        known = known.where(line_is_nonzero, 0)
     return fullest_slice(known, [dim for dim in (x, hue) if dim in known.dims])
 
 
-def roles(known: xr.DataArray, x: Any = None, hue: Any = None) -> tuple[Any, Any]:
+def choose_x_and_hue(known: xr.DataArray, x: Any = None, hue: Any = None) -> tuple[Any, Any]:
     """The dimensions of the horizontal axis and of the lines, where they have not been chosen."""
 
-    def merit(dim: Any) -> tuple[int, ...]:
+    # Each of these lists what is preferred, the most important thing first.
+    def as_x(dim: Any) -> tuple[int, ...]:
         is_quantity = is_numeric(known[dim]) and dim != "seed"
         return known.sizes[dim] > 1, is_quantity, dim == "n_samples", known.sizes[dim]
 
-    x = x or max((dim for dim in known.dims if dim != hue), key=merit, default=None)
+    def as_hue(dim: Any) -> tuple[int, ...]:
+        return not is_numeric(known[dim]), known.sizes[dim]
+
+    x = x or max((dim for dim in known.dims if dim != hue), key=as_x, default=None)
     others = [dim for dim in known.dims if dim != x and known.sizes[dim] > 1]
-    by_kind = max(others, key=lambda d: (not is_numeric(known[d]), known.sizes[d]), default=None)
-    return x, hue or by_kind
+    return x, hue or max(others, key=as_hue, default=None)
 
 
 def is_numeric(values: xr.DataArray) -> bool:
@@ -96,7 +108,7 @@ def is_numeric(values: xr.DataArray) -> bool:
 
 
 def describe(cell: Mapping[str, Any], symbols: Mapping[str, str]) -> str:
-    """A cell in the papers' symbols, such as "p = 16, d = 2". No classes go without saying."""
+    """Write a cell in the papers' symbols, such as "p = 16, d = 2", leaving out 0 classes."""
     return ", ".join(
         f"{symbol} = {cell[axis]:.7g}"
         for axis, symbol in symbols.items()
@@ -110,16 +122,17 @@ def _spread_indices(length: int, count: int) -> list[int]:
 
 def read_values(coordinate: xr.DataArray, written: Any) -> list[Any]:
     """Values of a returned array's coordinate, as a config or a command writes them."""
-    kinds: dict[str, Kind] = {"b": Boolean(), "i": Number(-(2**62), 2**62, whole=True)}
     if coordinate.dtype.kind in "UO":
         return list(map(str, np.ravel(written)))
-    return OrNone(kinds.get(coordinate.dtype.kind, Number(-1e308, 1e308))).written(written)
+    kinds: dict[str, Kind] = {"b": Boolean(), "i": Number(-(2**62), 2**62, whole=True)}
+    any_float = Number(-1e308, 1e308)
+    return OrNone(kinds.get(coordinate.dtype.kind, any_float)).written(written)
 
 
 def _among(coordinate: xr.DataArray, wanted: Any) -> xr.DataArray:
-    """None can be asked for as itself, or as the cube has it."""
+    """Return where the coordinate has a wanted value. None may be asked for as None or as NaN."""
     values = np.ravel(wanted).tolist()
-    known = [value for value in values if value is not None and value == value]
+    known = [value for value in values if value is not None and value == value]  # NaN != NaN.
     kept = coordinate.isin(known)
     if len(known) < len(values):
         kept = kept | coordinate.isnull() | is_none(as_given(coordinate))
@@ -133,13 +146,17 @@ def sliced(cube: xr.Dataset, chosen: Mapping[str, Any]) -> xr.Dataset:
             raise InputError(unknown_key(key, map(str, cube.coords)))
         coordinate = cube[key]
         if isinstance(wanted, slice):
-            low, high = wanted.start, wanted.stop
-            kept = xr.ones_like(coordinate, bool) if low is None else coordinate >= low
-            kept = kept if high is None else kept & (coordinate <= high)
+            kept = xr.ones_like(coordinate, bool)
+            if wanted.start is not None:
+                kept = kept & (coordinate >= wanted.start)
+            if wanted.stop is not None:
+                kept = kept & (coordinate <= wanted.stop)
         else:
             kept = _among(coordinate, wanted)
         if not kept.any():
-            some = ", ".join(map(value_label, spread(distinct(as_given(coordinate)), 8)))
+            some = ", ".join(
+                map(value_label, spread(distinct(as_given(coordinate)), _QUOTED_VALUES))
+            )
             raise InputError(f"{key}: the cube has no {wanted!r}; its values include {some}")
         if kept.ndim > 1:
             dims = " and ".join(map(str, kept.dims))

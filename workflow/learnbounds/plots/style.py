@@ -1,5 +1,6 @@
 """The look that all figures share, and how they are saved."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from matplotlib.figure import Figure
 
 from learnbounds.support.errors import InputError
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart. One meaning a colour.
+# Okabe and Ito's palette, which colour-blind readers can tell apart. Each has one meaning.
 EXACT = "#0072B2"
 PAPER = "#D55E00"
 TIGHT = "#009E73"
@@ -35,7 +36,13 @@ PALETTE = (
     "#44AA99",
 )
 
-_PANEL_INCHES = (3.3, 2.6)
+# These sizes are in inches. A figure of one panel is still wide enough for a legend.
+_PANEL_WIDTH = 3.3
+_PANEL_HEIGHT = 2.6
+_LEAST_FIGURE_WIDTH = 5.2
+_LEGEND_HEIGHT = 0.7
+_LEGEND_HANDLE_WIDTH = 0.6
+_LEGEND_CHARACTER_WIDTH = 0.06
 _RC: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -64,7 +71,7 @@ class Drawing:
 
 
 def as_drawing(returned: Any, caption: str, name: str) -> Drawing:
-    """What a plot's function returned: a drawing, a Figure, or Axes or a grid that have one."""
+    """Convert what a plot's function returned: a drawing, a Figure, or anything that has one."""
     if isinstance(returned, Drawing):
         return returned
     figure = getattr(returned, "figure", None) or getattr(returned, "fig", None)
@@ -84,10 +91,10 @@ def paper_style() -> Iterator[None]:
 
 def panels(count: int, columns: int = 3) -> tuple[Figure, list[Axes]]:
     """A figure with `count` panels, at most `columns` to a row."""
-    columns = 2 if count == 4 else min(count, columns)
-    rows = -(-count // columns)
-    width, height = _PANEL_INCHES
-    figure = Figure((max(columns * width, 5.2), rows * height + 0.7), layout="constrained")
+    columns = 2 if count == 4 else min(count, columns)  # Four panels make a square.
+    rows = math.ceil(count / columns)
+    width = max(columns * _PANEL_WIDTH, _LEAST_FIGURE_WIDTH)
+    figure = Figure((width, rows * _PANEL_HEIGHT + _LEGEND_HEIGHT), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
@@ -107,8 +114,9 @@ def labelled_handles(figure: Figure) -> dict[str, Any]:
 
 def shared_legend(figure: Figure, handles: dict[str, Any] | None = None) -> None:
     """One legend below the panels, by default of all their labels."""
-    if handles := handles or labelled_handles(figure):
-        inches = 0.6 + 0.06 * max(map(len, handles))
+    handles = handles or labelled_handles(figure)
+    if handles:
+        inches = _LEGEND_HANDLE_WIDTH + _LEGEND_CHARACTER_WIDTH * max(map(len, handles))
         columns = max(1, int(figure.get_figwidth() / inches))
         figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=columns)
 

@@ -22,7 +22,7 @@ def styles_in(name: str) -> frozenset[str]:
 
 
 def letter_of(character: str) -> Letter:
-    """Any character outside those alphabets is itself, with no style.
+    """Split a character into its plain letter and its styles. An ordinary one has no style.
 
     >>> letter_of("ℝ")
     Letter(plain='R', styles=frozenset({'double-struck'}))

@@ -11,16 +11,20 @@ from learnbounds.engine.axes.labels import cell_label
 from learnbounds.engine.cubes.lookup import cell_at, given_cell, is_free, with_settings
 from learnbounds.engine.declaration.study import Study
 from learnbounds.engine.statements.claim import Claim, Comparison
+from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 
-FORMULA, SIMULATION = "formula against formula", "simulation"
+# The two kinds of evidence that a row can have.
+FORMULA = "formula against formula"
+SIMULATION = "simulation"
 
 
 class ClaimRow(NamedTuple):
-    """One row of `claims.csv`. Slack is `larger` − `smaller`: near 0 is tight, below 0 is over.
+    """One row of `claims.csv`.
 
-    `worst_cell` has `min_slack`. A noisy cell can have that and still be within its allowance, so
-    `worst_violation` names the cell that is furthest beyond its own.
+    A cell's slack is `larger` − `smaller`, so near 0 the claim is tight and below 0 it is exceeded.
+    `worst_cell` is the one with `min_slack`. A noisy cell can have that and still be within its
+    allowance, so `worst_violation` names the cell that is furthest beyond its own allowance.
     """
 
     claim: str
@@ -58,11 +62,14 @@ def check(claim: Claim, cube: xr.Dataset) -> ClaimRow | None:
     checked = margin.notnull().to_numpy()
     if not checked.any():
         return None
-    slacks, margins = slack.to_numpy()[checked], margin.to_numpy()[checked]
+    slacks = slack.to_numpy()[checked]
+    margins = margin.to_numpy()[checked]
     positions = np.flatnonzero(checked)
-    worst, furthest = (cell_at(slack, positions[each.argmin()]) for each in (slacks, margins))
+
+    def label_of_least(values: Floats) -> str:
+        return cell_label(given_cell(cube, cell_at(slack, positions[values.argmin()])))
+
     violated = margin < 0
-    covering = (text for text, holds in claim.conditions.items() if (holds(cube) | ~violated).all())
     return ClaimRow(
         claim=claim.name,
         source=claim.source,
@@ -74,19 +81,30 @@ def check(claim: Claim, cube: xr.Dataset) -> ClaimRow | None:
         median_slack=float(np.median(slacks)),
         max_slack=float(slacks.max()),
         slack_unit=claim.unit,
-        worst_cell=cell_label(given_cell(cube, worst)),
-        violated_where=next(covering, "") if violated.any() else "",
-        worst_violation=cell_label(given_cell(cube, furthest)) if violated.any() else "",
+        worst_cell=label_of_least(slacks),
+        violated_where=_covering_condition(claim, cube, violated) if violated.any() else "",
+        worst_violation=label_of_least(margins) if violated.any() else "",
     )
 
 
+def _covering_condition(claim: Claim, cube: xr.Dataset, violated: xr.DataArray) -> str:
+    """Return the wording of the claim's first condition that holds in every violated cell."""
+    for wording, holds in claim.conditions.items():
+        if (holds(cube) | ~violated).all():
+            return wording
+    return ""
+
+
 def check_claims(sweeps: Iterable[tuple[str, Study, xr.Dataset]]) -> pd.DataFrame:
-    """A row for each statement that a sweep, given with its study and cube, has a cell to test."""
-    sweeps, rows = list(sweeps), []
+    """Test each claim that a sweep has a cell for. A sweep is its name, its study and its cube."""
+    sweeps = list(sweeps)
+    rows = []
     swept = {study.name for _, study, _ in sweeps}
     for name, study, cube in sweeps:
         for claim in study.claims:
-            if claim.borrowed_from not in swept and (row := check(claim, cube)):
+            if claim.borrowed_from in swept:  # The study that owns it tests it.
+                continue
+            if row := check(claim, cube):
                 is_simulated = study.simulation and not claim.borrowed_from
                 rows.append((*row, SIMULATION if is_simulated else FORMULA, name))
     return pd.DataFrame(rows, columns=[*ClaimRow._fields, "evidence", "sweep"])

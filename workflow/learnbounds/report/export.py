@@ -1,4 +1,12 @@
-"""A sweep's stored cells as netCDF, tidy CSV or a LaTeX table."""
+"""Exports a sweep's stored cells as netCDF, tidy CSV or a LaTeX table.
+
+A table has a row for each possible cell. If the study returns arrays, it has a row for each entry
+of each cell, and repeats a variable along the dimensions that it lacks.
+
+A pending cell is NaN, and so is one that lacks a replicate. The file then says that it is partial:
+netCDF by the attribute `partial`, CSV by the columns `pending` and `partial`, and LaTeX in a last
+row.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -27,7 +35,9 @@ MAX_LATEX_ROWS = 2000
 # Arrays along different dimensions give a row for each pair of their entries.
 MAX_ROWS = 200_000_000
 _CHUNK_ROWS = 100_000
-_POSSIBLE, _PENDING = "_possible", "_pending"
+# `stored_cube` adds masks of these names. No axis or result can start with an underscore.
+_POSSIBLE = "_possible"
+_PENDING = "_pending"
 
 
 def stored_cube(sweep: Sweep, results: Path, attempts: int = 3) -> xr.Dataset:
@@ -36,7 +46,8 @@ def stored_cube(sweep: Sweep, results: Path, attempts: int = 3) -> xr.Dataset:
     if sweep.study.simulation is None:
         return to_dataset(sweep, cube_arrays(sweep, []).values()).assign({_POSSIBLE: possible})
     try:
-        Store(results, sweep, trusts_unseen=True).cover(coverage := Coverage(sweep))
+        coverage = Coverage(sweep)
+        Store(results, sweep, trusts_unseen=True).cover(coverage)
         tables = read_simulated(sweep, results, coverage.shards)
         cube = to_dataset(sweep, cube_arrays(sweep, tables).values())
     except (DamagedShardError, FileNotFoundError):
@@ -52,7 +63,11 @@ def stored_cube(sweep: Sweep, results: Path, attempts: int = 3) -> xr.Dataset:
 
 
 class CubeExport:
-    """The chosen variables and slices of a stored cube."""
+    """The chosen variables and slices of a stored cube, as `--variables` and `--slice` give them.
+
+    `cube` has the chosen variables with their errors. `all_variables` is the same slice with every
+    variable, which the flags are read from.
+    """
 
     def __init__(
         self,
@@ -62,13 +77,15 @@ class CubeExport:
         slices: Sequence[str],
         labels: Mapping[str, str],
     ) -> None:
-        self.sweep, self.chosen, self.labels = sweep, list(variables), labels
-        # Of the whole cube, since an estimate's error can be 0 throughout a slice.
+        self.sweep = sweep
+        self.chosen = list(variables)
+        self.labels = labels
+        # Estimates are found in the whole cube, since an error can be 0 throughout a slice.
         self.estimates = estimates(cube, sweep.study)
-        whole = sliced(cube, dict(self._slice(cube, text) for text in slices))
-        self.masks = {name: whole[name] for name in (_POSSIBLE, _PENDING) if name in whole}
-        self.cube = self.all_variables = whole.drop_vars(self.masks)
-        self.names = set(self.cube.data_vars)
+        part = sliced(cube, dict(self._parse_slice(cube, text) for text in slices))
+        self.masks = {name: part[name] for name in (_POSSIBLE, _PENDING) if name in part}
+        self.all_variables = part.drop_vars(self.masks)
+        self.cube = self.all_variables
         for name in variables:
             if name not in self.cube.data_vars:
                 raise InputError(f"--variables: {unknown_key(name, map(str, self.cube.data_vars))}")
@@ -76,18 +93,23 @@ class CubeExport:
             self.cube = self.cube[self.with_errors(variables)]
 
     def with_errors(self, names: Sequence[str]) -> list[str]:
-        pairs = (each for name in names for each in (name, f"{name}_se") if each in self.cube)
-        return list(dict.fromkeys(pairs))
+        """Return these names, each followed by that of its standard error if it has one."""
+        wanted = [each for name in names for each in (name, f"{name}_se")]
+        return [name for name in dict.fromkeys(wanted) if name in self.cube]
 
     def frames(self, cube: xr.Dataset) -> Iterator[pd.DataFrame]:
-        """A row for each possible cell of `cube`, and for each entry of the cell's arrays.
+        """Yield a table in chunks, with a row for each possible cell and each entry of its arrays.
 
-        `cube` is this one or some of its variables.
+        `cube` is `self.cube` or some of its variables.
         """
-        masks = {n: m.any([d for d in m.dims if d not in cube.dims]) for n, m in self.masks.items()}
-        possible = masks.pop(_POSSIBLE)
+        masks = {
+            name: mask.any([dim for dim in mask.dims if dim not in cube.dims])
+            for name, mask in self.masks.items()
+        }
+        possible = masks[_POSSIBLE]
         sizes = {**possible.sizes, **cube.sizes}
-        if (count := math.prod(sizes.values())) > MAX_ROWS:
+        count = math.prod(sizes.values())
+        if count > MAX_ROWS:
             raise InputError(
                 f"{self.sweep.name} would have {count:,} rows, past the limit of {MAX_ROWS:,} for "
                 "a table; choose fewer with --variables or --slice, or write a .nc"
@@ -97,17 +119,21 @@ class CubeExport:
         columns = {key: _shown(cube[key]) for key in keys}
         columns |= {str(name): array.variable for name, array in cube.items()}
         if _PENDING in masks:
-            ours = {"pending": masks[_PENDING].variable, "partial": xr.Variable((), True)}
-            # No axis or result starts with an underscore.
-            taken = {*self.sweep.grid.spans, *self.all_variables.coords, *self.names}
-            columns |= {"_" * (name in taken) + name: column for name, column in ours.items()}
-        spread = {n: column.set_dims(sizes).to_numpy() for n, column in columns.items()}
+            columns[self._unused_name("pending")] = masks[_PENDING].variable
+            columns[self._unused_name("partial")] = xr.Variable((), True)
+        arrays = {name: column.set_dims(sizes).to_numpy() for name, column in columns.items()}
         positions = np.flatnonzero(possible.variable.set_dims(sizes))
         for start in range(0, max(len(positions), 1), _CHUNK_ROWS):
             part = positions[start : start + _CHUNK_ROWS]
-            yield pd.DataFrame({name: values.flat[part] for name, values in spread.items()})
+            yield pd.DataFrame({name: values.flat[part] for name, values in arrays.items()})
 
-    def _slice(self, cube: xr.Dataset, text: str) -> tuple[str, list[Any]]:
+    def _unused_name(self, name: str) -> str:
+        """Return `name`, with an underscore in front if an axis or a result has it already."""
+        is_taken = name in self.sweep.grid.spans or name in self.all_variables.variables
+        return f"_{name}" if is_taken else name
+
+    def _parse_slice(self, cube: xr.Dataset, text: str) -> tuple[str, list[Any]]:
+        """Read `AXIS=1,2` as an axis and its values."""
         key, _, listed = (part.strip() for part in text.partition("="))
         if key not in self.sweep.grid.spans and key not in cube.coords:
             raise InputError(f"--slice: {unknown_key(key, map(str, cube.dims))}")
@@ -126,7 +152,7 @@ class CubeExport:
 
 
 def _shown(coordinate: xr.DataArray) -> xr.Variable:
-    """With None as text, which pandas would take for a missing value."""
+    """Return a coordinate with None as text, since pandas would take it for a missing value."""
     given = as_given(coordinate)
     if given.dtype == object:
         given = np.where(is_none(given), NONE_TEXT, given)
@@ -145,7 +171,7 @@ def _write_csv(export: CubeExport, path: Path) -> None:
         for index, frame in enumerate(export.frames(export.cube)):
             for name in texts:
                 frame[name] = frame[name].map(spreadsheet_text)
-            frame.to_csv(file, index=False, header=not index, na_rep="NaN")
+            frame.to_csv(file, index=False, header=index == 0, na_rep="NaN")
 
 
 def _write_latex(export: CubeExport, path: Path) -> None:
@@ -153,7 +179,10 @@ def _write_latex(export: CubeExport, path: Path) -> None:
     cube = export.cube[export.with_errors(names)] if names else export.cube
     measured = [name for name in names if name in export.estimates]
     flags = {name: flags_on(export.all_variables, name) for name in measured}
-    columns = {f"{name} {m}": cells for name, own in flags.items() for m, cells in own.items()}
+    # The flags go through the table as extra columns, so that they line up with its rows.
+    columns = {
+        f"{name} {meaning}": cells for name, own in flags.items() for meaning, cells in own.items()
+    }
     frame = next(export.frames(cube.assign(columns)))
     if len(frame) > MAX_LATEX_ROWS:
         raise InputError(
@@ -161,7 +190,10 @@ def _write_latex(export: CubeExport, path: Path) -> None:
             "table; choose fewer with --slice, or write a .csv"
         )
     keys = [str(key) for key in frame if key in cube.coords]
-    rows = {name: {m: frame[f"{name} {m}"] for m in own} for name, own in flags.items()}
+    rows = {
+        name: {meaning: frame[f"{name} {meaning}"] for meaning in own}
+        for name, own in flags.items()
+    }
     partial = cube.attrs.get("partial")
     text = latex_table(export.sweep.name, frame, keys, names, rows, export.labels, partial)
     path.write_text(text, encoding="utf-8")

@@ -16,10 +16,20 @@ from learnbounds.engine.statements.quoting import as_written, quoted
 from learnbounds.plots.flags import estimates, flag_counts, flags_on, has_error
 from learnbounds.support.wording import counted
 
-_MAX_TOLD = 6
+# A section has findings for at most this many choices of settings.
+_MAX_SETTINGS = 6
+# The default finding covers at most this many variables.
+_MAX_VARIABLES = 6
 
 
 class Trust(NamedTuple):
+    """A section's badge, with any notes that go beside its finding.
+
+    "good" is green: exact formulas, or estimates with no flagged cell. "note" is yellow: only the
+    smaller n are flagged, the values have no standard errors, or the answer rests on too few fits.
+    "warning" is red: flagged cells, a warning, or a failed check of learnbounds' own formulas.
+    """
+
     level: Literal["good", "note", "warning"]
     text: str
     notes: Sequence[str] = ()
@@ -30,24 +40,30 @@ def sweep_findings(study: Study, cube: xr.Dataset) -> dict[str, Finding]:
 
     The very last comes first, since the study's figures show it.
     """
-    found = {}
-    if not (tell := study.findings):
+    if not study.findings:
         return {"": _ranges(study, cube)}
-    for settings, part in reversed(deque(plain_cubes(study, cube), _MAX_TOLD)):
-        told = tell(part)
-        if not isinstance(told, Finding):  # A user's sentences.
+    found = {}
+    for settings, part in reversed(deque(plain_cubes(study, cube), maxlen=_MAX_SETTINGS)):
+        finding = study.findings(part)
+        if not isinstance(finding, Finding):  # A user's study gives plain sentences.
             ranges = _ranges(study, part)
-            answer, *sentences = list(told) or [ranges.answer]
-            told = Finding(answer, sentences, ranges.table)
-        found[cell_label(settings)] = told
+            answer, *sentences = list(finding) or [ranges.answer]
+            finding = Finding(answer, sentences, ranges.table)
+        found[cell_label(settings)] = finding
     return found or {"": _ranges(study, cube)}
 
 
 def sweep_trust(
     study: Study, cube: xr.Dataset, warnings: Sequence[str], claims: Sequence[Mapping[str, Any]]
 ) -> Trust:
-    """A violated claim of a paper is a result. One of our own puts our numbers in doubt."""
-    failed, warned = failed_checks(study, cube), failed_checks(study, cube, warned=True)
+    """Choose a sweep's badge.
+
+    A violated claim of a paper is a result, and costs no trust. One of learnbounds' own puts the
+    numbers in doubt.
+    """
+    failed = failed_checks(study, cube)
+    warned = failed_checks(study, cube, warned=True)
+    # These checks fail only early along an axis, such as at a small n.
     early = {check: cells for check, cells in failed.items() if check.along and check not in warned}
     notes = [
         f"Flagged in {counted(int(cells.sum()), 'cell')}, though not at the largest "
@@ -57,8 +73,10 @@ def sweep_trust(
     ours = [row for row in claims if row["cells_violated"] and row["source"] == "learnbounds"]
     if warnings or warned or ours:
         faults = [*flag_counts(cube).values()]
-        faults += [f"{counted(len(ours), 'self-check')} failed"] * bool(ours)
-        if len(warnings) > sum(bool(check.flag) for check in warned):
+        if ours:
+            faults.append(f"{counted(len(ours), 'self-check')} failed")
+        warnings_of_flags = sum(1 for check in warned if check.flag)
+        if len(warnings) > warnings_of_flags:
             faults.append(counted(len(warnings), "warning"))
         return Trust("warning", "; ".join(faults), notes)
     if early:
@@ -66,43 +84,74 @@ def sweep_trust(
         return Trust("note", f"small {axes.replace('n_samples', 'n')} is flagged", notes)
     if not study.simulation:
         return Trust("good", "no sampling error")
-    if caution := next(iter(sweep_findings(study, cube).values())).caution:
-        return Trust("note", caution)
+    shown_finding = next(iter(sweep_findings(study, cube).values()))
+    if shown_finding.caution:
+        return Trust("note", shown_finding.caution)
     if not study.variables and not any(has_error(cube, name) for name in estimates(cube, study)):
         return Trust("note", "no standard errors")
     return Trust("good", "no cell flagged")
 
 
+class _VariableRange(NamedTuple):
+    """Sentences on a variable's range, and its row of the table unless it has no value."""
+
+    sentences: list[str]
+    row: dict[str, str] | None
+
+
+class _Extreme(NamedTuple):
+    value: str
+    place: str
+
+
 def _ranges(study: Study, cube: xr.Dataset) -> Finding:
-    """The ends of each main variable, among its cells that have no flag."""
-    names, measured = headline(cube, study)[:_MAX_TOLD], estimates(cube, study)
-    told, table = [], []
-    for name in names:
-        values, shown = cube[name].where(np.isfinite(cube[name])), as_written(name)
-        finite = count(values)
-        for cells in flags_on(cube, name).values() if name in measured else ():
+    """The default finding: the range of each main variable, over its cells that have no flag."""
+    measured = estimates(cube, study)
+    names = headline(cube, study)[:_MAX_VARIABLES]
+    ranges = [_variable_range(cube, name, is_estimate=name in measured) for name in names]
+    answer, *sentences = ranges[0].sentences
+    return Finding(answer, sentences, [each.row for each in ranges if each.row])
+
+
+def _variable_range(cube: xr.Dataset, name: str, is_estimate: bool) -> _VariableRange:
+    shown = as_written(name)
+    values = cube[name].where(np.isfinite(cube[name]))
+    finite_count = count(values)
+    if is_estimate:
+        for cells in flags_on(cube, name).values():
             values = values.where(~cells)
-        unflagged = " without a flag" * (count(values) < finite)
-        if not count(values):
-            told.append([f"{shown} has no finite value{unflagged}."])
-            continue
-        (low, lowest), (high, highest) = (_end(cube, name, sign * values) for sign in (-1, 1))
-        noun = "value" if set(values.dims) & set(result_dims(cube)) else "cell"
-        over = f"{counted(count(values), noun)}{unflagged}"
-        if values.min() == values.max():
-            told.append([f"{shown} is {low} in {'each of ' * (count(values) > 1)}{over}."])
-        else:
-            places = [f"It is lowest at {lowest}.", f"It is highest at {highest}."]
-            told.append([f"{shown} runs from {low} to {high} over {over}.", *places])
-        cells_counted = f"{count(values):,}"
-        table.append({"variable": shown, "cells": cells_counted, "lowest": low, "highest": high})
-    return Finding(told[0][0], told[0][1:], table)
+    kept_count = count(values)
+    unflagged = " without a flag" if kept_count < finite_count else ""
+    if not kept_count:
+        return _VariableRange([f"{shown} has no finite value{unflagged}."], None)
+
+    low = _extreme(cube, name, -values)
+    high = _extreme(cube, name, values)
+    noun = "value" if set(values.dims) & set(result_dims(cube)) else "cell"
+    over = f"{counted(kept_count, noun)}{unflagged}"
+    if kept_count == 1:
+        sentences = [f"{shown} is {low.value} in {over}."]
+    elif values.min() == values.max():
+        sentences = [f"{shown} is {low.value} in each of {over}."]
+    else:
+        sentences = [
+            f"{shown} runs from {low.value} to {high.value} over {over}.",
+            f"It is lowest at {low.place}.",
+            f"It is highest at {high.place}.",
+        ]
+    row = {
+        "variable": shown,
+        "cells": f"{kept_count:,}",
+        "lowest": low.value,
+        "highest": high.value,
+    }
+    return _VariableRange(sentences, row)
 
 
-def _end(cube: xr.Dataset, name: str, merit: xr.DataArray) -> tuple[str, str]:
-    """The value with the most `merit`, and its place."""
-    at = cube.sel(largest_cell(merit))
-    varying = [key for key, values in merit.coords.items() if values.size > 1]
+def _extreme(cube: xr.Dataset, name: str, score: xr.DataArray) -> _Extreme:
+    """Quote the variable's value in the cell with the highest `score`, and name that cell."""
+    at = cube.sel(largest_cell(score))
+    varying = [key for key, values in score.coords.items() if values.size > 1]
     place = ", ".join(f"{key} = {value_label(at[key])}" for key in varying)
     error = at[f"{name}_se"] if has_error(cube, name) else np.nan
-    return quoted(at[name], error, digits=4), as_written(place)
+    return _Extreme(quoted(at[name], error, digits=4), as_written(place))

@@ -1,4 +1,9 @@
-"""A table of cells as LaTeX that pdflatex compiles, with only `booktabs`."""
+"""A table of cells as LaTeX that pdflatex compiles, with only `booktabs`.
+
+Each value is rounded to its standard error. A flagged one has a mark such as a dagger, and a note
+under the table. Headings and values take the `labels:` at the top of `plots:`, and a name such as
+`sigma` or `lambda_max` becomes mathematics. Axes with one value go into a comment.
+"""
 
 import math
 import re
@@ -19,6 +24,10 @@ _LOWER = (
 )
 _UPPER = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
 _GREEK = f"{_LOWER} {_UPPER}".split()
+# A Greek letter's name, and perhaps a subscript: sigma, lambda_max or beta2.
+_SYMBOL_NAME = re.compile(r"(?P<letter>[A-Za-z]+)(?:_(?P<word>[A-Za-z0-9]*)|(?P<digits>\d*))")
+# An axis's value has no error, and keeps this many digits.
+_AXIS_DIGITS = 12
 _SPECIAL = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {
@@ -45,23 +54,53 @@ def latex_table(
     labels: Mapping[str, str],
     partial: str | None,
 ) -> str:
-    """`flags` has, for a variable, whether each row has the flag of each meaning."""
+    """Write a table with a column for each of the axes `keys`, and for each of the `variables`.
+
+    `flags[variable][meaning]` says which rows of that variable have that flag.
+    """
     fixed = [key for key in keys if frame[key].nunique() == 1 and len(frame) > 1]
-    columns = {k: [_value(v, labels) for v in frame[k]] for k in keys if k not in fixed}
+    columns = {key: [_value(v, labels) for v in frame[key]] for key in keys if key not in fixed}
     raised = (meaning for own in flags.values() for meaning, rows in own.items() if any(rows))
     marks = dict(zip(dict.fromkeys(raised), _MARKS, strict=False))
     for variable in variables:
-        errors = frame.get(f"{variable}_se", [math.nan] * len(frame))
-        own = {marks[m]: list(rows) for m, rows in flags.get(variable, {}).items() if m in marks}
-        signs = ("".join(m for m, rows in own.items() if rows[i]) for i in range(len(frame)))
-        columns[variable] = [
-            # A mark has no width, so that the digits stay in line.
-            estimate(value, error) + rf"\rlap{{$^{{{sign}}}$}}" * bool(sign)
-            for value, error, sign in zip(frame[variable], errors, signs, strict=True)
-        ]
+        columns[variable] = _variable_column(frame, variable, flags.get(variable, {}), marks)
     notes = [f"$^{{{mark}}}$ {_escaped(meaning.capitalize())}." for meaning, mark in marks.items()]
-    notes += [f"This table is partial: {partial}."] * bool(partial)
-    held = ", ".join(f"{key} = {value_label(frame[key].iloc[0])}" for key in fixed)
+    if partial:
+        notes.append(f"This table is partial: {partial}.")
+    table = with_commands(_tabular(columns, labels, notes))
+
+    comments = [rf"% {name}; needs \usepackage{{booktabs}}. Each error is one standard error."]
+    if fixed:
+        held = ", ".join(f"{key} = {value_label(frame[key].iloc[0])}" for key in fixed)
+        comments.append(f"% Held at {' '.join(held.split())}")
+    foreign = "".join(dict.fromkeys(character for character in table if not character.isascii()))
+    if foreign:
+        comments.append(f"% Needs XeLaTeX or LuaLaTeX, and a font that has {foreign}")
+    return "\n".join([*comments, table, ""])
+
+
+def _variable_column(
+    frame: pd.DataFrame,
+    variable: str,
+    flags: Mapping[str, Collection[bool]],
+    marks: Mapping[str, str],
+) -> list[str]:
+    """Write each row's value with its error, and with the `marks` of the flags that it has."""
+    errors = frame.get(f"{variable}_se", [math.nan] * len(frame))
+    rows_by_mark = {
+        marks[meaning]: list(rows) for meaning, rows in flags.items() if meaning in marks
+    }
+    column = []
+    for row, (value, error) in enumerate(zip(frame[variable], errors, strict=True)):
+        text = estimate(value, error)
+        own_marks = "".join(mark for mark, rows in rows_by_mark.items() if rows[row])
+        if own_marks:  # \rlap gives them no width, so that the digits stay in line.
+            text += rf"\rlap{{$^{{{own_marks}}}$}}"
+        column.append(text)
+    return column
+
+
+def _tabular(columns: Mapping[str, list[str]], labels: Mapping[str, str], notes: list[str]) -> str:
     header = [_heading(column, labels) for column in columns]
     lines = [
         rf"\begin{{tabular}}{{{'r' * len(columns)}}}",
@@ -73,23 +112,21 @@ def latex_table(
         *(rf"\multicolumn{{{len(columns)}}}{{l}}{{\footnotesize {note}}} \\" for note in notes),
         r"\end{tabular}",
     ]
-    table = with_commands("\n".join(lines))
-    comments = [rf"% {name}; needs \usepackage{{booktabs}}. Each error is one standard error."]
-    if held:
-        comments.append(f"% Held at {' '.join(held.split())}")
-    if foreign := "".join(dict.fromkeys(c for c in table if not c.isascii())):
-        comments.append(f"% Needs XeLaTeX or LuaLaTeX, and a font that has {foreign}")
-    return "\n".join([*comments, table, ""])
+    return "\n".join(lines)
 
 
 def estimate(value: float, error: float, digits: int = 6) -> str:
     """A value to the second digit of its error, or to `digits` if it has none."""
-    if not math.isfinite(value):
-        return "NaN" if math.isnan(value) else rf"${'-' * (value < 0)}\infty$"
+    if math.isnan(value):
+        return "NaN"
+    if math.isinf(value):
+        return r"$-\infty$" if value < 0 else r"$\infty$"
     number, spread, power = rounded(value, error, digits)
     text = rf"{number} \pm {spread}" if spread else number
+    if power and spread:
+        text = f"({text})"
     if power:
-        text = rf"{f'({text})' if spread else text} \times 10^{{{power}}}"
+        text += rf" \times 10^{{{power}}}"
     return f"${text}$"
 
 
@@ -99,18 +136,20 @@ def _heading(name: str, labels: Mapping[str, str]) -> str:
     >>> print(*(_heading(name, {}) for name in ("sigma", "lambda_max", "beta2", "eta_", "nu_a_b")))
     $\sigma$ $\lambda_{\mathrm{max}}$ $\beta_{\mathrm{2}}$ $\eta$ nu\_a\_b
     """
-    greek = re.fullmatch(r"([A-Za-z]+)(?:_([A-Za-z0-9]*)|(\d*))", name)
-    if name in labels or not greek or greek[1] not in _GREEK:
+    symbol = _SYMBOL_NAME.fullmatch(name)
+    if name in labels or not symbol or symbol["letter"] not in _GREEK:
         return _labelled(name, labels)
-    index = greek[2] or greek[3]
-    return rf"$\{greek[1]}" + rf"_{{\mathrm{{{index}}}}}" * bool(index) + "$"
+    latex = "\\" + symbol["letter"]
+    if subscript := symbol["word"] or symbol["digits"]:
+        latex += rf"_{{\mathrm{{{subscript}}}}}"
+    return f"${latex}$"
 
 
 def _value(value: Any, labels: Mapping[str, str]) -> str:
     text = value_label(value)
     if isinstance(value, str | bool) or re.fullmatch(r"[\d.]+", text):
         return _labelled(text, labels)
-    return estimate(value, math.nan, 12)
+    return estimate(value, math.nan, _AXIS_DIGITS)
 
 
 def _labelled(text: str, labels: Mapping[str, str]) -> str:
@@ -124,10 +163,10 @@ def _labelled(text: str, labels: Mapping[str, str]) -> str:
 
 
 def _in_mathematics(latex: str) -> str:
-    """A bare % would make a comment of the rest of the row."""
+    """Escape % and #. A bare % would make a comment of the rest of the row."""
     return re.sub(r"(?<!\\)([%#])", r"\\\1", latex)
 
 
 def _escaped(text: str) -> str:
-    """`with_commands` sees to the characters outside ASCII, in the whole table at once."""
+    """Escape LaTeX's special characters. Those outside ASCII are left to `with_commands`."""
     return text.translate(_SPECIAL)

@@ -1,6 +1,9 @@
 """Characters outside ASCII, as commands that pdflatex knows with no package.
 
-pylatexenc has most of them. The tables here are for where its commands need a package.
+This covers accented Latin letters, Greek letters, mathematical signs such as ℓ, √ and ≪, and
+alphabets such as ℝ and 𝐰. Other scripts and a few rare signs stay as they are, and need XeLaTeX or
+LuaLaTeX. pylatexenc has most of the commands. The tables here are for the characters whose commands
+in pylatexenc need a package.
 """
 
 import re
@@ -38,7 +41,7 @@ _SIGNS = {
     "⟧": r"]\!]",
 }
 # Where a text has both forms of a letter, the first must differ from the second.
-_TWO_FORMS = {"εϵ": r"\varepsilon", "φϕ": r"\varphi"}
+_TWO_FORMS = {("ε", "ϵ"): r"\varepsilon", ("φ", "ϕ"): r"\varphi"}
 # The two fonts of `amssymb`, each sign at its position. A space is a position that we do not use.
 _AMS_FONTS = {
     "msa": "⊡⊞⊠□■ ◊⧫↻↺ ⇋⊟⊩⊪ ↠↞⇇⇉⇈⇊↾⇂↿⇃↣↢⇆⇄↰↱⇝↭↫↬≗≿≳⪆⊸∴∵≑≜≾≲⪅⪕⪖⋞⋟ ≦⩽≶‵ ≓≒ ≧⩾≷"
@@ -82,17 +85,17 @@ _TO_REPLACE = re.compile(rf"[^\W_][{''.join(_ACCENTS)}]+|[^\x00-\x7f]")
 _DOLLAR = re.compile(r"(?<!\\)\$")
 
 
-class _Command(NamedTuple):
+class _LatexForms(NamedTuple):
     in_text: str
     in_mathematics: str
 
 
-def _text(latex: str) -> _Command:
-    return _Command(latex, rf"\mbox{{{latex}}}")
+def _text(latex: str) -> _LatexForms:
+    return _LatexForms(latex, rf"\mbox{{{latex}}}")
 
 
-def _mathematics(latex: str) -> _Command:
-    return _Command(f"${latex}$", latex)
+def _mathematics(latex: str) -> _LatexForms:
+    return _LatexForms(f"${latex}$", latex)
 
 
 def with_commands(latex: str) -> str:
@@ -102,30 +105,36 @@ def with_commands(latex: str) -> str:
     $\ell$\textsubscript{2} of $n \ensuremath{\ll} p$
     """
     latex = unicodedata.normalize("NFC", latex).translate(_LOOK_ALIKES)
-    signs = _SIGNS | {pair[0]: form for pair, form in _TWO_FORMS.items() if set(pair) <= set(latex)}
+    signs = dict(_SIGNS)
+    for (first, second), form in _TWO_FORMS.items():
+        if first in latex and second in latex:
+            signs[first] = form
 
     def in_text(found: re.Match[str]) -> str:
-        command = _command(found[0], signs)
-        return command.in_text if command else found[0]
+        command = _command(found.group(), signs)
+        return command.in_text if command else found.group()
 
     def in_mathematics(found: re.Match[str]) -> str:
-        command = _command(found[0], signs) or _text(found[0])
-        # `\ensuremath`, since this may be inside a `\mbox`. Braces would cost a relation its room.
+        character = found.group()
+        command = _command(character, signs) or _text(character)
+        # This may be inside a `\mbox`, hence `\ensuremath`. An operator gets no braces, which would
+        # take away the space around it.
         written = rf"\ensuremath{{{command.in_mathematics}}}"
         is_script = found.string[: found.start()].rstrip().endswith(("_", "^"))
-        is_operator = unicodedata.category(found[0][0]) == "Sm"
+        is_operator = unicodedata.category(character[0]) == "Sm"
         return written if is_operator and not is_script else f"{{{written}}}"
 
+    # Every second part lies between two dollar signs, and so is mathematics.
     return "$".join(
         _TO_REPLACE.sub(in_mathematics if index % 2 else in_text, part)
         for index, part in enumerate(_DOLLAR.split(latex))
     )
 
 
-def _command(character: str, signs: dict[str, str]) -> _Command | None:
-    """For one character, with any accents on it."""
+def _command(character: str, signs: dict[str, str]) -> _LatexForms | None:
+    """Return the LaTeX for one character with any accents on it, or None if there is none."""
     if character.isascii():
-        return _Command(character, character)
+        return _LatexForms(character, character)
     if character in signs:
         return _mathematics(signs[character])
     base, *marks = list(unicodedata.normalize("NFD", character))
@@ -138,12 +147,13 @@ def _command(character: str, signs: dict[str, str]) -> _Command | None:
     for font, positions in _AMS_FONTS.items():
         if character in positions:
             return _mathematics(_in_font(font, rf"\symbol{{{positions.index(character)}}}"))
-    kind = unicodedata.decomposition(character).partition(" ")[0]
+    kind, _, _ = unicodedata.decomposition(character).partition(" ")
     is_script = kind in ("<sub>", "<super>")
     if not is_script and (known := _from_pylatexenc(character)):
         return known
     # Unicode may spell it with simpler characters, as it does ₂ or ⅓.
-    if (simpler := unicodedata.normalize("NFKC", character)) == character:
+    simpler = unicodedata.normalize("NFKC", character)
+    if simpler == character:
         return None
     if kind == "<fraction>":  # As a plain 1/3, it would run into the whole number of 1⅓.
         above, below = simpler.split("⁄")
@@ -152,10 +162,13 @@ def _command(character: str, signs: dict[str, str]) -> _Command | None:
     if None in parts or re.search(r"[\\{}$&#^_%~]", simpler):
         return None
     text = "".join(part.in_text for part in parts if part)
-    return _text(rf"\text{kind[1:-1]}script{{{text}}}" if is_script else text)
+    if is_script:
+        script = "subscript" if kind == "<sub>" else "superscript"
+        text = rf"\text{script}{{{text}}}"
+    return _text(text)
 
 
-def _from_pylatexenc(character: str) -> _Command | None:
+def _from_pylatexenc(character: str) -> _LatexForms | None:
     latex = get_builtin_uni2latex_dict().get(ord(character))
     if latex is None or character in _NO_COMMAND or "CYRILLIC" in unicodedata.name(character, ""):
         return None
@@ -165,8 +178,9 @@ def _from_pylatexenc(character: str) -> _Command | None:
     return _text(f"{{{encoding}{latex}}}")
 
 
-def _accented(base: str, accents: list[_Accent], signs: dict[str, str]) -> _Command | None:
-    if (command := _command(base, signs)) is None:
+def _accented(base: str, accents: list[_Accent], signs: dict[str, str]) -> _LatexForms | None:
+    command = _command(base, signs)
+    if command is None:
         return None
     if all(accent.in_mathematics for accent in accents):
         latex = command.in_mathematics
@@ -176,18 +190,20 @@ def _accented(base: str, accents: list[_Accent], signs: dict[str, str]) -> _Comm
     else:
         formula = None
     # A text accent takes one Latin letter.
-    if not (base.isascii() and len(accents) == 1 and accents[0].in_text):
+    text_accent = accents[0].in_text if len(accents) == 1 else None
+    if not (base.isascii() and text_accent):
         return formula
     if formula is None:
-        return _text(rf"\{accents[0].in_text}{{{base}}}")
+        return _text(rf"\{text_accent}{{{base}}}")
     dotless = rf"\{base}" if base in "ij" else base
-    return formula._replace(in_text=rf"\{accents[0].in_text}{{{dotless}}}")
+    return formula._replace(in_text=rf"\{text_accent}{{{dotless}}}")
 
 
-def _in_alphabet(letter: Letter, signs: dict[str, str]) -> _Command | None:
-    """LaTeX's own script and double-struck fonts have only capitals.
+def _in_alphabet(letter: Letter, signs: dict[str, str]) -> _LatexForms | None:
+    """Return the LaTeX for a letter of a mathematical alphabet.
 
-    So a small script letter is italic, and any other double-struck character is bold.
+    LaTeX's own script and double-struck fonts have only capitals. So a small script letter is set
+    in italics, and any other double-struck character in bold.
     """
     plain, styles = letter
     if not plain.isascii():

@@ -1,4 +1,9 @@
-"""Fills in the report's template. The page needs no network and no other file."""
+"""Fills in the report's template, `web/page.html`. The page needs no network and no other file.
+
+Its first screen has a figure, and a line for each sweep and dataset with its answer and a badge.
+Each then has a section with its figures, finding, warnings and claims, and a sweep's has an
+explorer of its cube. The explorer embeds plotly.js, and needs a browser from mid-2023 or later.
+"""
 
 import base64
 import io
@@ -31,13 +36,18 @@ from learnbounds.store import layout
 from learnbounds.support.wording import counted
 
 _WEB = Path(__file__).parent / "web"
+# Of a longer list in the config, the page shows only the first few values and the last.
 _LONGEST_AXIS_SHOWN = 200
-_MAX_PIXELS, _PIXELS_AN_INCH = 1800, 115
+_FIRST_VALUES_SHOWN = 5
+# An embedded figure is scaled down until neither side has more pixels than this.
+_MAX_PIXELS = 1800
+# An inch of a figure takes this many CSS pixels on the page.
+_PIXELS_AN_INCH = 115
 
 
 @dataclass(frozen=True)
 class Picture:
-    """`sources` are the files of the cubes, or of the selection, that it is drawn from."""
+    """A saved figure. `sources` are the files of the cubes or the selection that it shows."""
 
     sources: Sequence[str]
     files: Sequence[str]
@@ -49,7 +59,8 @@ class Picture:
     def image(self) -> dict[str, Any]:
         """The attributes of an `img`. With a palette, it takes a quarter of the PNG's bytes."""
         with Image.open(io.BytesIO(self.png)) as image, io.BytesIO() as file:
-            scale = _PIXELS_AN_INCH / image.info["dpi"][0]
+            dpi, _ = image.info["dpi"]
+            scale = _PIXELS_AN_INCH / dpi
             width, height = (round(scale * pixels) for pixels in image.size)
             small = image.convert("RGB")
             small.thumbnail((_MAX_PIXELS, _MAX_PIXELS))
@@ -66,7 +77,10 @@ class SweepResult(NamedTuple):
 
 @dataclass
 class Section:
-    """`findings` are by the label of their settings, and the first is the one in view."""
+    """The part of the page for one sweep or dataset.
+
+    `findings` are keyed by the label of their settings, and the first is the one in view.
+    """
 
     anchor: str
     name: str
@@ -81,7 +95,10 @@ class Section:
 
     @property
     def variables(self) -> dict[str, str]:
-        return {v["name"]: v["about"] for v in self.cube["variables"]} if self.cube else {}
+        """The meaning of each of the cube's variables."""
+        if not self.cube:
+            return {}
+        return {variable["name"]: variable["about"] for variable in self.cube["variables"]}
 
 
 def render_page(
@@ -97,15 +114,43 @@ def render_page(
         layout.cube(name): _sweep_section(name, part, claims, packed[name])
         for name, part in sweeps.items()
     }
-    sections |= {layout.selection(n): _dataset_section(n, s) for n, s in selections.items()}
-    # A figure of several sweeps goes to the one that has the fewest of its own.
+    files = {layout.cube(name): part.cube for name, part in sweeps.items()}
+    for name, result in selections.items():
+        sections[layout.selection(name)] = _dataset_section(name, result)
+        files[layout.selection(name)] = result
+    _place_figures(figures, sections)
+    lead = None  # The section whose figure is on the first screen.
+    if figures and len(sections) > 1:
+        lead = next(section for section in sections.values() if figures[0] in section.figures)
+    references = [part.study.references for part in sweeps.values() if part.study.references]
+    return _template().render(
+        sections=list(sections.values()),
+        lead=lead,
+        plotly=packed_plotly,
+        sweeps=len(sweeps),
+        datasets=len(selections),
+        claims=claims,
+        simulated=sum(row["evidence"] == SIMULATION for row in claims),
+        sources=dict.fromkeys(references),
+        config=to_yaml(_shortened(config)),
+        files=files,
+        versions=package_versions(),
+        system=f"{platform.system()} {platform.machine()}",
+        date=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+    )
+
+
+def _place_figures(figures: Sequence[Picture], sections: Mapping[str, Section]) -> None:
+    """Give each figure to a section. One of several sweeps goes to the one that has the fewest."""
     for figure in sorted(figures, key=lambda figure: len(figure.sources)):
-        min((sections[s].figures for s in figure.sources), key=len).append(figure)
+        candidates = [sections[source] for source in figure.sources]
+        emptiest = min(candidates, key=lambda section: len(section.figures))
+        emptiest.figures.append(figure)
     for section in sections.values():
         section.figures.sort(key=figures.index)
-    leading = (section for section in sections.values() if figures[0] in section.figures)
-    files = {layout.cube(name): part.cube for name, part in sweeps.items()}
-    files |= {layout.selection(name): result for name, result in selections.items()}
+
+
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_WEB),
         autoescape=True,
@@ -121,25 +166,11 @@ def render_page(
         "quoted": quoted,
         "embedded": lambda name: Markup((_WEB / name).read_text(encoding="utf-8")),
     }
-    return environment.get_template("page.html").render(
-        sections=list(sections.values()),
-        lead=next(leading) if figures and len(sections) > 1 else None,
-        plotly=packed_plotly,
-        sweeps=len(sweeps),
-        datasets=len(selections),
-        claims=claims,
-        simulated=sum(row["evidence"] == SIMULATION for row in claims),
-        sources=dict.fromkeys(p.study.references for p in sweeps.values() if p.study.references),
-        config=to_yaml(_shortened(config)),
-        files=files,
-        versions=package_versions(),
-        system=f"{platform.system()} {platform.machine()}",
-        date=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-    )
+    return environment.get_template("page.html")
 
 
 def _read_claims(path: Path) -> list[dict[Any, Any]]:
-    """All as text but the counts and slacks, since a sweep may be named 1 or NA."""
+    """Read all but the counts and slacks as text, since a sweep may be named 1 or NA."""
     claims = pd.read_csv(path, dtype=str, keep_default_na=False)
     numbers = [
         name for name in claims.columns if name.startswith("cells_") or name.endswith("_slack")
@@ -152,28 +183,30 @@ def _sweep_section(name: str, part: SweepResult, claims: Sequence[Any], packed: 
     study, cube, warnings = part
     own = [row for row in claims if row["sweep"] == name]
     return Section(
-        _anchor("sweep", name),
-        name,
-        study.title,
-        sweep_findings(study, cube),
-        sweep_trust(study, cube, warnings, own),
-        warnings,
-        own,
-        packed,
-        study.references,
+        anchor=_anchor("sweep", name),
+        name=name,
+        title=study.title,
+        findings=sweep_findings(study, cube),
+        trust=sweep_trust(study, cube, warnings, own),
+        warnings=warnings,
+        claims=own,
+        cube=packed,
+        references=study.references,
     )
 
 
 def _dataset_section(name: str, result: xr.Dataset) -> Section:
     warnings = json.loads(result.attrs["warnings"])
-    trust = Trust("warning", counted(len(warnings), "warning")) if warnings else None
+    trust = Trust("good", "no warning")
+    if warnings:
+        trust = Trust("warning", counted(len(warnings), "warning"))
     return Section(
-        _anchor("dataset", name),
-        name,
-        f"A model of the table {as_written(name)}",
-        {"": finding(name, result)},
-        trust or Trust("good", "no warning"),
-        warnings,
+        anchor=_anchor("dataset", name),
+        name=name,
+        title=f"A model of the table {as_written(name)}",
+        findings={"": finding(name, result)},
+        trust=trust,
+        warnings=warnings,
     )
 
 
@@ -185,5 +218,6 @@ def _shortened(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _shortened(item) for key, item in value.items()}
     if isinstance(value, list) and len(value) > _LONGEST_AXIS_SHOWN:
-        return [*value[:5], f"… {len(value) - 6:,} more …", value[-1]]
+        hidden = len(value) - _FIRST_VALUES_SHOWN - 1
+        return [*value[:_FIRST_VALUES_SHOWN], f"… {hidden:,} more …", value[-1]]
     return value

@@ -12,6 +12,7 @@ from learnbounds.report.alphabets import styled, styles_in
 
 # Pandoc's rule, which leaves "from $5 to $10" alone.
 _MATHEMATICS = re.compile(r"(?<!\\)\$(?=\S)((?:\\.|[^$\\])+)(?<=\S)\$(?!\d)")
+# A line must not break around the operator in a text such as "p = 16".
 _OPERATOR = re.compile(r"(?<=\S) ([=×±]) (?=[\d−])")
 # LaTeX can also ask for links and styles, which a user's text must not get.
 _LAYOUT = {"mathvariant", "stretchy", "fence", "form", "accent", "width", "linethickness"}
@@ -32,8 +33,12 @@ def pieces(text: str) -> list[tuple[str, bool]]:
     >>> pieces(r"$x^2$ costs \$1")
     [('x^2', True), (' costs $1', False)]
     """
-    parts = enumerate(_MATHEMATICS.split(text))
-    return [(p, True) if i % 2 else (p.replace(r"\$", "$"), False) for i, p in parts if p]
+    found = []
+    for index, part in enumerate(_MATHEMATICS.split(text)):
+        is_latex = index % 2 == 1  # `split` puts each match between the texts around it.
+        if part:
+            found.append((part if is_latex else part.replace(r"\$", "$"), is_latex))
+    return found
 
 
 def typeset(text: str) -> Markup:
@@ -46,26 +51,25 @@ def typeset(text: str) -> Markup:
 def with_variables(text: str, meanings: Mapping[str, str]) -> Markup:
     """`typeset`, with each variable's name explained where it is pointed at."""
 
-    def explained(word: re.Match[str]) -> str:
-        named = word[0] in meanings and "_" in word[0]  # Any other may be a plain word.
-        return (
-            Markup('<abbr title="{}">{}</abbr>').format(meanings[word[0]], word[0])
-            if named
-            else word[0]
-        )
+    def explained(found: re.Match[str]) -> str:
+        word = found.group()
+        if word in meanings and "_" in word:  # A name with no underscore may be a plain word.
+            return Markup('<abbr title="{}">{}</abbr>').format(meanings[word], word)
+        return word
 
     return Markup(re.sub(r"\w+", explained, typeset(text)))
 
 
 def mathematics(latex: str) -> Markup:
-    """LaTeX that does not parse is shown as it was written."""
+    """Convert LaTeX to MathML. If it does not parse, it is shown as it was written."""
     try:
         root: Element = convert_to_element(_with_known_alphabets(latex))
     except Exception:  # The parser's errors share no other base.
         return escape(f"${latex}$")
     for element in root.iter():
         element.attrib = {k: v for k, v in element.attrib.items() if k in _LAYOUT}
-        element.text = element.text and html.unescape(element.text)
+        if element.text:
+            element.text = html.unescape(element.text)
         _spell_out_alphabet(element)
         if element.text == "/":
             element.attrib |= {"lspace": "0", "rspace": "0"}
