@@ -19,8 +19,10 @@ CURVES = {
 
 
 def results(members, n_samples: int, trials: int, rng, **options) -> dict[str, float]:
-    seed = int(rng.integers(2**63))
-    bounds = lb.class_bounds(members, n_samples, None, trials, seed, progress=False, **options)
+    """Each error of `class_bounds` at one n, with its standard error."""
+    bounds = lb.class_bounds(
+        members, n_samples, trials=trials, seed=int(rng.integers(2**63)), progress=False, **options
+    )
     return {name: values.item() for name, values in bounds.items() if "_error" in str(name)}
 
 
@@ -40,7 +42,8 @@ def half_way(errors: xr.DataArray) -> float:
 
 
 def looseness(line: xr.Dataset) -> str:
-    truth, fano = half_way(line.bayes_error), half_way(line.fano_error)
+    truth = half_way(line.bayes_error)
+    fano = half_way(line.fano_error)
     if np.isnan(truth):
         return "the error does not cross one half at these sizes."
     bound = f"is below it from n = {line.n_samples[0].item():g}"

@@ -17,7 +17,8 @@ class Finite:
     """A distribution on the states 0, 1, 2, …"""
 
     def __init__(self, logs: np.ndarray) -> None:
-        self.logs, self.chances = logs, np.exp(logs)
+        self.logs = logs
+        self.chances = np.exp(logs)
 
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
         return rng.choice(len(self.logs), n, p=self.chances)
@@ -33,11 +34,13 @@ class IsingGraphs(list[Finite]):
     """p(x) ∝ exp(coupling·Σ xᵢxⱼ), over a graph's edges. A state is a vector of spins."""
 
     def __init__(self, nodes: int, edges: int, coupling: float) -> None:
-        spins, pairs = np.array([*product([-1, 1], repeat=nodes)]), np.triu_indices(nodes, 1)
-        slots = np.eye(len(pairs[0]))
         self.nodes = nodes
+        # A graph is a row of 0s and 1s, with a slot for each pair of nodes.
+        first, second = np.triu_indices(nodes, 1)
+        slots = np.eye(len(first))
         self.graphs = np.array([sum(chosen) for chosen in combinations(slots, edges)])
-        agreements = spins[:, pairs[0]] * spins[:, pairs[1]]
+        spins = np.array(list(product([-1, 1], repeat=nodes)))
+        agreements = spins[:, first] * spins[:, second]
         self.logs = log_softmax(coupling * agreements @ self.graphs.T, axis=0)
         super().__init__(map(Finite, self.logs.T))
 
@@ -46,19 +49,21 @@ class IsingGraphs(list[Finite]):
 
     def shapes(self) -> np.ndarray:
         """One graph of each shape. Renumbering the nodes changes no chance of failure."""
-        pairs, count = np.triu_indices(self.nodes, 1), len(self)
+        first, second = np.triu_indices(self.nodes, 1)
         slot = np.zeros((self.nodes, self.nodes), dtype=int)
-        slot[pairs] = slot.T[pairs] = np.arange(len(pairs[0]))
+        slot[first, second] = slot[second, first] = np.arange(len(first))
         index = {graph.tobytes(): number for number, graph in enumerate(self.graphs)}
+        # Link each graph to its renumbered copies. A swap and a rotation generate all of those.
+        swap = np.r_[1, 0, 2 : self.nodes]
+        rotation = np.roll(np.arange(self.nodes), 1)
         links = []
-        # A swap and a rotation generate every renumbering.
-        for order in (np.r_[1, 0, 2 : self.nodes], np.roll(np.arange(self.nodes), 1)):
-            renumbered = self.graphs[:, slot[order[pairs[0]], order[pairs[1]]]]
+        for order in (swap, rotation):
+            renumbered = self.graphs[:, slot[order[first], order[second]]]
             links += [(number, index[graph.tobytes()]) for number, graph in enumerate(renumbered)]
-        _, shape = connected_components(
-            coo_array(([1] * len(links), np.array(links).T), (count, count))
-        )
-        return np.unique(shape, return_index=True)[1]
+        linked = coo_array((np.ones(len(links)), np.array(links).T), (len(self), len(self)))
+        _, shapes = connected_components(linked)
+        _, first_of_each = np.unique(shapes, return_index=True)
+        return first_of_each
 
 
 @lb.study(seconds=1)

@@ -32,7 +32,8 @@ class ReluNetwork(lb.BackwardsNetwork):
 
     def terms(self) -> list[tuple]:
         """Each output, the entry of w₀ at the start of its chain, and the gains along that."""
-        starts, gains = self.w0, tuple(layer.max(axis=1) for layer in self.layers)
+        gains = [layer.max(axis=1) for layer in self.layers]
+        starts = self.w0
         for layer in self.layers:
             starts = starts[layer.argmax(axis=1)]
         return [
@@ -44,8 +45,10 @@ class ReluNetwork(lb.BackwardsNetwork):
     def term(rows, unit: int, start: float, *gains: float) -> np.ndarray:
         outputs, labels = rows
         # The table holds the two labels' densities end to end.
-        place = (outputs[:, unit].clip(-15, 15) - GRID[0]) / STEP + len(GRID) * (labels > 0)
-        logs, below = chain_logs(start, *gains), place.astype(int)
+        offset = np.where(labels > 0, len(GRID), 0)
+        place = (outputs[:, unit].clip(-15, 15) - GRID[0]) / STEP + offset
+        logs = chain_logs(start, *gains)
+        below = place.astype(int)
         return logs[below] + (place - below) * (logs[below + 1] - logs[below])
 
     def log_prob(self, rows):
@@ -70,11 +73,10 @@ class RevealedNetwork(ReluNetwork):
 
     def terms(self) -> list[tuple]:
         """Each unit's layer and place, with the unit that it reads and its weight on that."""
-        return [(0, unit, 0, weight) for unit, weight in enumerate(self.w0)] + [
-            (level, unit, row.argmax(), row.max())
-            for level, layer in enumerate(self.layers, 1)
-            for unit, row in enumerate(layer)
-        ]
+        terms = [(0, unit, 0, weight) for unit, weight in enumerate(self.w0)]
+        for level, layer in enumerate(self.layers, 1):
+            terms += [(level, unit, row.argmax(), row.max()) for unit, row in enumerate(layer)]
+        return terms
 
     @staticmethod
     def term(rows, level: int, unit: int, source: int, weight: float) -> np.ndarray:
@@ -117,7 +119,10 @@ def relu_class(
     revealed = curves.results(
         Networks(RevealedNetwork, hard), n_samples, trials, rng, representatives=[], **near
     )
-    return seen | {f"revealed_error{end}": revealed[f"bayes_error{end}"] for end in ("", "_se")}
+    return seen | {
+        "revealed_error": revealed["bayes_error"],
+        "revealed_error_se": revealed["bayes_error_se"],
+    }
 
 
 def last_line(cube: xr.Dataset) -> xr.Dataset:

@@ -22,7 +22,7 @@ def load():
 
 
 def scores(model, x, classes, concepts):
-    """On the test images, of which no concept is given to the model."""
+    """Score a model on the test images. It is given none of their concepts."""
     chances = pd.DataFrame(model.predict_proba(x), columns=list(map(int, model.classes)))
     chances = chances.reindex(columns=range(len(concepts)), fill_value=0)
     return {
@@ -37,33 +37,34 @@ def fashion(rng, *, n_samples: int, labelled: int):
     """A PCBM against CBMs, on a frozen ResNet's features of Fashion-MNIST."""
     data, concepts = load()
     rows = rng.choice(len(data["train_x"]), n_samples, replace=False)
-    x, classes = data["train_x"][rows], data["train_class"][rows]
+    x = data["train_x"][rows]
+    classes = data["train_class"][rows]
     width = concepts.shape[1]
     some = concepts[:, rng.choice(width, labelled, replace=False)]
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         partial = lb.select_model(x, label=classes, concepts=some[classes])
         full = lb.select_model(x, label=classes, concepts=concepts[classes])
+    # As in the paper, the PCBM is as wide as the full CBM, and the other units are tacit.
+    tacit_dim = min(width - labelled, int(partial.tacit_dim[-1]))
     models = {
-        # As in the paper, the PCBM is as wide as the full CBM, and the other units are tacit.
-        "pcbm": (partial.fit(min(width - labelled, int(partial.tacit_dim[-1]))), some),
+        "pcbm": (partial.fit(tacit_dim), some),
         "full_cbm": (full.fit(0), concepts),
         "narrow_cbm": (partial.fit(0), some),
     }
-    found = {
-        f"{name}_{score}": value
-        for name, (model, known) in models.items()
-        for score, value in scores(model, data["test_x"], data["test_class"], known).items()
-    }
+    found = {}
+    for name, (model, known) in models.items():
+        for score, value in scores(model, data["test_x"], data["test_class"], known).items():
+            found[f"{name}_{score}"] = value
     # The models share their rows, so a difference has a smaller error than its two terms.
-    gains = {
-        f"{s}_gain": found[f"full_cbm_{s}"] - found[f"pcbm_{s}"] for s in ("error", "log_loss")
-    }
-    return found | gains
+    for score in ("error", "log_loss"):
+        found[f"{score}_gain"] = found[f"full_cbm_{score}"] - found[f"pcbm_{score}"]
+    return found
 
 
 @fashion.finding
 def verdict(cube):
-    gain, margin = cube.log_loss_gain, 3 * cube.log_loss_gain_se
+    gain = cube.log_loss_gain
+    margin = 3 * cube.log_loss_gain_se
     return (
         f"In test log loss, by more than three standard errors, the PCBM beats the full CBM in "
         f"{int((gain > margin).sum())} of {gain.size} cells and loses in "
@@ -85,12 +86,14 @@ def against_cbms(cube):
     errors, *gains = figure.subplots(1, 3, sharex=True)
     n = cube.n_samples.to_numpy()
     for index, labelled in enumerate(cube.labelled.to_numpy()):
-        cell, colour = cube.sel(labelled=labelled), f"C{index}"
+        cell = cube.sel(labelled=labelled)
+        colour = f"C{index}"
         errors.plot(n, 100 * cell.pcbm_error, color=colour, label=f"PCBM, {labelled} concepts")
         errors.plot(n, 100 * cell.narrow_cbm_error, "--", color=colour)
         for axes, name, scale in zip(gains, ("error_gain", "log_loss_gain"), (100, 1), strict=True):
             bars = 2 * scale * cell[f"{name}_se"]
-            axes.errorbar(n * 1.05**index, scale * cell[name], bars, fmt="o", color=colour)
+            shifted_n = n * 1.05**index  # So that the bars do not hide each other.
+            axes.errorbar(shifted_n, scale * cell[name], bars, fmt="o", color=colour)
     errors.plot(n, 100 * cube.full_cbm_error.mean("labelled"), "k:", label="full CBM")
     errors.plot([], "--", color="grey", label="no tacit unit")
     errors.legend()

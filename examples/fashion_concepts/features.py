@@ -13,7 +13,8 @@ BATCH = 100
 
 
 def read_idx(folder: Path, name: str, header_bytes: int) -> np.ndarray:
-    if (packed := folder / f"{name}.gz").is_file():
+    packed = folder / f"{name}.gz"
+    if packed.is_file():
         content = gzip.decompress(packed.read_bytes())
     elif (folder / name).is_file():
         content = (folder / name).read_bytes()
@@ -27,7 +28,8 @@ def read_idx(folder: Path, name: str, header_bytes: int) -> np.ndarray:
 
 @torch.inference_mode()
 def features_of(images: np.ndarray, network: torch.nn.Module, pixels: int) -> np.ndarray:
-    mean, sd = (torch.tensor(network.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
+    mean = torch.tensor(network.pretrained_cfg["mean"])[:, None, None]
+    sd = torch.tensor(network.pretrained_cfg["std"])[:, None, None]
     found = []
     with click.progressbar(torch.tensor(images[:, None] / 255).float().split(BATCH)) as batches:
         for batch in batches:
@@ -44,9 +46,10 @@ def features_of(images: np.ndarray, network: torch.nn.Module, pixels: int) -> np
 def main(folder: Path, train: int, test: int, pixels: int) -> None:
     arrays = {}
     for part, stem, count in (("train", "train", train), ("test", "t10k", test)):
-        images = read_idx(folder, f"{stem}-images-idx3-ubyte", 16).reshape(-1, 28, 28)
+        images = read_idx(folder, f"{stem}-images-idx3-ubyte", header_bytes=16).reshape(-1, 28, 28)
         arrays[f"{part}_x"] = images[:count]
-        arrays[f"{part}_class"] = read_idx(folder, f"{stem}-labels-idx1-ubyte", 8)[:count]
+        classes = read_idx(folder, f"{stem}-labels-idx1-ubyte", header_bytes=8)
+        arrays[f"{part}_class"] = classes[:count]
     network = timm.create_model(NETWORK, pretrained=True, num_classes=0).eval()
     for name in ("train_x", "test_x"):
         arrays[name] = features_of(arrays[name], network, pixels)

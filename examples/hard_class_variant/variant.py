@@ -38,5 +38,7 @@ def variant(
     networks = members(input_dim, rank, gain, amplitudes)
     seed = int(rng.integers(2**63))
     # The class is symmetric, so any member is a worst truth.
-    bounds = lb.class_bounds(networks, n_samples, 0, trials, seed, representatives=[0])
+    bounds = lb.class_bounds(
+        networks, n_samples, excess=0, trials=trials, seed=seed, representatives=[0]
+    )
     return {name: values.item() for name, values in bounds.items() if name.startswith(BOUNDS)}

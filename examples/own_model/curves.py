@@ -16,9 +16,18 @@ import learnbounds as lb
 @lb.study(seconds=10)
 def curves(rng: np.random.Generator, *, a: int, b: int) -> dict[str, float]:
     """Learning coefficients of the singularities xᵃ − yᵇ."""
+
+    def residuals(w: np.ndarray) -> np.ndarray:
+        x, y = w
+        return np.array([x**a - y**b])
+
+    def jacobian(w: np.ndarray) -> np.ndarray:
+        x, y = w
+        return np.array([[a * x ** (a - 1), -b * y ** (b - 1)]])
+
     measured = lb.measure_rlct(
-        residuals=lambda w: np.array([w[0] ** a - w[1] ** b]),
-        jacobian=lambda w: np.array([[a * w[0] ** (a - 1), -b * w[1] ** (b - 1)]]),
+        residuals=residuals,
+        jacobian=jacobian,
         dim=2,
         radius=1,
         seed=int(rng.integers(2**32)),
