@@ -153,7 +153,8 @@ def _draw_group(
         drawn = zip(*axes.get_legend_handles_labels(), strict=True)
         legend |= {text: handle for handle, text in drawn if text not in FLAG_MARKERS}
     if sharing and hue:  # The legend has an entry for each variable and line, not for each pair.
-        looks = {label(name): variable_looks[name] | {"color": style.MUTED} for name in sharing}
+        grey: Keywords = {"color": style.MUTED}
+        looks = {label(name): variable_looks[name] | grey for name in sharing}
         looks |= zip(line_labels, line_looks, strict=True)
         legend = {text: Line2D([], [], **look) for text, look in looks.items()}
 

@@ -1,4 +1,4 @@
-// The page reads well without this.
+// Conveniences for the report. The page can be read without any of them.
 "use strict";
 
 // A link to a folded part unfolds it.
@@ -15,23 +15,29 @@ for (const link of document.querySelectorAll("nav a")) {
 for (const link of document.querySelectorAll("#overview a")) {
   const section = document.getElementById(link.getAttribute("href").slice(1));
   const figure = section.querySelector("figure");
+  if (!figure || !document.getElementById("lead")) continue;
   const show = () => {
-    const shown = [...figure.querySelectorAll("h3, .scroll, .enlarge, figcaption"), ...section.querySelectorAll(".symbols")];
+    // On a narrow screen the figure stands above the lines, which would move under the pointer.
+    if (!matchMedia("(min-width: 1000px)").matches) return;
+    const shown = [
+      ...figure.querySelectorAll("h3, .scroll, .enlarge, figcaption"),
+      ...section.querySelectorAll(".symbols"),
+    ];
     const lead = document.getElementById("lead");
     lead.replaceChildren(...shown.map((part) => part.cloneNode(true)));
     setEnlarged(lead, false);
   };
-  // Not where the figure stands above the lines, which would move under the pointer.
-  const beside = () => matchMedia("(min-width: 1000px)").matches;
-  for (const event of figure && document.getElementById("lead") ? ["mouseenter", "focus"] : []) {
-    link.addEventListener(event, () => beside() && show());
-  }
+  link.addEventListener("mouseenter", show);
+  link.addEventListener("focus", show);
 }
 
 // A click on a figure or on its button enlarges it, to scroll through within its own frame.
 function setEnlarged(figure, enlarged) {
   figure.querySelector("img").classList.toggle("enlarged", enlarged);
-  Object.assign(figure.querySelector(".enlarge"), { hidden: false, textContent: enlarged ? "Shrink" : "Enlarge" });
+  Object.assign(figure.querySelector(".enlarge"), {
+    hidden: false,
+    textContent: enlarged ? "Shrink" : "Enlarge",
+  });
 }
 const isEnlarged = (figure) => Boolean(figure.querySelector("img.enlarged"));
 for (const figure of document.querySelectorAll("figure")) {
@@ -41,11 +47,13 @@ for (const figure of document.querySelectorAll("figure")) {
   });
 }
 
-// A reload keeps the place. The browser's own memory is a count of pixels, which is lost on a page
-// that folds up again and lays out its sections late. Ours is a part's id, so it also outlasts a new run.
+// A reload keeps the reader's place. The browser remembers a count of pixels, which is no use on a
+// page that folds up again and lays out its sections late. This remembers a part's id instead,
+// which also outlasts a new run.
 const PLACE = `learnbounds place ${location.pathname}`;
 const parts = [...document.querySelectorAll("#top, #overview, section, .explorer, footer details")];
-const withinPart = (part, selector) => [part, ...part.querySelectorAll(selector)].filter((item) => item.matches(selector));
+const withinPart = (part, selector) =>
+  [part, ...part.querySelectorAll(selector)].filter((item) => item.matches(selector));
 
 function currentPlace() {
   const top = (part) => part.getBoundingClientRect().top;
@@ -65,7 +73,9 @@ function returnTo({ anchor, top, states }) {
     const part = document.getElementById(id);
     if (!part) continue;
     withinPart(part, "details").forEach((details, index) => (details.open = Boolean(open[index])));
-    withinPart(part, "figure").forEach((figure, index) => setEnlarged(figure, Boolean(enlarged[index])));
+    withinPart(part, "figure").forEach((figure, index) =>
+      setEnlarged(figure, Boolean(enlarged[index])),
+    );
     if (view) part.dataset.view = view;
     if (view && part.open) part.style.minHeight = `${height}px`; // Until its chart is drawn.
     part.style.contentVisibility = "visible";
@@ -76,7 +86,8 @@ function returnTo({ anchor, top, states }) {
 
 try {
   const saved = sessionStorage.getItem(PLACE);
-  if (saved && performance.getEntriesByType("navigation")[0]?.type !== "navigate") returnTo(JSON.parse(saved));
+  if (saved && performance.getEntriesByType("navigation")[0]?.type !== "navigate")
+    returnTo(JSON.parse(saved));
   addEventListener("pagehide", () => {
     sessionStorage.setItem(PLACE, JSON.stringify(currentPlace()));
     history.scrollRestoration = "manual";
