@@ -63,7 +63,7 @@ def test_renaming_a_variable_in_a_simulation_keeps_its_shards(sweep):
 
 def test_changed_numerics_stop_the_run_until_the_revision_is_raised(sweep):
     before, stamps = sweep.cube("risk"), sweep.stamps()
-    edit(sweep, "families/backwards/studies/risk/simulate.py", "loss /= 2", "loss /= 2.001")
+    edit(sweep, "families/backwards/studies/risk/scoring.py", "loss /= 2", "loss /= 2.001")
     assert "the code has changed and its revision has not" in sweep.run(status=2)
     assert sweep.written_since(stamps) == set()
 
