@@ -12,6 +12,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise, product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,9 +24,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import learnbounds as lb
-from learnbounds.measure.network import Network
+from learnbounds.measure.network import NetworkLoss
 from learnbounds.measure.torch_model import borrowed
-from learnbounds.samplers.kinetic.kernel import BLOCK_STEPS, Chains
+from learnbounds.samplers.kinetic.sampler import Sampler
+from learnbounds.samplers.kinetic.target import LocalPosterior
+from learnbounds.samplers.kinetic.thresholds import BLOCK_STEPS
 from timing import print_table
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
@@ -33,11 +36,14 @@ LOSSES = {
     "cross_entropy": functional.cross_entropy,
     "squared_error": lambda outputs, targets: (outputs - targets).square().sum(1).mean() / 2,
 }
+# The step sizes that each of devinterp's samplers is tried with.
 STEPS = {"sgld": (1e-7, 1e-6, 1e-5, 1e-4, 1e-3), "rmsprop_sgld": (1e-6, 1e-5, 1e-4, 1e-3, 1e-2)}
 CHAIN_LENGTH = 5000
 
 
 class Case(NamedTuple):
+    """The arguments of `measure_llc`: a model, its data and the name of its loss."""
+
     model: nn.Module
     data: tuple[Tensor, Tensor]
     loss: str
@@ -46,7 +52,13 @@ class Case(NamedTuple):
         return timed(lambda: lb.measure_llc(*self, progress=False, **options))
 
     def mean_loss(self, model: nn.Module, rows: Tensor | slice = slice(None)) -> Tensor:
-        return LOSSES[self.loss](model(self.data[0][rows]), self.data[1][rows])
+        inputs, targets = self.data
+        return LOSSES[self.loss](model(inputs[rows]), targets[rows])
+
+    @property
+    def n_rows(self) -> int:
+        inputs, _ = self.data
+        return len(inputs)
 
     @property
     def dim(self) -> int:
@@ -54,8 +66,10 @@ class Case(NamedTuple):
 
 
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """Return the result of a call, and the CPU seconds that it took."""
     start = time.process_time()
-    return work(*arguments), time.process_time() - start
+    result = work(*arguments)
+    return result, time.process_time() - start
 
 
 def shown(result: lb.LocalCoefficient, unit: float = 1) -> str:
@@ -70,7 +84,8 @@ def perceptron(*widths: int, activation: type[nn.Module] = nn.ReLU) -> nn.Module
 
 
 def trained(model: nn.Module, inputs: Any, targets: Any, rate: float = 3e-3) -> Case:
-    inputs, targets = torch.as_tensor(inputs).float(), torch.as_tensor(targets)
+    inputs = torch.as_tensor(inputs).float()
+    targets = torch.as_tensor(targets)
     if targets.is_floating_point():
         case = Case(model, (inputs, targets.float()[:, None]), "squared_error")
     else:
@@ -84,13 +99,15 @@ def trained(model: nn.Module, inputs: Any, targets: Any, rate: float = 3e-3) -> 
 
 
 def deep_linear(widths: Sequence[int], rank: int) -> tuple[Case, float]:
-    """Each layer has the product's rank, so the local λ is the global one."""
+    """Return a network and its λ. Each layer has the product's rank, so that is the local λ too."""
     torch.manual_seed(1)
     model = nn.Sequential(*(nn.Linear(a, b, bias=False) for a, b in pairwise(widths)))
-    bases = [torch.linalg.qr(torch.randn(width, rank + 1))[0][:, :rank] for width in widths]
-    for layer, (a, b) in zip(model, pairwise(bases), strict=True):
-        layer.weight.data = b * (0.7 + 0.6 * torch.rand(rank)) @ a.T
-    inputs = torch.randn(2 * widths[0], widths[0])
+    bases = [torch.linalg.qr(torch.randn(width, rank + 1)).Q[:, :rank] for width in widths]
+    for layer, (input_basis, output_basis) in zip(model, pairwise(bases), strict=True):
+        singular_values = 0.7 + 0.6 * torch.rand(rank)
+        layer.weight.data = output_basis * singular_values @ input_basis.T
+    input_dim, *_ = widths
+    inputs = torch.randn(2 * input_dim, input_dim)
     case = Case(model, (inputs, model(inputs).detach()), "squared_error")
     return case, lb.deep_linear_rlct(widths, rank).rlct
 
@@ -107,14 +124,19 @@ class Bottleneck(nn.Module):
             layer.weight.data = torch.eye(layer.out_features, 4) @ torch.eye(4, layer.in_features)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        units = self.layers[1](self.layers[0](inputs))
-        return torch.cat([self.layers[3](self.layers[2](units)), units[:, :4]], 1)
+        encoder, bottleneck, decoder, head = self.layers
+        units = bottleneck(encoder(inputs))
+        concepts = units[:, :4]
+        return torch.cat([head(decoder(units)), concepts], 1)
 
 
 def exact_hmc(
     case: Case, nbeta: float, gamma: float, step: float, draws: int
 ) -> tuple[float, float]:
-    """With a Metropolis test, in float64, on eight chains. It shares no code with `measure_llc`."""
+    """Return the coefficient and its error by HMC, which shares no code with `measure_llc`.
+
+    It has a Metropolis test, and runs eight chains in float64.
+    """
     model = copy.deepcopy(case.model).double().eval()
     inputs, targets = (part.double() if part.is_floating_point() else part for part in case.data)
     shapes = {name: weight.shape for name, weight in model.named_parameters()}
@@ -127,27 +149,35 @@ def exact_hmc(
             torch.func.functional_call(model, weights, inputs), targets
         )
 
-    def state(x: Tensor) -> tuple[Tensor, Tensor]:
-        values = torch.func.vmap(energy)(x := x.detach().requires_grad_())
-        return values.detach(), torch.autograd.grad(values.sum(), x)[0] + gamma * x.detach()
+    def energy_and_gradient(x: Tensor) -> tuple[Tensor, Tensor]:
+        """The gradient includes the localizing term."""
+        x = x.detach().requires_grad_()
+        energies = torch.func.vmap(energy)(x)
+        (gradient,) = torch.autograd.grad(energies.sum(), x)
+        return energies.detach(), gradient + gamma * x.detach()
 
     x = torch.zeros(8, len(centre), dtype=torch.float64)
-    values, slope = state(x)
-    start, kept = values, []
+    energies, gradient = energy_and_gradient(x)
+    at_centre = energies
+    kept = []
     for draw in range(draws):
-        p, size = torch.randn_like(x), step * (0.5 + torch.rand(len(x), 1))
-        before = values + (gamma * x * x + p * p).sum(1) / 2
-        moved, force = x, slope
+        p = torch.randn_like(x)
+        size = step * (0.5 + torch.rand(len(x), 1))
+        total_before = energies + (gamma * x * x + p * p).sum(1) / 2
+        proposal = x
+        new_gradient = gradient
         for _ in range(math.ceil(1 / step / math.sqrt(gamma))):
-            p = p - size * force / 2
-            moved = moved + size * p
-            reached, force = state(moved)
-            p = p - size * force / 2
-        change = reached + (gamma * moved * moved + p * p).sum(1) / 2 - before
-        # The first moves all gain energy, and would be refused.
-        taken = (torch.rand(len(x)).log() < -change) | (draw < 4)
-        x, slope = moved.where(taken[:, None], x), force.where(taken[:, None], slope)
-        kept.append((values := reached.where(taken, values)) - start)
+            p = p - size * new_gradient / 2
+            proposal = proposal + size * p
+            new_energies, new_gradient = energy_and_gradient(proposal)
+            p = p - size * new_gradient / 2
+        change = new_energies + (gamma * proposal * proposal + p * p).sum(1) / 2 - total_before
+        # The first moves all gain energy and would be refused, so they are always accepted.
+        accepted = (torch.rand(len(x)).log() < -change) | (draw < 4)
+        x = proposal.where(accepted[:, None], x)
+        gradient = new_gradient.where(accepted[:, None], gradient)
+        energies = new_energies.where(accepted, energies)
+        kept.append(energies - at_centre)
     means = torch.stack(kept[draws // 8 :]).mean(0)
     return means.mean().item(), means.std().item() / math.sqrt(len(means))
 
@@ -160,23 +190,16 @@ def against_hmc() -> Iterator[list[object]]:
     wine, kinds = load_wine(return_X_y=True)
     patients, progression = (standard(part[:200]) for part in load_diabetes(return_X_y=True))
     relu = trained(perceptron(64, 16, 10), pixels / 16, digits)
-    cases = [
+    tanh = trained(perceptron(13, 8, 3, activation=nn.Tanh), standard(wine), kinds)
+    regressor = trained(perceptron(10, 8, 8, 1), patients, progression)
+    for name, case, hmc_step in [
         ("ReLU 64-16-10, 200 digits", relu, 0.02),
-        (
-            "tanh 13-8-3, wine",
-            trained(perceptron(13, 8, 3, activation=nn.Tanh), standard(wine), kinds),
-            0.04,
-        ),
-        (
-            "ReLU 10-8-8-1, 200 of diabetes",
-            trained(perceptron(10, 8, 8, 1), patients, progression),
-            0.008,
-        ),
-    ]
-    for name, case, step in cases:
+        ("tanh 13-8-3, wine", tanh, 0.04),
+        ("ReLU 10-8-8-1, 200 of diabetes", regressor, 0.008),
+    ]:
         results, seconds = zip(*(case.measure(seed=seed) for seed in range(3)), strict=True)
-        first = results[0]
-        exact, se = exact_hmc(case, first.nbeta, first.localization, step, 400)
+        first, *_ = results
+        exact, se = exact_hmc(case, first.nbeta, first.localization, hmc_step, draws=400)
         ours = "; ".join(map(shown, results))
         yield [name, first.localization, f"{exact:.4g} ± {se:.2g}", ours, f"{min(seconds):.1f}"]
 
@@ -188,10 +211,16 @@ def limit_row(name: object, case: Case, exact: float) -> list[object]:
 
 
 def limits() -> Iterator[list[object]]:
-    networks = [([30, 20, 30], 3), ([25, 15, 20, 25], 0), ([120, 80, 100, 120], 20)]
-    for widths, rank in [*networks, ([24, 18, 30, 22, 26], 6), ([16] * 6, 4)]:
+    for widths, rank in [
+        ([30, 20, 30], 3),
+        ([25, 15, 20, 25], 0),
+        ([120, 80, 100, 120], 20),
+        ([24, 18, 30, 22, 26], 6),
+        ([16] * 6, 4),
+    ]:
         yield limit_row(f"{widths}; {rank}", *deep_linear(widths, rank))
-    model, inputs = Bottleneck(), torch.randn(40, 20)
+    model = Bottleneck()
+    inputs = torch.randn(40, 20)
     ranks = {"concept_rank": 4, "output_rank": 4, "joint_rank": 4}
     exact = lb.deep_pcbm_rlct(20, 18, 8, 4, encoder=[16], decoder=[14], **ranks).rlct
     case = Case(model, (inputs, model(inputs).detach()), "squared_error")
@@ -204,16 +233,18 @@ def large_limits() -> Iterator[list[object]]:
 
 
 def sgld(case: Case, method: str, step: float, nbeta: float, gamma: float, rows: int) -> float:
-    """One chain of devinterp's sampler, whose first half is dropped. NaN if it diverges."""
+    """Run one chain of devinterp's sampler and drop its first half. Return NaN if it diverges."""
     from devinterp.optim import SGMCMC
 
     torch.manual_seed(0)
-    model, n, losses = copy.deepcopy(case.model), len(case.data[0]), []
+    model = copy.deepcopy(case.model)
+    losses = []
     start = case.mean_loss(model).item()
     with warnings.catch_warnings(action="ignore"):
         sampler = getattr(SGMCMC, method)(model.parameters(), step, localization=gamma, nbeta=nbeta)
     for _ in range(CHAIN_LENGTH):
-        loss = case.mean_loss(model, torch.randint(n, (rows,)) if rows < n else slice(None))
+        batch = torch.randint(case.n_rows, (rows,)) if rows < case.n_rows else slice(None)
+        loss = case.mean_loss(model, batch)
         losses.append(loss.item())
         if not math.isfinite(losses[-1]):
             return math.nan
@@ -221,6 +252,26 @@ def sgld(case: Case, method: str, step: float, nbeta: float, gamma: float, rows:
         sampler.step()
         sampler.zero_grad()
     return nbeta * (np.mean(losses[CHAIN_LENGTH // 2 :]).item() - start)
+
+
+class Comparison(NamedTuple):
+    """One network's results. devinterp has a ratio to λ and a time for each of its settings."""
+
+    name: str
+    ours: str
+    our_seconds: float
+    ratios: np.ndarray
+    their_seconds: np.ndarray
+
+
+def compare(widths: list[int], rank: int, settings: list[tuple[str, float, float]]) -> Comparison:
+    case, exact = deep_linear(widths, rank)
+    ours, seconds = case.measure(nbeta="limit")
+    theirs = [timed(sgld, case, *setting, ours.localization, case.n_rows) for setting in settings]
+    values, their_seconds = np.array(theirs).T
+    ratios = values / exact
+    print(widths, shown(ours, exact), seconds, ratios.round(2).tolist(), file=sys.stderr)
+    return Comparison(f"{widths}; {rank}", shown(ours, exact), seconds, ratios, their_seconds)
 
 
 def beside_devinterp() -> Iterator[list[object]]:
@@ -231,28 +282,23 @@ def beside_devinterp() -> Iterator[list[object]]:
         ([20, 30, 20, 30, 20], 2),
     ]
     settings = [
-        (m, step, nbeta) for m in STEPS for step, nbeta in product(STEPS[m], (1e2, 1e3, 1e4))
+        (method, step, nbeta)
+        for method, steps in STEPS.items()
+        for step, nbeta in product(steps, (1e2, 1e3, 1e4))
     ]
-    runs = []
-    for widths, rank in networks:
-        case, exact = deep_linear(widths, rank)
-        ours, seconds = case.measure(nbeta="limit")
-        theirs = [timed(sgld, case, *s, ours.localization, 10**6) for s in settings]
-        runs.append((shown(ours, exact), seconds, *(np.array(theirs) / [exact, 1]).T))
-        print(widths, *runs[-1][:2], runs[-1][2].round(2).tolist(), file=sys.stderr)
-    errors = np.nan_to_num([abs(ratios - 1) for _, _, ratios, _ in runs], nan=np.inf)
+    comparisons = [compare(widths, rank, settings) for widths, rank in networks]
+    errors = np.nan_to_num([abs(found.ratios - 1) for found in comparisons], nan=np.inf)
     best = np.median(errors, axis=0).argmin()
-    for (widths, rank), (ours, seconds, ratios, times), error in zip(
-        networks, runs, errors, strict=True
-    ):
+    for found, network_errors in zip(comparisons, errors, strict=True):
+        ratios = found.ratios
         yield [
-            f"{widths}; {rank}",
-            ours,
-            f"{seconds:.0f}",
+            found.name,
+            found.ours,
+            f"{found.our_seconds:.0f}",
             f"{ratios[best]:.3f} {settings[best]}",
-            f"{ratios[error.argmin()]:.3f}",
+            f"{ratios[network_errors.argmin()]:.3f}",
             f"{np.nanmin(ratios):.2f} to {np.nanmax(ratios):.2g}; {np.isnan(ratios).sum()} diverge",
-            f"{5 * times[best]:.0f}",
+            f"{5 * found.their_seconds[best]:.0f}",
         ]
 
 
@@ -278,32 +324,44 @@ def fashion() -> Iterator[list[object]]:
         yield [name, ", ".join(f"{value:.3g}" for value in values), f"{sum(times):.0f}"]
 
 
+def bare_gradients(case: Case, count: int) -> None:
+    weights = list(case.model.parameters())
+    for _ in range(count):
+        torch.autograd.grad(case.mean_loss(case.model), weights)
+
+
+def step_cost(case: Case) -> tuple[float, float]:
+    """Return the seconds of PyTorch's bare gradient, and those of one chain's step."""
+    with borrowed(copy.deepcopy(case.model), None, 0) as model:
+        rng = np.random.default_rng(0)
+        network = NetworkLoss(model, case.data, case.loss, "data", case.n_rows, rng)
+        sampler = Sampler(LocalPosterior(network, 1000, nbeta=100), show=lambda text: None)
+        sampler.measure_curvature(spread=1)
+        advance = partial(sampler.advance, step=0.5, friction=0.05)
+        count = BLOCK_STEPS * network.chains
+        bare_times = []
+        our_times = []
+        # The two take turns, so that a change in the machine's load affects both.
+        for _ in range(4 if case.dim > 10**5 else 15):
+            _, seconds = timed(bare_gradients, case, count)
+            bare_times.append(seconds)
+            _, seconds = timed(advance)
+            our_times.append(seconds)
+    return np.median(bare_times) / count, np.median(our_times) / count
+
+
 def step_costs() -> Iterator[list[object]]:
-    sizes = [
+    for widths, rows in [
         ((8, 8, 8, 3), 64),
         ((64, 100, 30, 10), 256),
         ((784, 64, 10), 256),
         ((700, 700, 700, 10), 256),
-    ]
-    for widths, rows in sizes:
-        data = (torch.randn(rows, widths[0]), torch.randint(widths[-1], (rows,)))
+    ]:
+        input_dim, *_, classes = widths
+        data = (torch.randn(rows, input_dim), torch.randint(classes, (rows,)))
         case = Case(perceptron(*widths), data, "cross_entropy")
-        with borrowed(copy.deepcopy(case.model), None, 0) as model:
-            network = Network(model, data, case.loss, "data", rows, np.random.default_rng(0))
-            chains = Chains(network, 1000, 100)
-            chains.find_curvature(1)
-            weights, count = list(case.model.parameters()), BLOCK_STEPS * network.chains
-
-            def bare(case: Case = case, weights: list[Any] = weights, count: int = count) -> None:
-                for _ in range(count):
-                    torch.autograd.grad(case.mean_loss(case.model), weights)
-
-            pairs = [
-                (timed(bare)[1], timed(chains.advance, 0.5, 0.05)[1])
-                for _ in range(4 if case.dim > 10**5 else 15)
-            ]
-        floor, ours = np.median(pairs, axis=0) / count
-        yield [f"{case.dim:,}", rows, f"{1e6 * floor:.0f}", f"{ours / floor:.2f}"]
+        bare, ours = step_cost(case)
+        yield [f"{case.dim:,}", rows, f"{1e6 * bare:.0f}", f"{ours / bare:.2f}"]
 
 
 LIMIT_HEADER = ["widths; rank", "weights", "λ", "last point over λ", "limit over λ", "seconds"]
@@ -331,7 +389,8 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     logging.disable(logging.WARNING)
     # The first call pays for the imports.
-    deep_linear([2, 2], 1)[0].measure(precision=0.1)
+    tiny, _ = deep_linear([2, 2], 1)
+    tiny.measure(precision=0.1)
     for part in sys.argv[1:] or PARTS:
         rows_of, header = PARTS[part]
         print_table(f"Local learning coefficients: {part}", header, rows_of())

@@ -15,12 +15,14 @@ def coefficient(
     rng, *, checkpoint: Path, labels: Literal["data", "model"], localization: float = 30.0
 ):
     """The local learning coefficient along training."""
-    saved, model, data = torch.load(checkpoint), network(), digits()
+    saved = torch.load(checkpoint)
+    pixels, classes = digits()
+    model = network()
     model.load_state_dict(saved["weights"])
-    # One γ for all checkpoints: the default would differ from one to the next.
+    # All checkpoints get the same γ, since the default would differ from one to the next.
     result = lb.measure_llc(
         model,
-        data,
+        (pixels, classes),
         "cross_entropy",
         labels=labels,
         localization=localization,
@@ -31,7 +33,7 @@ def coefficient(
         "llc": result.llc,
         "llc_se": result.llc_se,
         "converged": result.converged,
-        "loss": torch.nn.functional.cross_entropy(model(data[0]), data[1]).item(),
+        "loss": torch.nn.functional.cross_entropy(model(pixels), classes).item(),
         "step": saved["step"],
     }
 

@@ -22,9 +22,10 @@ def main():
     folder = Path(__file__).parent / "run"
     folder.mkdir(exist_ok=True)
     torch.manual_seed(0)
-    model, (pixels, classes) = network(), digits()
+    model = network()
+    pixels, classes = digits()
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1, weight_decay=1e-3)
-    for step in range(1, SAVED_STEPS[-1] + 1):
+    for step in range(1, max(SAVED_STEPS) + 1):
         rows = torch.randint(len(pixels), (64,))
         optimizer.zero_grad()
         nn.functional.cross_entropy(model(pixels[rows]), classes[rows]).backward()

@@ -12,14 +12,19 @@ import numpy as np
 import pytest
 
 import learnbounds as lb
-from learnbounds.measure.jax_model import JaxNetwork
+from learnbounds.measure.explanations import explain, explain_curve
+from learnbounds.measure.jax_model import JaxModel
 from learnbounds.measure.jax_weights import choose_leaves
-from learnbounds.measure.localization import local_scale
-from learnbounds.measure.network import Network
+from learnbounds.measure.localization import localization_from_outputs
+from learnbounds.measure.network import NetworkLoss
+from learnbounds.samplers.kinetic.outcome import LlcOutcome, LlcVerdict
 
 RNG = np.random.default_rng(0)
 X, W = RNG.normal(size=(60, 5)), RNG.normal(size=(5, 4))
 CLASSES = (X @ W).argmax(1)
+EVIDENCE = dict.fromkeys(
+    ["early", "late", "lowest", "highest", "ratio", "coarse", "fine", "names", "difference"], 1.0
+)
 
 
 def linear(weights, inputs):
@@ -33,6 +38,19 @@ def exact_llc(weights, targets, nbeta, gamma):
     mean = -nbeta * covariance @ slope
     rise = (slope * mean).sum() + (mean * (hessian @ mean)).sum() / 2
     return nbeta * (rise + weights.shape[1] * np.trace(hessian @ covariance) / 2)
+
+
+def assert_follows_from_its_trace(result):
+    trace = result.trace
+    assert trace.loss.dims == ("chain", "draw")
+    assert (trace.nbeta, trace.localization) == (result.nbeta, result.localization)
+    rise = trace.loss.to_numpy().mean() - result.loss
+    by_hand = result.nbeta * rise - trace.minibatch_bias.to_numpy().mean()
+    assert result.llc == pytest.approx(by_hand, rel=1e-9)
+    as_documented = (trace.energy - trace.minibatch_bias).mean().item()
+    assert result.llc == pytest.approx(as_documented, rel=1e-12)
+    assert trace.virial.mean().item() == pytest.approx(trace.n_weights, rel=0.2)
+    assert trace.loss.size < result.steps
 
 
 def test_a_curve_away_from_the_minimum_is_exact_and_its_negative_end_is_explained(caplog):
@@ -56,6 +74,8 @@ def test_a_curve_away_from_the_minimum_is_exact_and_its_negative_end_is_explaine
     assert 'labels="model"' in result.reason
     assert result.reason in caplog.text
     assert result.plot(expected[1]).axes[0].get_xscale() == "log"
+    assert result.outcome is LlcOutcome.CONVERGED
+    assert_follows_from_its_trace(result)
 
 
 def test_the_limit_of_a_deep_linear_network_is_its_learning_coefficient():
@@ -72,6 +92,7 @@ def test_the_limit_of_a_deep_linear_network_is_its_learning_coefficient():
     assert (result.converged, result.near_limit) == (True, True)
     expected = lb.deep_linear_rlct(widths, rank).rlct
     assert abs(result.llc - expected) < 3 * result.llc_se < 0.15 * expected
+    assert result.trace.nbeta == result.nbeta
 
 
 @pytest.mark.parametrize(
@@ -83,6 +104,33 @@ def test_a_softmax_with_its_own_labels_has_half_its_free_weights(loss):
     result = lb.measure_llc(linear, (X, CLASSES), loss, localization=1, **options)
     assert result.converged
     assert result.llc == pytest.approx(5 * 3 / 2, abs=3 * result.llc_se)
+    assert_follows_from_its_trace(result)
+
+
+def test_a_loss_that_is_not_finite_nearby_has_an_outcome_a_reason_and_no_draws():
+    def only_at_the_centre(weights, x):
+        return x @ jnp.where(abs(weights - W) < 1e-4, weights, jnp.nan)
+
+    data = (X, CLASSES)
+    result = lb.measure_llc(only_at_the_centre, data, "cross_entropy", weights=W, localization=1)
+    assert (result.converged, result.outcome) == (False, LlcOutcome.DIVERGED)
+    assert result.reason.startswith("at nβ = 14.7, every step diverges; check that")
+    assert f"NOT converged: {result.reason}" in repr(result)
+    assert result.trace.sizes["draw"] == 0
+
+
+@pytest.mark.parametrize("outcome", list(LlcOutcome))
+def test_every_failure_has_words(outcome):
+    verdict = LlcVerdict(outcome, EVIDENCE)
+    assert bool(explain(verdict)) != verdict.converged
+
+
+def test_failures_at_several_nbetas_share_their_advice():
+    frozen = LlcVerdict(LlcOutcome.FROZEN)
+    assert explain_curve({10: frozen, 100: frozen}, is_negative=False) == (
+        "at nβ = 10, the chains cannot cross the flat directions; "
+        "at nβ = 100, the chains cannot cross the flat directions; raise γ or lower nβ"
+    )
 
 
 def test_a_loss_may_pair_a_column_of_outputs_with_a_vector_of_targets():
@@ -147,8 +195,10 @@ def test_the_default_localization_changes_the_outputs_by_a_quarter_of_their_vari
 ):
     def default(only):
         weights = {"left": scale * W[:, :2], "right": scale * W[:, 2:]}
-        model = JaxNetwork(lambda w, x: x @ jnp.hstack([w["left"], w["right"]]), weights, only, 0)
-        return local_scale(Network(model, (X, None), "squared_error", "model", None, RNG))
+        model = JaxModel(lambda w, x: x @ jnp.hstack([w["left"], w["right"]]), weights, only, 0)
+        return localization_from_outputs(
+            NetworkLoss(model, (X, None), "squared_error", "model", None, RNG)
+        )
 
     # A draw adds ‖x‖²/γ to an output's square. Eight draws of 20 weights measure that.
     expected = 4 * (X**2).sum(1).mean() / variance
@@ -173,6 +223,7 @@ def test_the_default_localization_changes_the_outputs_by_a_quarter_of_their_vari
         ),
         ({"weights": W[:, :1], "loss": lambda out, y: (out - y) ** 2}, "loss: it compares each"),
         ({"model": lambda w, x: jax.nn.softmax(x @ w)}, "model: it returns probabilities"),
+        ({"data": (X, {"y": X}), "loss": "squared_error"}, "data: the targets are not one array"),
         ({"data": X}, r"data: give \(inputs, targets\)"),
         ({"data": (X, CLASSES[1:])}, r"data: .*\[60, 59\] rows"),
         ({"data": (X, CLASSES + 1)}, "data: row .* has the class 4"),

@@ -119,6 +119,7 @@ def test_the_curve_follows_quadrature_with_numpy_alone(bounds):
     assert again.rlct == result.rlct
 
 
+@pytest.mark.calibration
 def test_the_standard_error_covers():
     class Model:
         """r = (x, y²), so that t·E[K]/2 is 3/4 to within 0.001 from t = 10⁵."""

@@ -4,6 +4,8 @@ from torch.distributions import Normal
 
 from learnbounds import InputError, class_bounds
 
+pytestmark = pytest.mark.torch
+
 
 @pytest.mark.parametrize("members", [[Normal(0, 1), Normal(1, 1)], Normal(torch.arange(3.0), 1)])
 def test_pytorchs_distributions_are_refused_with_what_to_give(members):

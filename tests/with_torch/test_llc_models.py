@@ -13,7 +13,7 @@ from torch.nn.utils import parametrizations, parametrize, prune
 
 import learnbounds as lb
 from learnbounds.measure.guard import check_model
-from learnbounds.measure.network import Network
+from learnbounds.measure.network import NetworkLoss
 from learnbounds.measure.torch_model import borrowed
 
 pytestmark = pytest.mark.torch
@@ -217,7 +217,7 @@ def assert_sampled_as(model, inputs, function, centre):
     before = contents([model, inputs, targets])
     with borrowed(model, None, 0) as adapter:
         rng = np.random.default_rng(0)
-        network = Network(adapter, (inputs, targets), "squared_error", "data", None, rng)
+        network = NetworkLoss(adapter, (inputs, targets), "squared_error", "data", None, rng)
         assert check_model(network, 10) == ()
         x = torch.randn(network.chains, network.dim) / 3
         energy, gradient = network.gradient(x, 1.0, None)
@@ -332,7 +332,9 @@ def test_a_localization_far_weaker_than_the_weights_is_not_taken_for_a_false_gra
     model = nn.Sequential(nn.Linear(3, 30), nn.Tanh(), nn.Linear(30, 30), nn.Tanh())
     with borrowed(model, None, 0) as adapter:
         data, rng = (torch.randn(40, 3), None), np.random.default_rng(0)
-        assert check_model(Network(adapter, data, "squared_error", "model", None, rng), 1e-6) == ()
+        assert (
+            check_model(NetworkLoss(adapter, data, "squared_error", "model", None, rng), 1e-6) == ()
+        )
 
 
 def measured(model, inputs=None, **options):
@@ -425,6 +427,7 @@ def test_a_model_that_goes_wrong_only_where_the_chains_go_is_flagged():
     result = measured(model, nbeta=3, precision=0.1)
     assert not result.converged
     assert "not that of its loss, for weight" in result.reason
+    assert result.outcome.name == "FALSE_GRADIENT"
 
 
 def precision_now():

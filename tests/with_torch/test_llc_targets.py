@@ -11,8 +11,8 @@ from torch.nn import functional
 from torch.utils.data import DataLoader, TensorDataset, default_collate
 
 import learnbounds as lb
-from learnbounds.measure.llc import _pairs
-from learnbounds.measure.network import Network
+from learnbounds.measure.data import as_pair
+from learnbounds.measure.network import NetworkLoss
 from learnbounds.measure.torch_model import borrowed
 
 pytestmark = pytest.mark.torch
@@ -28,7 +28,9 @@ def seeded():
 
 def loss_at_centre(model, data, labels="data"):
     with borrowed(model, None, 0) as adapter:
-        return Network(adapter, data, "cross_entropy", labels, None, np.random.default_rng(0)).loss
+        return NetworkLoss(
+            adapter, data, "cross_entropy", labels, None, np.random.default_rng(0)
+        ).loss
 
 
 def mean_loss(logits, classes):
@@ -202,7 +204,7 @@ def collate_doubled(rows):
     ],
 )
 def test_a_loader_gives_the_rows_that_it_yields(loader):
-    inputs, targets = _pairs(loader)
+    inputs, targets = as_pair(loader)
     assert inputs.ravel().tolist() == list(range(0, 20, 2))
     assert targets.tolist() == list(range(10))
 
@@ -210,5 +212,5 @@ def test_a_loader_gives_the_rows_that_it_yields(loader):
 def test_a_loaders_own_generator_is_left_alone():
     generator = torch.Generator().manual_seed(0)
     before = generator.get_state()
-    _pairs(DataLoader(ROWS, 4, shuffle=True, generator=generator))
+    as_pair(DataLoader(ROWS, 4, shuffle=True, generator=generator))
     assert generator.get_state().equal(before)

@@ -1,44 +1,56 @@
-"""How a model's logits line up with the targets: along which axis, and at which position.
+"""Works out how a model's logits line up with the targets of "cross_entropy".
 
-Each question is put to the shapes, then to the model's own code, and then to its predictions.
+There are two questions: which axis has the classes, and whether a position predicts its own target
+or the next one. Each is settled by the shapes if they can tell, then by the model's own code, and
+then by which reading gives a clearly lower loss.
 """
 
 import math
 
 import numpy as np
 
-from learnbounds.measure.model import MODEL_ERRORS, Model
-from learnbounds.measure.trees import Tree, each, leaves, logits_of
-from learnbounds.samplers.kinetic.kernel import Array
+from learnbounds.measure.model import MODEL_ERRORS, Model, take_rows
+from learnbounds.measure.trees import Tree, leaves, logits_of, map_leaves, row_shape
+from learnbounds.samplers.kinetic.target import Array
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 
-# PyTorch's mark for a position that does not count.
+# PyTorch's target for a position that does not count.
 IGNORED = -100
-# Probabilities may miss a sum of 1 by this much.
-SUM_ERROR = 0.01
-# Predictions are compared on this many rows, or fewer if that would be too many logits.
-_ROWS, _MOST_LOGITS = 64, 2**22
-# One reading of the targets clearly fits better if its loss is at most this share of the other's,
-# and lower by so many standard errors.
-_CLEARLY_LOWER, _STANDARD_ERRORS = 0.8, 4
-# Targets are a copy of the tokens if this share agrees. Padding and masks may differ.
-_AGREEMENT = 0.9
-# They are shifted already if more than this share are the next token, and fewer the same one.
-_MOST = 0.5
+# Probabilities may miss a sum of 1 by this much, since they may have been rounded.
+SUM_TOLERANCE = 0.01
+# Readings are compared on this many rows, because the comparison runs in NumPy.
+_SAMPLE_ROWS = 64
+# There are fewer rows if they would have more logits than this, as with a large vocabulary.
+_MAX_SAMPLE_LOGITS = 2**22
+# One reading clearly fits better if its loss is at most this share of the other's.
+_CLEARLY_LOWER = 0.8
+# The loss must also be lower by this many standard errors, so that chance cannot decide.
+_STANDARD_ERRORS = 4
+# Targets are a copy of the tokens if more than this share agrees. Padding and masks may differ.
+_COPY_AGREEMENT = 0.9
+# They are shifted already if more than this share are the next token, and fewer are the same one.
+_SHIFTED_AGREEMENT = 0.5
 
 
-class Sample:
-    """The first few rows, and the model's logits on them."""
+class LogitSample:
+    """The first few rows of the inputs, and the model's logits on them in NumPy.
 
-    def __init__(self, model: Model, inputs: Tree, first: Array) -> None:
-        self.model, self.all_inputs, self.shape = model, inputs, tuple(first.shape[1:])
-        self.rows = slice(min(len(first), _ROWS, math.ceil(_MOST_LOGITS / math.prod(self.shape))))
-        self.logits = model.numpy(first[self.rows])
-        self.inputs = each(lambda array: model.take(array, self.rows), inputs)
+    `shape` is that of one row's logits.
+    """
+
+    def __init__(self, model: Model, inputs: Tree, first_logits: Array) -> None:
+        self.model = model
+        self.all_inputs = inputs
+        self.shape = tuple(first_logits.shape[1:])
+        rows_that_fit = math.ceil(_MAX_SAMPLE_LOGITS / math.prod(self.shape))
+        self.rows = slice(min(len(first_logits), _SAMPLE_ROWS, rows_that_fit))
+        self.logits = model.numpy(first_logits[self.rows])
+        self.inputs = take_rows(model, inputs, self.rows)
         self._class_axis = -1
 
     def move_classes_last(self) -> None:
+        """Move the classes from the second axis to the last, here and in `logits_for`."""
         self._class_axis = 1
         self.logits = np.moveaxis(self.logits, 1, -1)
         self.shape = self.logits.shape[1:]
@@ -48,31 +60,24 @@ class Sample:
         return np.moveaxis(logits, self._class_axis, -1)
 
 
-def classes_are_second(sample: Sample, targets: Tree) -> bool:
-    """Whether the classes lie on the logits' second axis, as in PyTorch, and not on the last."""
-    model, shape = sample.model, sample.shape
+def classes_are_second(sample: LogitSample, targets: Tree) -> bool:
+    """Return whether the classes lie on the logits' second axis, as in PyTorch, or on the last."""
+    model = sample.model
+    shape = sample.shape
     if len(shape) < 2:
         return False
-    given = tuple(targets.shape[1:]) if hasattr(targets, "shape") else None
-    last, second = given in (shape[:-1], (*shape[:-1], 1)), given in (shape[1:], (1, *shape[1:]))
-    values = None if given is None else model.numpy(targets[sample.rows])
-    if values is not None and given == shape:
-        last, second = (abs(values.sum(axis) - 1).max() < SUM_ERROR for axis in (-1, 1))
-    elif given is None and 1 in (shape[0], shape[-1]):
-        return shape[0] > 1
-    if last != second:
-        return bool(second)
-    if given is not None and given != shape and not last:
-        return False  # The shapes fit neither way, which the loss reports.
-
-    if (axis := model.class_axis(sample.inputs)) is not None:
+    by_shapes = _second_by_shapes(sample, targets)
+    if by_shapes is not None:
+        return by_shapes
+    axis = model.class_axis(sample.inputs)
+    if axis is not None:
         return axis == 1
-    if values is not None and given != shape:
-        classes = values.reshape(len(values), *shape[1:])
-        by_second = _losses(np.moveaxis(sample.logits, 1, -1), classes)
-        by_last = _losses(sample.logits, classes)
-        if _clearly_lower(by_second, by_last) or _clearly_lower(by_last, by_second):
-            return _clearly_lower(by_second, by_last)
+    if row_shape(targets) not in (None, shape):
+        classes = model.numpy(targets[sample.rows]).reshape(-1, *shape[1:])
+        losses_if_second = _losses(np.moveaxis(sample.logits, 1, -1), classes)
+        by_losses = _first_fits_better(losses_if_second, _losses(sample.logits, classes))
+        if by_losses is not None:
+            return by_losses
     # Sequences have their classes last, as a rule. For images there is no such rule.
     if model.classes_come_last or len(shape) == 2:
         return False
@@ -82,42 +87,62 @@ def classes_are_second(sample: Sample, targets: Tree) -> bool:
     )
 
 
-def as_predicted(sample: Sample, classes: Floats, *, only_marks: bool) -> Floats:
-    """The class that each position predicts. `classes` has a row for each row of the data.
+def _second_by_shapes(sample: LogitSample, targets: Tree) -> bool | None:
+    """Return whether the targets put the classes on the second axis, or None if they don't tell."""
+    shape = sample.shape
+    target_shape = row_shape(targets)
+    if target_shape is None:
+        # An axis of length 1 cannot hold the classes.
+        return shape[0] > 1 if 1 in (shape[0], shape[-1]) else None
+    if target_shape == shape:
+        probabilities = sample.model.numpy(targets[sample.rows])
+        fits_last = _sum_to_one(probabilities, axis=-1)
+        fits_second = _sum_to_one(probabilities, axis=1)
+    else:
+        fits_last = target_shape in (shape[:-1], (*shape[:-1], 1))
+        fits_second = target_shape in (shape[1:], (1, *shape[1:]))
+        if not (fits_last or fits_second):
+            return False  # The loss reports shapes that fit neither way.
+    return None if fits_last == fits_second else fits_second
 
-    A causal language model is given its own tokens as labels, and predicts the next at each.
-    With `only_marks`, the classes serve only to say which positions count.
+
+def _sum_to_one(probabilities: Floats, axis: int) -> bool:
+    return bool(abs(probabilities.sum(axis) - 1).max() < SUM_TOLERANCE)
+
+
+def aligned_with_predictions(sample: LogitSample, classes: Floats, *, only_as_mask: bool) -> Floats:
+    """Return the class that each position predicts, given `classes` as (all rows, positions).
+
+    A causal language model is given its own tokens as labels, and predicts the next one at each
+    position, so its classes are shifted. With `only_as_mask`, the classes serve only to say which
+    positions count.
     """
-    if len(sample.shape) != 2 or sample.shape[0] < 2:
+    is_sequence = len(sample.shape) == 2 and sample.shape[0] >= 2
+    if not is_sequence:
         return classes
     shifted = np.pad(classes[:, 1:], [(0, 0), (0, 1)], constant_values=IGNORED)
-    return shifted if _needs_shift(sample, classes, shifted, only_marks) else classes
+    return shifted if _needs_shift(sample, classes, shifted, only_as_mask) else classes
 
 
-def _needs_shift(sample: Sample, classes: Floats, shifted: Floats, only_marks: bool) -> bool:
-    model, repeats, tokens = sample.model, 0.0, None
-    for array in leaves(sample.all_inputs):
-        if tuple(array.shape) == classes.shape:
-            values = model.numpy(array)
-            same = _agreement(classes, values)
-            if _agreement(classes[:, :-1], values[:, 1:]) > max(same, _MOST):
-                return False  # The user has shifted them.
-            if same > max(repeats, _AGREEMENT):
-                repeats, tokens = same, array
-    shifts = _shifts_its_own_labels(sample, classes)
-    if shifts is False or (shifts is None and tokens is None):
+def _needs_shift(sample: LogitSample, classes: Floats, shifted: Floats, only_as_mask: bool) -> bool:
+    candidates = [array for array in leaves(sample.all_inputs) if array.shape == classes.shape]
+    if any(_are_next_tokens(classes, sample.model.numpy(array)) for array in candidates):
         return False
-    if shifts and tokens is not None:
+    tokens = _copied_tokens(sample.model, classes, candidates)
+    model_shifts = _shifts_its_own_labels(sample, classes)
+    if model_shifts is False or (model_shifts is None and tokens is None):
+        return False
+    if model_shifts and tokens is not None:
         return True
 
-    as_given = _losses(sample.logits, classes[sample.rows])
-    as_shifted = _losses(sample.logits, shifted[sample.rows])
-    if _clearly_lower(as_shifted, as_given) or _clearly_lower(as_given, as_shifted):
-        return _clearly_lower(as_shifted, as_given)
-    if shifts:
-        # An answer that follows the whole row can only stand at its last position.
+    losses_if_shifted = _losses(sample.logits, shifted[sample.rows])
+    by_losses = _first_fits_better(losses_if_shifted, _losses(sample.logits, classes[sample.rows]))
+    if by_losses is not None:
+        return by_losses
+    if model_shifts:
+        # Targets at the last position alone are an answer to the whole row, and stay there.
         return bool((classes[:, :-1] != IGNORED).any())
-    if not only_marks and _is_causal(sample, tokens):
+    if not only_as_mask and _is_causal(sample, tokens):
         raise InputError(
             "data: the targets repeat the tokens of a causal model, which does not say whether it "
             "predicts the next one; give (tokens[:, :-1], tokens[:, 1:]), or the loss as a function"
@@ -125,58 +150,82 @@ def _needs_shift(sample: Sample, classes: Floats, shifted: Floats, only_marks: b
     return False
 
 
+def _are_next_tokens(classes: Floats, tokens: Floats) -> bool:
+    """Return whether the user has shifted the targets already."""
+    with_next = _agreement(classes[:, :-1], tokens[:, 1:])
+    return with_next > max(_agreement(classes, tokens), _SHIFTED_AGREEMENT)
+
+
+def _copied_tokens(model: Model, classes: Floats, candidates: list[Array]) -> Array | None:
+    """Return the array among the inputs of which the targets are a copy, if there is one."""
+    tokens = None
+    best_agreement = _COPY_AGREEMENT
+    for array in candidates:
+        agreement = _agreement(classes, model.numpy(array))
+        if agreement > best_agreement:
+            tokens = array
+            best_agreement = agreement
+    return tokens
+
+
 def _agreement(classes: Floats, tokens: Floats) -> float:
     counted = classes != IGNORED
     return float((classes == tokens)[counted].mean()) if counted.any() else 0.0
 
 
-def _shifts_its_own_labels(sample: Sample, classes: Floats) -> bool | None:
-    """Whether its own loss ignores the first label, which nothing predicts after a shift."""
-    model, logits = sample.model, sample.logits
+def _shifts_its_own_labels(sample: LogitSample, classes: Floats) -> bool | None:
+    """Return whether the model's own loss shifts its labels, or None if that cannot be seen.
+
+    After a shift nothing predicts the first label, so the loss ignores that but not the second.
+    """
     labels = classes[sample.rows].clip(0).astype(np.int64)
-
-    def matters(position: int) -> bool | None:
-        losses = []
-        for pick in (np.argmax, np.argmin):
-            changed = labels.copy()
-            changed[:, position] = pick(logits[:, 0], axis=-1)
-            losses.append(
-                model.own_loss(sample.inputs, model.take(model.load(changed), slice(None)))
-            )
-        return None if None in losses else losses[0] != losses[1]
-
-    first = matters(0)
-    if first is None:
+    first_matters = _label_matters(sample, labels, position=0)
+    if first_matters is None:
         return None
-    if first:
+    if first_matters:
         return False
-    return matters(1) or None
+    return True if _label_matters(sample, labels, position=1) else None
 
 
-def _is_causal(sample: Sample, tokens: Array) -> bool:
-    """Whether the last position's logits depend on the first token, and not the reverse."""
+def _label_matters(sample: LogitSample, labels: Array, position: int) -> bool | None:
+    """Return whether the model's own loss depends on a label, or None if it has no such loss."""
     model = sample.model
 
-    def reaches(source: int, target: int) -> bool:
+    def loss_with(label: Array) -> float | None:
+        changed = labels.copy()
+        changed[:, position] = label
+        return model.own_loss(sample.inputs, model.take(model.load(changed), slice(None)))
+
+    with_likeliest = loss_with(sample.logits[:, 0].argmax(axis=-1))
+    with_least_likely = loss_with(sample.logits[:, 0].argmin(axis=-1))
+    if with_likeliest is None or with_least_likely is None:
+        return None
+    return with_likeliest != with_least_likely
+
+
+def _is_causal(sample: LogitSample, tokens: Array) -> bool:
+    """Return whether the last position's logits depend on the first token, but not the reverse."""
+    model = sample.model
+
+    def affects(source: int, target: int) -> bool:
         values = model.numpy(tokens[sample.rows]).astype(np.int64)
         values[:, source] = np.where(values[:, source] == values.min(), values.max(), values.min())
         changed = model.load(values)
-        inputs = each(
-            lambda array: model.take(changed if array is tokens else array, sample.rows),
-            sample.all_inputs,
-        )
-        logits = sample.logits_for(inputs)
-        return not np.allclose(logits[:, target], sample.logits[:, target], 1e-5, 1e-6)
+        inputs = map_leaves(lambda array: changed if array is tokens else array, sample.all_inputs)
+        logits = sample.logits_for(take_rows(model, inputs, sample.rows))
+        return not np.allclose(logits[:, target], sample.logits[:, target], rtol=1e-5, atol=1e-6)
 
+    first = 0
+    last = -1
     try:
         # A decoder that shifts its inputs itself never sees the token that it predicts.
-        return reaches(0, -1) and reaches(-1, -1) and not reaches(-1, 0)
+        return affects(first, last) and affects(last, last) and not affects(last, first)
     except MODEL_ERRORS:
         return False
 
 
 def _losses(logits: Floats, classes: Floats) -> Floats:
-    """The cross-entropy at each position that counts, with the classes last."""
+    """Return the cross-entropy at each position that counts, for logits with the classes last."""
     counted = np.isin(classes, np.arange(logits.shape[-1]))
     logits = logits[counted]
     picked = logits[np.arange(len(logits)), classes[counted].astype(np.int64)]
@@ -184,10 +233,18 @@ def _losses(logits: Floats, classes: Floats) -> Floats:
     return losses
 
 
+def _first_fits_better(first: Floats, second: Floats) -> bool | None:
+    """Compare the losses of two readings. Return None if neither is clearly lower."""
+    if _clearly_lower(first, second):
+        return True
+    if _clearly_lower(second, first):
+        return False
+    return None
+
+
 def _clearly_lower(losses: Floats, others: Floats) -> bool:
     if not (losses.size and others.size):
         return False
     se = math.sqrt(losses.var() / losses.size + others.var() / others.size)
-    return bool(
-        losses.mean() < min(_CLEARLY_LOWER * others.mean(), others.mean() - _STANDARD_ERRORS * se)
-    )
+    threshold = min(_CLEARLY_LOWER * others.mean(), others.mean() - _STANDARD_ERRORS * se)
+    return bool(losses.mean() < threshold)

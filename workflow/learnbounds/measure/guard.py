@@ -1,6 +1,9 @@
 """Checks that the sampler's loss is the one that the user's code computes, with its true gradient.
 
-Chains on another function, or that follow a false gradient, would pass all the sampler's checks.
+Chains on another function, or that follow a false gradient, would pass all the sampler's checks. So
+the loss is compared with plain calls of the model, and the gradient with finite differences.
+
+Distances are multiples of a draw of the localizing normal. A *rise* is L(w) − L(w*).
 """
 
 import math
@@ -8,198 +11,238 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from learnbounds.measure.localization import own_scale
-from learnbounds.measure.model import MODEL_ERRORS, as_matrix, listed
-from learnbounds.measure.network import Network
-from learnbounds.samplers.kinetic.kernel import Array
+from learnbounds.measure.explanations import explain
+from learnbounds.measure.localization import localization_from_norms
+from learnbounds.measure.model import MODEL_ERRORS, as_matrix, first_line
+from learnbounds.measure.network import NetworkLoss
+from learnbounds.measure.weight_names import listed
+from learnbounds.samplers.kinetic.outcome import PASSED, LlcOutcome, LlcVerdict
+from learnbounds.samplers.kinetic.target import Array
 from learnbounds.support.arrays import Ints
 from learnbounds.support.errors import InputError
 
-# Distances are shares of a draw of the localizing normal. The first checks are made this far from
-# w*, where a stale copy of a weight shows and no gradient vanishes by symmetry.
-_AWAY = 0.1
-# Noise of this size on each weight wakes a dead unit.
-_FAR = 10
-# Slopes are tried over these moves, since rounding spoils short ones and kinks spoil long ones.
-_MOVES = (1e-3, 1e-2, 1e-1)
+# The first checks are made this far from w*, where a stale copy of a weight shows and no gradient
+# vanishes by symmetry.
+_FIRST_DISTANCE = 0.1
+# Noise with this standard deviation on each weight wakes a dead unit.
+_WAKING_NOISE = 10
+# Slopes are tried over these distances, since rounding spoils short ones and kinks spoil long ones.
+_SLOPE_DISTANCES = (1e-3, 1e-2, 1e-1)
 # The weights are checked in this many groups, so that the steep ones cannot hide the others.
 _GROUPS = 8
-# A slope may be off by the first share of itself, and the second of the slope of all the weights.
-_SLOPE_ERROR, _WHOLE_SLOPE_ERROR = 0.1, 1e-3
-# A rise in loss may differ from the plain call's by this share.
-_RISE_ERROR = 1e-3
+# A slope may be off by this share of itself, since a finite difference is not exact.
+_SLOPE_TOLERANCE = 0.1
+# It may also be off by this share of the slope along all the weights, as that would not matter.
+_WHOLE_SLOPE_TOLERANCE = 1e-3
+# A rise may differ from that of the plain call by this share, since the two may round differently.
+_RISE_TOLERANCE = 1e-3
 # A difference means nothing unless it is this many times the loss's rounding error.
-_ROUNDINGS = 10
+_ROUNDING_ERRORS = 10
+# This is added to the size of the loss at w*, so that a loss of 0 still has a tolerance.
+_LOSS_FLOOR = 0.01
 
 
-def check_model(network: Network, localization: float) -> tuple[str, ...]:
+def check_model(network: NetworkLoss, localization: float) -> tuple[str, ...]:
     """Settle on the first way to evaluate the model that is right, and name its unused weights."""
-    draw, direction = _draws(network, localization, 2)
+    draw, direction = _draws(network, localization, count=2)
     errors = []
     while True:
         try:
             _check_at_centre(network)
-            _check_point(network, _AWAY * draw, direction)
-            return _unused(network, draw)
+            _refuse_if_failed(_check_along(network, _FIRST_DISTANCE * draw, direction))
+            return _unused_weights(network, draw)
         except (*MODEL_ERRORS, AttributeError, KeyError) as error:
             errors.append(error)
             if not network.model.try_another_way():
                 break
     # The later ways are for special models, and their failures say less.
-    first = errors[0]
-    if isinstance(first, InputError):
-        raise first
-    cause = str(first).strip().partition("\n")[0]
+    first_error, *_ = errors
+    if isinstance(first_error, InputError):
+        raise first_error
     raise InputError(
-        f"model: taking its gradient fails ({cause}); look for a tensor that it computes from its "
-        "weights once and keeps"
-    ) from first
+        f"model: taking its gradient fails ({first_line(first_error)}); look for a tensor that it "
+        "computes from its weights once and keeps"
+    ) from first_error
 
 
-def check_at(network: Network, x: Array, localization: float) -> None:
-    """With each chain at w* + x."""
-    _check_point(network, x, *_draws(network, localization, 1))
+def check_at(network: NetworkLoss, x: Array, localization: float) -> LlcVerdict:
+    """Check the loss and its gradient with each chain at w* + x."""
+    (direction,) = _draws(network, localization, count=1)
+    return _check_along(network, x, direction)
 
 
-def _check_point(network: Network, x: Array, direction: Array) -> None:
-    point = _Point(network, x)
-    if not np.isfinite(point.rises).all():
-        return  # The sampler reports a loss that is not finite nearby.
-    if false := point.false_slopes(direction):
-        raise _false_gradient(false)
-    for chain in (0, -1):
-        plain = network.plain_rise(x[chain], _rows_of(network, point.rows, chain))
-        difference = abs(point.rises[chain] - plain)
-        if difference > _RISE_ERROR * abs(point.rises).max() + point.noise:
-            raise InputError(
-                f"model: near its weights, a plain call and a pass with a gradient differ in loss "
-                f"by {difference:.2g}; look for half precision, or for a copy of the weights that "
-                "is kept between passes"
-            )
+def _refuse_if_failed(verdict: LlcVerdict) -> None:
+    if not verdict.converged:
+        raise InputError(f"model: {explain(verdict)}")
 
 
-def _check_at_centre(network: Network) -> None:
-    """At w* any batch must give the losses that were noted, and a finite gradient."""
+def _false_gradient(names: Sequence[str]) -> LlcVerdict:
+    return LlcVerdict(LlcOutcome.FALSE_GRADIENT, {"names": listed(names)})
+
+
+def _check_at_centre(network: NetworkLoss) -> None:
+    """At w*, any batch must give the losses that were noted before, and a finite gradient."""
     model = network.model
     origin = model.array(np.zeros((network.chains, network.dim)))
-    rise, gradient = network.gradient(origin, 1, network.draw_rows(network.rows_for(1)))
+    rises, gradient = network.gradient(origin, 1, _smallest_batch(network))
+    # Zero times a number is NaN unless the number is finite, and this sum cannot overflow.
     if not np.isfinite(model.numpy((gradient * 0).sum(-1))).all():
         raise InputError(
             "loss: its gradient is NaN or infinite at the given weights; look for a root, "
             "norm or logarithm of 0"
         )
-    if abs(model.numpy(rise)).max() > math.sqrt(model.eps) * (abs(network.losses).mean() + 0.01):
+    tolerance = math.sqrt(model.eps) * (abs(network.losses).mean() + _LOSS_FLOOR)
+    if abs(model.numpy(rises)).max() > tolerance:
         raise InputError(
             "model: a row's loss changes from pass to pass, or with the other rows of its "
             "batch; turn off what is random in inference, and let batch norm keep statistics"
         )
 
 
-class _Point:
-    """The chains at w* + x, on one batch: their rises in loss, gradients and rounding `noise`."""
+def _check_along(network: NetworkLoss, x: Array, direction: Array) -> LlcVerdict:
+    """Check the slopes along `direction` at w* + x, and the rises of the first and last chain."""
+    point = _CheckedPoint(network, x)
+    if not np.isfinite(point.rises).all():
+        return PASSED  # The sampler reports a loss that is not finite nearby.
+    if names := point.weights_with_false_slopes(direction):
+        return _false_gradient(names)
+    tolerance = _RISE_TOLERANCE * abs(point.rises).max() + point.rounding_noise
+    for chain in (0, -1):
+        plain_rise = network.plain_rise(x[chain], _rows_of_chain(network, point.rows, chain))
+        difference = abs(point.rises[chain] - plain_rise)
+        if difference > tolerance:
+            return LlcVerdict(LlcOutcome.FALSE_LOSS, {"difference": difference})
+    return PASSED
 
-    def __init__(self, network: Network, x: Array) -> None:
-        self._network, self._x, model = network, x, network.model
-        self.rows = network.draw_rows(network.rows_for(1))
+
+class _CheckedPoint:
+    """The chains at w* + x on one batch, with their rises and the rounding noise in those."""
+
+    def __init__(self, network: NetworkLoss, x: Array) -> None:
+        self._network = network
+        self._model = network.model
+        self._x = x
+        self.rows = _smallest_batch(network)
         rises, self._gradient = network.gradient(x, 1, self.rows)
-        self.rises = model.numpy(rises)
-        nudged = model.numpy(network.gradient(x + network.last_digits(), 1, self.rows)[0])
-        least = model.eps * (abs(network.losses).mean() + abs(self.rises).max())
-        self.noise = _ROUNDINGS * max(least, abs(nudged - self.rises).max())
+        self.rises = self._model.numpy(rises)
+        nudged = network.rises(x + network.last_digits(), self.rows)
+        resolution = self._model.eps * (abs(network.losses).mean() + abs(self.rises).max())
+        self.rounding_noise = _ROUNDING_ERRORS * max(resolution, abs(nudged - self.rises).max())
 
-    def false_slopes(self, direction: Array) -> list[str]:
-        """The weights along which the loss does not change as their gradient promises."""
-        model = self._network.model
-        whole_slope = abs(model.numpy(model.dots(self._gradient, direction))).mean()
+    def weights_with_false_slopes(self, direction: Array) -> list[str]:
+        """Name the tensors along which the loss does not change as their gradient promises."""
+        names = self._model.names
+        whole_slope = abs(self._model.numpy(self._model.dots(self._gradient, direction))).mean()
 
         def is_false(tensors: Sequence[int]) -> bool:
-            along, failures = direction * _mask(self._network, tensors), 0
-            for size in _MOVES:
-                rises, gradient = self._network.gradient(self._x + size * along, 1, self.rows)
-                found = model.numpy(rises) - self.rises
-                promised = size * model.numpy(model.dots(self._gradient + gradient, along)) / 2
-                allowed = _SLOPE_ERROR * abs(found).mean() + _WHOLE_SLOPE_ERROR * size * whole_slope
-                error = abs(found - promised).mean()
-                if error <= allowed:
-                    return False
-                if error > allowed + self.noise:
-                    failures += 1
-                # A single failure may be a jump, as when a router picks another expert.
-                if failures > 1:
-                    return True
-            return False
+            return self._slope_is_false(direction * _mask(self._network, tensors), whole_slope)
 
-        count = len(model.names)
-        groups = [part.tolist() for part in np.array_split(np.arange(count), min(count, _GROUPS))]
-        suspects = [index for group in groups if is_false(group) for index in group]
-        return [model.names[index] for index in suspects if is_false([index])]
+        suspects = []
+        for group in np.array_split(np.arange(len(names)), min(len(names), _GROUPS)):
+            if is_false(group.tolist()):
+                suspects.extend(group.tolist())
+        return [names[index] for index in suspects if is_false([index])]
+
+    def _slope_is_false(self, direction: Array, whole_slope: float) -> bool:
+        model = self._model
+        failures = 0
+        for distance in _SLOPE_DISTANCES:
+            rises, gradient = self._network.gradient(self._x + distance * direction, 1, self.rows)
+            found = model.numpy(rises) - self.rises
+            # By the trapezoid rule, the change is the distance times the mean of the two slopes.
+            promised = distance * model.numpy(model.dots(self._gradient + gradient, direction)) / 2
+            error = abs(found - promised).mean()
+            tolerance = _SLOPE_TOLERANCE * abs(found).mean()
+            tolerance += _WHOLE_SLOPE_TOLERANCE * distance * whole_slope
+            if error <= tolerance:
+                return False
+            if error > tolerance + self.rounding_noise:
+                failures += 1
+            # A single failure may be a jump, as when a router picks another expert.
+            if failures > 1:
+                return True
+        return False
 
 
-def _unused(network: Network, draw: Array) -> tuple[str, ...]:
-    """The weights that have no gradient on any row, and that a plain call does without."""
-    model, near = network.model, _AWAY * draw
-    few_rows = network.draw_rows(network.rows_for(1))
-
-    def without_gradient(tensors: Sequence[int], x: Array, rows: Ints | None) -> list[int]:
-        if not tensors:
-            return []
-        slopes = model.numpy(abs(network.gradient(x, 1, rows)[1]).sum(0))
-        by_tensor = np.split(slopes, np.cumsum(network.sizes)[:-1])
-        return [index for index in tensors if not by_tensor[index].any()]
-
-    idle = without_gradient(range(len(model.names)), near, few_rows)
+def _unused_weights(network: NetworkLoss, draw: Array) -> tuple[str, ...]:
+    """Name the tensors that have no gradient on any row, and that a plain call does without."""
+    names = network.model.names
+    near = _FIRST_DISTANCE * draw
+    batch = _smallest_batch(network)
+    idle = _without_gradient(network, range(len(names)), near, batch)
     # Further out a dead unit may wake, and a rare row may need an expert.
-    idle = without_gradient(idle, near + draw * _mask(network, idle), few_rows)
-    idle = without_gradient(idle, draw, None)
+    idle = _without_gradient(network, idle, near + draw * _mask(network, idle), batch)
+    idle = _without_gradient(network, idle, draw, rows=None)
     if not idle:
         return ()
-
-    rows, noise = _rows_of(network, few_rows, 0), _Point(network, near).noise
-    before = network.plain_rise(near[0], rows)
-
-    def matter(tensors: Sequence[int]) -> bool:
-        after = network.plain_rise(near[0] + draw[0] * _mask(network, tensors), rows)
-        return abs(after - before) > noise
-
-    if matter(idle) and (hidden := [model.names[index] for index in idle if matter([index])]):
-        raise _false_gradient(hidden)
-    if len(idle) < len(model.names):
-        return tuple(model.names[index] for index in idle)
+    if hidden := _used_by_plain_calls(network, idle, draw, batch):
+        _refuse_if_failed(_false_gradient([names[index] for index in hidden]))
+    if len(idle) < len(names):
+        return tuple(names[index] for index in idle)
     if _outputs_can_change(network):
         return ()  # The loss is flat here, as a hinge is beyond its margin.
     raise InputError(
-        f"model: none of the weights that move changes the loss ({listed(model.names)}); look "
+        f"model: none of the weights that move changes the loss ({listed(names)}); look "
         "for a merged or cached copy that is used in their place, or name others with `only`"
     )
 
 
-def _outputs_can_change(network: Network) -> bool:
-    model, count = network.model, network.pass_rows
-    inputs, far = network.inputs(slice(count)), _FAR * model.normal((1, network.dim))[0]
-    here, there = (as_matrix(model, model.outputs(inputs, x), count) for x in (None, far))
-    return not np.array_equal(here, there)
+def _without_gradient(
+    network: NetworkLoss, tensors: Sequence[int], x: Array, rows: Ints | None
+) -> list[int]:
+    """Return those of the tensors whose gradient is 0 for all chains, at w* + x."""
+    if not tensors:
+        return []
+    _, gradient = network.gradient(x, 1, rows)
+    magnitudes = network.model.numpy(abs(gradient).sum(0))
+    by_tensor = np.split(magnitudes, np.cumsum(network.sizes)[:-1])
+    return [index for index in tensors if not by_tensor[index].any()]
 
 
-def _draws(network: Network, localization: float, count: int) -> list[Array]:
-    """Of the localizing normal, but no larger than the weights, or they would saturate a layer."""
+def _used_by_plain_calls(
+    network: NetworkLoss, tensors: Sequence[int], draw: Array, batch: Ints | None
+) -> list[int]:
+    """Return those of the tensors that change the loss of a plain call when they are moved."""
+    near = _FIRST_DISTANCE * draw
+    noise = _CheckedPoint(network, near).rounding_noise
+    chain = 0
+    rows = _rows_of_chain(network, batch, chain)
+    before = network.plain_rise(near[chain], rows)
+
+    def change_the_loss(moved: Sequence[int]) -> bool:
+        after = network.plain_rise(near[chain] + draw[chain] * _mask(network, moved), rows)
+        return abs(after - before) > noise
+
+    if not change_the_loss(tensors):
+        return []
+    return [index for index in tensors if change_the_loss([index])]
+
+
+def _outputs_can_change(network: NetworkLoss) -> bool:
     model = network.model
-    sd = 1 / math.sqrt(max(localization, own_scale(model.centre())))
+    inputs = network.inputs(slice(network.pass_rows))
+    (offset,) = _WAKING_NOISE * model.normal((1, network.dim))
+    here = as_matrix(model, model.outputs(inputs), network.pass_rows)
+    far_away = as_matrix(model, model.outputs(inputs, offset), network.pass_rows)
+    return not np.array_equal(here, far_away)
+
+
+def _draws(network: NetworkLoss, localization: float, count: int) -> list[Array]:
+    """Draw from the localizing normal, but no wider than the weights, or layers would saturate."""
+    model = network.model
+    sd = 1 / math.sqrt(max(localization, localization_from_norms(model.centre())))
     return [sd * model.normal((network.chains, network.dim)) for _ in range(count)]
 
 
-def _false_gradient(names: Sequence[str]) -> InputError:
-    return InputError(
-        f"model: its gradient is not that of its loss, for {listed(names)}; look for detach, "
-        "stop_gradient, a hook, a write to the weights or rounding to half precision, or leave "
-        "those weights out with `only`"
-    )
+def _mask(network: NetworkLoss, tensors: Sequence[int]) -> Array:
+    """Return 1 for each weight in these tensors, and 0 for the others."""
+    is_chosen = np.isin(np.arange(len(network.sizes)), tensors)
+    return network.model.array(np.repeat(is_chosen, network.sizes))
 
 
-def _mask(network: Network, tensors: Sequence[int]) -> Array:
-    """1 for the weights in these tensors, and 0 for the others."""
-    chosen = np.isin(np.arange(len(network.sizes)), tensors)
-    return network.model.array(np.repeat(chosen, network.sizes))
+def _smallest_batch(network: NetworkLoss) -> Ints | None:
+    return network.draw_rows(network.rows_for(1))
 
 
-def _rows_of(network: Network, rows: Ints | None, chain: int) -> Ints:
+def _rows_of_chain(network: NetworkLoss, rows: Ints | None, chain: int) -> Ints:
     return np.arange(network.n_rows) if rows is None else rows[chain]

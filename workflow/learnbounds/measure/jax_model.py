@@ -1,4 +1,4 @@
-"""A JAX function `model(weights, inputs)` as a `Model`."""
+"""Adapts a JAX function `model(weights, inputs)` to `Model`, whose methods are described there."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,49 +11,48 @@ import numpy as np
 import psutil
 
 from learnbounds.measure.jax_weights import choose_leaves
-from learnbounds.measure.model import Loss, Noise
+from learnbounds.measure.model import Loss, LossBatch, Noise
 from learnbounds.measure.trees import Tree
-from learnbounds.samplers.kinetic.kernel import Array
+from learnbounds.measure.weight_names import Only
+from learnbounds.samplers.kinetic.target import Array
 from learnbounds.support.arrays import Floats, Ints
 
 
 @contextmanager
 def in_full_precision(
-    function: Callable[[Tree, Tree], Tree],
-    weights: Tree,
-    only: str | Sequence[str] | None,
-    seed: int,
-) -> Iterator["JaxNetwork"]:
-    """On an accelerator, JAX would multiply float32 matrices in TF32 or bfloat16."""
+    function: Callable[[Tree, Tree], Tree], weights: Tree, only: Only, seed: int
+) -> Iterator["JaxModel"]:
+    """Yield the model. Without this, JAX multiplies in TF32 or bfloat16 on an accelerator."""
     with jax.default_matmul_precision("highest"):
-        yield JaxNetwork(function, weights, only, seed)
+        yield JaxModel(function, weights, only, seed)
 
 
-class JaxNetwork:
-    """The function is pure, so there is one way to call it, and nothing to put back."""
+class JaxModel:
+    """The function is pure, so there is one way to call it, and nothing to put back.
+
+    The weights are handled as the flat list of the tree's leaves, and are known by their index.
+    """
 
     classes_come_last = True
 
     def __init__(
-        self,
-        function: Callable[[Tree, Tree], Tree],
-        weights: Tree,
-        only: str | Sequence[str] | None,
-        seed: int,
+        self, function: Callable[[Tree, Tree], Tree], weights: Tree, only: Only, seed: int
     ) -> None:
         self._function = function
         self._leaves, self._structure = jax.tree.flatten(weights)
-        leaves = choose_leaves(weights, only)
-        self._trainable, self._moving = leaves.trainable, list(leaves.moving)
+        roles = choose_leaves(weights, only)
+        self._trainable = roles.trainable
+        self._moving = list(roles.moving)
         self.n_trainable = sum(self._leaves[index].size for index in self._trainable)
-        self.names = list(leaves.moving.values())
+        self.names = list(roles.moving.values())
         widest = jnp.result_type(jnp.float32, *(self._leaves[index] for index in self._moving))
         self._dtype = jnp.finfo(widest).dtype
-        self.eps, self.itemsize = float(jnp.finfo(self._dtype).eps), self._dtype.itemsize
-        # Arguments of what is compiled, which would otherwise hold a copy.
+        self.eps = float(jnp.finfo(self._dtype).eps)
+        self.itemsize = self._dtype.itemsize
+        # These are passed as arguments to the compiled functions, which would otherwise copy them.
         self._floats = {
-            index: jnp.asarray(self._leaves[index], self._precision_for(self._leaves[index]))
-            for index in leaves.inexact
+            index: jnp.asarray(self._leaves[index], self._dtype_for(self._leaves[index]))
+            for index in roles.floats
         }
         self._key = jax.random.key(seed)
         self._outputs = jax.jit(self._call)
@@ -85,23 +84,25 @@ class JaxNetwork:
     @staticmethod
     @cache
     def compile(function: Callable[..., Any]) -> Callable[..., Any]:
-        compiled: Callable[..., Any] = jax.jit(partial(function, JaxNetwork))
+        compiled: Callable[..., Any] = jax.jit(partial(function, JaxModel))
         return compiled
 
     def centre(self) -> Iterator[Floats]:
         return (self.numpy(self._floats[index]) for index in self._moving)
 
     def free_bytes(self) -> int:
-        (device, *_) = self._floats[self._moving[0]].devices()
-        if "bytes_limit" in (memory := device.memory_stats() or {}):
+        first_moving = self._floats[min(self._moving)]
+        device, *_ = first_moving.devices()
+        memory = device.memory_stats() or {}
+        if "bytes_limit" in memory:
             return int(memory["bytes_limit"] - memory["bytes_in_use"])
         return int(psutil.virtual_memory().available)
 
     def load(self, array: Any) -> Array:
-        """Rows stay on the host, where picking them compiles nothing."""
+        """The data stay on the host, where picking rows needs no compilation."""
         values = np.asarray(array)
         if jnp.issubdtype(values.dtype, jnp.inexact):
-            return values.astype(self._precision_for(values), copy=False)
+            return values.astype(self._dtype_for(values), copy=False)
         return values
 
     def take(self, array: Array, rows: Ints | slice) -> Array:
@@ -110,8 +111,9 @@ class JaxNetwork:
     def outputs(self, inputs: Tree, offset: Array | None = None) -> Tree:
         if offset is None:
             return self._outputs(self._floats, inputs)
-        # On the host, where adding compiles nothing.
-        return self._outputs(self._moved(jax.device_get(self._floats), np.asarray(offset)), inputs)
+        # The offset is added on the host, where that needs no compilation.
+        moved = self._moved(jax.device_get(self._floats), np.asarray(offset))
+        return self._outputs(moved, inputs)
 
     def noisy_outputs(self, inputs: Tree, noise: Noise) -> Tree:
         floats = jax.device_get(self._floats)
@@ -139,39 +141,45 @@ class JaxNetwork:
         pass
 
     def saved_bytes(self, inputs: Tree) -> int:
-        kept = jax.eval_shape(lambda w: jax.vjp(lambda w: self._call(w, inputs), w), self._floats)
-        return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(kept))
+        def outputs_and_saved(floats: Tree) -> Any:
+            return jax.vjp(lambda floats: self._call(floats, inputs), floats)
 
-    def prepare(self, loss: Loss, batch: Tree, together: int) -> None:
-        def gradient(floats: Tree, x: Array, batch: Tree, scale: float, shared: bool) -> Any:
-            def rise(offset: Array, batch: Tree) -> Array:
-                inputs, targets, before = batch
-                outputs = self._call(self._moved(floats, offset), inputs)
-                return scale * (loss(outputs, targets) - before).sum()
+        saved = jax.eval_shape(outputs_and_saved, self._floats)
+        return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(saved))
 
-            one = jax.value_and_grad(rise)
-            if together:
-                return jax.vmap(one, (0, None if shared else 0))(x, batch)
+    def prepare(self, loss: Loss, batch: LossBatch, vectorized_chains: int) -> None:
+        def gradient(floats: Tree, x: Array, batch: LossBatch, scale: float, shared: bool) -> Any:
+            def energy(offset: Array, batch: LossBatch) -> Array:
+                outputs = self._call(self._moved(floats, offset), batch.inputs)
+                return scale * (loss(outputs, batch.targets) - batch.trained_losses).sum()
+
+            of_one_chain = jax.value_and_grad(energy)
+            if vectorized_chains:
+                batch_axis = None if shared else 0
+                return jax.vmap(of_one_chain, in_axes=(0, batch_axis))(x, batch)
             if shared:
-                return jax.lax.map(lambda offset: one(offset, batch), x)
-            return jax.lax.map(lambda both: one(*both), (x, batch))
+                return jax.lax.map(lambda offset: of_one_chain(offset, batch), x)
+            return jax.lax.map(lambda arguments: of_one_chain(*arguments), (x, batch))
 
-        self._gradient = jax.jit(gradient, static_argnums=4)
+        self._gradient = jax.jit(gradient, static_argnames="shared")
 
     def try_another_way(self) -> bool:
         return False
 
-    def gradient(self, x: Array, batch: Tree, scale: float, shared: bool) -> tuple[Array, Array]:
+    def gradient(
+        self, x: Array, batch: LossBatch, scale: float, shared: bool
+    ) -> tuple[Array, Array]:
         energy, gradient = self._gradient(self._floats, x, batch, scale, shared)
         return energy, gradient
 
-    def _precision_for(self, array: Array) -> Any:
-        return (
-            jnp.promote_types(self._dtype, "complex64") if np.iscomplexobj(array) else self._dtype
-        )
+    def _dtype_for(self, array: Array) -> Any:
+        if np.iscomplexobj(array):
+            return jnp.promote_types(self._dtype, "complex64")
+        return self._dtype
 
     def _moved(self, floats: dict[int, Array], offset: Array) -> dict[int, Array]:
-        sizes = [floats[index].size * _reals_in_each(floats[index]) for index in self._moving]
+        """Add one flat vector to the leaves that move."""
+        sizes = [_count_reals(floats[index]) for index in self._moving]
         split = np.split if isinstance(offset, np.ndarray) else jnp.split
         parts = zip(self._moving, split(offset, np.cumsum(sizes)[:-1]), strict=True)
         return floats | {index: _added(floats[index], part) for index, part in parts}
@@ -181,19 +189,20 @@ class JaxNetwork:
         return self._function(self._structure.unflatten(leaves), inputs)
 
 
-def _reals_in_each(weight: Array) -> int:
-    return 2 if jnp.iscomplexobj(weight) else 1
+def _count_reals(weight: Array) -> int:
+    return int(2 * weight.size if jnp.iscomplexobj(weight) else weight.size)
 
 
 def _added(weight: Array, reals: Array) -> Array:
-    """A complex number takes two of the `reals`."""
+    """Add real numbers to a weight. Each complex entry takes two of them."""
     if jnp.iscomplexobj(weight):
-        reals = reals.reshape(-1, 2)
-        reals = reals[:, 0] + 1j * reals[:, 1]
+        pairs = reals.reshape(-1, 2)
+        reals = pairs[:, 0] + 1j * pairs[:, 1]
     return weight + reals.reshape(weight.shape)
 
 
 @partial(jax.jit, static_argnums=(1, 2))
 def _normal(key: Array, shape: tuple[int, int], dtype: Any) -> tuple[Array, Array]:
-    key, used = jax.random.split(key)
-    return key, jax.random.normal(used, shape, dtype)
+    """Return the next key, and standard normal numbers."""
+    key, subkey = jax.random.split(key)
+    return key, jax.random.normal(subkey, shape, dtype)

@@ -1,4 +1,4 @@
-"""A user's residual function in JAX as a batch model, in float64 whatever JAX's own setting."""
+"""Evaluates a user's JAX residuals for many particles at once, always in float64."""
 
 import gc
 import math
@@ -6,7 +6,7 @@ import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,26 +19,42 @@ from learnbounds.support.errors import InputError
 
 # JAX compiles once for each batch size, so batches are padded to one of these.
 _BATCH_SIZES = (32, 128, 512)
+# A batch of Jacobians has at most this many entries, unless even the smallest batch has more.
 _BATCH_FLOATS = 2**17
+# Jacobians that are too large for those batches are computed this many at a time.
+_FEW_JACOBIANS = 8
+# A float32 has this many bits in its mantissa.
+_FLOAT32_BITS = 24
+# A number that needs no more bits than this, such as 0.5 or 3, is round by design.
+_ROUND_NUMBER_BITS = 16
+
+
+class _Derivative(NamedTuple):
+    """A function that computes the Jacobian, and the arrays that it closes over."""
+
+    jacobian: Function
+    constants: list[Any]
 
 
 @contextmanager
 def compiled(residuals: Function, point: Floats) -> Iterator["JaxResiduals"]:
-    """The model, with float64 on for this thread.
+    """Yield the model, with float64 turned on for this thread.
 
     JAX keeps one converted copy of each NumPy array for as long as any compiled function holds it,
     and hands that out in either precision. So the user's copies must not reach us, nor ours outlive
     us. Only where one would are JAX's caches cleared, which costs the user a compilation.
     """
-    was_float64, model = jax.config.jax_enable_x64, JaxResiduals()
+    was_float64 = jax.config.jax_enable_x64
+    model = JaxResiduals()
     try:
         with in_float64():
             model.compile(residuals, point)
             yield model
     except BaseException as error:
         # A notebook keeps the last error, whose frames would keep our copies.
-        for link in filter(None, (error, error.__cause__)):
-            traceback.clear_frames(link.__traceback__)
+        traceback.clear_frames(error.__traceback__)
+        if error.__cause__ is not None:
+            traceback.clear_frames(error.__cause__.__traceback__)
         raise
     finally:
         copies = model.release()
@@ -47,11 +63,13 @@ def compiled(residuals: Function, point: Floats) -> Iterator["JaxResiduals"]:
 
 
 def in_float64() -> Any:
-    return (jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64)(True)
+    """Return a context in which JAX uses float64. Older versions of JAX keep it elsewhere."""
+    enable_x64 = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64
+    return enable_x64(True)
 
 
 class JaxResiduals:
-    """`Residuals` and a `Leapfrog` from one JAX function. `compiled` makes one."""
+    """The sampler's `Residuals` and `Leapfrog`, from one JAX function. `compiled` makes one."""
 
     def __init__(self) -> None:
         self.has_float32_constants = False
@@ -60,15 +78,19 @@ class JaxResiduals:
         self._copies: list[weakref.ref[Any]] | None = None
 
     def compile(self, residuals: Function, point: Floats) -> None:
-        if any(constant.dtype == np.float32 for constant in _traced(residuals, point)[1]):
+        if _holds_float32_copies(residuals, point):
             _clear_caches()
         output, constants = _traced(residuals, point)
         self.count = residual_count(real_array("residuals", np.empty(output.shape, output.dtype)))
         vector = _as_vector(residuals)
         _check_indices(residuals, point)
-        jacobian, more = self._differentiate(vector, point)
-        self._copies = [weakref.ref(c) for c in constants + more if isinstance(c, np.ndarray)]
-        self.has_float32_constants = any(map(_was_float32, constants))
+        jacobian, more_constants = self._differentiate(vector, point)
+        self._copies = [
+            weakref.ref(constant)
+            for constant in constants + more_constants
+            if isinstance(constant, np.ndarray)
+        ]
+        self.has_float32_constants = any(_was_float32(constant) for constant in constants)
         self._compiled = {
             "values": jax.jit(jax.vmap(vector)),
             "slopes": jax.jit(jax.vmap(lambda weights: jacobian(weights).T)),
@@ -80,44 +102,54 @@ class JaxResiduals:
         self._compiled.clear()
         return self._copies
 
-    def _differentiate(self, vector: Function, point: Floats) -> tuple[Function, list[Any]]:
-        """`custom_vjp` has no forward mode, and `while_loop` no reverse mode."""
-        working, problem = [], ""
+    def _differentiate(self, vector: Function, point: Floats) -> _Derivative:
+        """Choose a mode. `custom_vjp` has no forward mode, and `while_loop` no reverse mode."""
+        jacobians = {}
+        constants = []
+        problem = ""
         for mode in (jax.jacfwd, jax.jacrev):
             try:
-                # Some faults show only when the code is generated.
                 traced = jax.jit(mode(vector)).trace(point)
+                # Some faults show only when the code is generated.
                 traced.lower()
-                working.append((mode(vector), _constants(traced.jaxpr)))
+                constants += _constants(traced.jaxpr)
+                jacobians[mode] = mode(vector)
             except (TypeError, ValueError, NotImplementedError) as error:
-                problem = str(error).partition("\n")[0]
-                self.has_gradient &= mode is jax.jacfwd
-        if not working:
+                problem, _, _ = str(error).partition("\n")
+        if not jacobians:
             raise InputError(
                 f"residuals: JAX cannot differentiate it in either mode ({problem}); give "
                 "jacobian= as well"
             )
-        jacobian, _ = working[-1 if 2 * self.count < len(point) else 0]
-        return jacobian, [constant for _, constants in working for constant in constants]
+        self.has_gradient = jax.jacrev in jacobians
+        # Reverse mode takes a pass for each residual, and forward mode one for each weight.
+        reverse_is_cheaper = 2 * self.count < len(point)
+        if self.has_gradient and (reverse_is_cheaper or jax.jacfwd not in jacobians):
+            return _Derivative(jacobians[jax.jacrev], constants)
+        return _Derivative(jacobians[jax.jacfwd], constants)
 
     def values(self, weights: Floats) -> Floats:
         return _batched(self._compiled["values"], weights, (self.count,), _BATCH_SIZES)
 
     def slopes(self, weights: Floats) -> Floats:
-        shape = weights.shape[1], self.count
-        # Most particles need slopes at once, so one size is enough.
-        fitting = [size for size in _BATCH_SIZES if size * math.prod(shape) <= _BATCH_FLOATS]
-        size = max(fitting, default=8 if math.prod(shape) <= _BATCH_FLOATS else 1)
+        shape = (weights.shape[1], self.count)
+        entries = math.prod(shape)
+        # Most particles need slopes at once, so one batch size is enough.
+        fitting = [size for size in _BATCH_SIZES if size * entries <= _BATCH_FLOATS]
+        size = max(fitting, default=_FEW_JACOBIANS if entries <= _BATCH_FLOATS else 1)
         return _batched(self._compiled["slopes"], weights, shape, (size,))
 
     def leapfrog(
         self, weights: Floats, momenta: Floats, sizes: Floats, leaps: int, t: Floats, prior: Prior
     ) -> list[Floats]:
+        """Return the weights, the momenta and the residuals at the end of each trajectory."""
+
         def run(rows: Floats) -> Any:
             return self._compiled["leapfrog"](rows, leaps, np.hstack([prior.sd, prior.center, t]))
 
-        rows, dim = np.column_stack([weights, momenta, sizes]), weights.shape[1]
-        ends = _batched(run, rows, (2 * dim + self.count,), _BATCH_SIZES[:1])
+        dim = weights.shape[1]
+        rows = np.column_stack([weights, momenta, sizes])
+        ends = _batched(run, rows, (2 * dim + self.count,), (min(_BATCH_SIZES),))
         return np.split(ends, [dim, 2 * dim], axis=1)
 
 
@@ -131,8 +163,13 @@ def _as_vector(residuals: Function) -> Function:
     return vector
 
 
+def _holds_float32_copies(residuals: Function, point: Floats) -> bool:
+    _, constants = _traced(residuals, point)
+    return any(constant.dtype == np.float32 for constant in constants)
+
+
 def _traced(residuals: Function, point: Floats) -> tuple[Any, list[Any]]:
-    """The output's shape and type, and the arrays that the function closes over."""
+    """Return the output's shape and type, and the arrays that the function closes over."""
     try:
         jaxpr, output = jax.make_jaxpr(_as_vector(residuals), return_shape=True)(point)
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
@@ -144,21 +181,24 @@ def _traced(residuals: Function, point: Floats) -> tuple[Any, list[Any]]:
 
 
 def _constants(jaxpr: Any) -> list[Any]:
-    """Those of the functions that it calls too, and its literals."""
+    """Return the constants and literals of a traced function, and of the functions it calls."""
     found = list(getattr(jaxpr, "consts", ()))
     for equation in jaxpr.eqns:
         found += [argument.val for argument in equation.invars if hasattr(argument, "val")]
         for inner in jax.tree.leaves(list(equation.params.values())):
-            found += _constants(inner) if hasattr(inner, "eqns") else []
+            if hasattr(inner, "eqns"):
+                found += _constants(inner)
     return [constant for constant in found if hasattr(constant, "dtype")]
 
 
 def _was_float32(constant: Any) -> bool:
-    """Whether its numbers need about all of float32's digits, and no more."""
+    """Return whether an array's numbers need about all of float32's digits, and no more."""
     if not jnp.issubdtype(constant.dtype, jnp.floating):
         return False
-    mantissas = np.frexp(np.asarray(constant, dtype=np.float64))[0]
-    return bool((mantissas * 2**24 % 1 == 0).all() and (mantissas * 2**16 % 1 > 0).any())
+    mantissas, _ = np.frexp(np.asarray(constant, dtype=np.float64))
+    fits_float32 = mantissas * 2**_FLOAT32_BITS % 1 == 0
+    is_round = mantissas * 2**_ROUND_NUMBER_BITS % 1 == 0
+    return bool(fits_float32.all() and not is_round.all())
 
 
 def _any_alive(references: "list[weakref.ref[Any]]") -> bool:
@@ -173,9 +213,10 @@ def _clear_caches() -> None:
 
 
 def _check_indices(residuals: Function, point: Floats) -> None:
-    """JAX reads w[5] of a shorter w as its last entry, which would measure another model.
+    """Refuse a function that reads past the end of w.
 
-    NumPy refuses that, and so does JAX for plain numbers if it is asked to.
+    JAX reads w[5] of a shorter w as its last entry, which would measure another model. NumPy
+    refuses that, and so does JAX for plain numbers if it is asked to.
     """
     strict = getattr(jax._src.config, "check_static_indices", nullcontext)
     try:
@@ -186,7 +227,11 @@ def _check_indices(residuals: Function, point: Floats) -> None:
 
 
 def _leapfrog(vector: Function) -> Callable[..., Any]:
-    """Its arguments come packed, since handing one to JAX costs as much as a leap."""
+    """Return the leapfrog integrator for a batch of particles.
+
+    Each row packs a particle's weights, momenta and step size, and `density` packs the prior's sd,
+    its centre and t. They are packed because handing an argument to JAX costs as much as a leap.
+    """
 
     def run(row: Any, leaps: Any, density: Any) -> Any:
         dim = len(row) // 2
@@ -199,8 +244,9 @@ def _leapfrog(vector: Function) -> Callable[..., Any]:
             momenta += size * (force(halfway) - (halfway - center) / sd**2)
             return halfway + size * momenta, momenta
 
-        past, momenta = jax.lax.fori_loop(0, leaps, leap, (weights + size / 2 * momenta, momenta))
-        end = past - size / 2 * momenta
+        first_half = weights + size / 2 * momenta
+        overshot, momenta = jax.lax.fori_loop(0, leaps, leap, (first_half, momenta))
+        end = overshot - size / 2 * momenta
         return jnp.concatenate([end, momenta, vector(end)])
 
     return jax.vmap(run, (0, None, None))
@@ -209,12 +255,16 @@ def _leapfrog(vector: Function) -> Callable[..., Any]:
 def _batched(
     function: Function, rows: Floats, shape: tuple[int, ...], sizes: tuple[int, ...]
 ) -> Floats:
-    results, start = np.empty((len(rows), *shape)), 0
-    while left := len(rows) - start:
-        size = next((size for size in sizes if size >= left), sizes[-1])
-        count = min(size, left)
+    """Apply `function` to the rows in batches, each padded to one of the rising `sizes`."""
+    results = np.empty((len(rows), *shape))
+    start = 0
+    while start < len(rows):
+        remaining = len(rows) - start
+        size = next((size for size in sizes if size >= remaining), max(sizes))
+        count = min(size, remaining)
         batch = np.empty((size, rows.shape[1]))
-        batch[:count], batch[count:] = rows[start : start + count], rows[start]
+        batch[:count] = rows[start : start + count]
+        batch[count:] = rows[start]
         results[start : start + count] = np.asarray(function(batch))[:count]
         start += count
     return results

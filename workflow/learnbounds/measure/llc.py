@@ -3,98 +3,37 @@
 import logging
 import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 
 from learnbounds.engine.randomness.streams import random_stream
-from learnbounds.measure import losses
+from learnbounds.measure.data import as_pair
+from learnbounds.measure.explanations import explain_curve, explain_distant_fault
 from learnbounds.measure.guard import check_at, check_model
-from learnbounds.measure.localization import local_scale, own_scale
-from learnbounds.measure.model import Loss, Model, listed
-from learnbounds.measure.network import Network
-from learnbounds.samplers.kinetic.kernel import Chains
-from learnbounds.samplers.kinetic.schedule import Curve, Schedule
+from learnbounds.measure.llc_result import LocalCoefficient
+from learnbounds.measure.localization import default_localization
+from learnbounds.measure.losses import LOSS_NAMES
+from learnbounds.measure.model import Loss, Model
+from learnbounds.measure.network import NetworkLoss
+from learnbounds.measure.weight_names import Only
+from learnbounds.samplers.kinetic import warmup
+from learnbounds.samplers.kinetic.curve import LlcCurve, curve_at, curve_to_limit
+from learnbounds.samplers.kinetic.outcome import LlcOutcome, LlcVerdict
+from learnbounds.samplers.kinetic.sampler import Sampler
 from learnbounds.samplers.progress import status_line
 from learnbounds.support.arguments import plain_seed, positive, whole
 from learnbounds.support.errors import InputError
 
-if TYPE_CHECKING:
-    import xarray as xr
-    from matplotlib.figure import Figure
-
-_NO_MINIMUM = (
-    "the result is negative, so the weights are at no minimum of this loss: lower losses lie "
-    'nearby. With labels="model" they are at one by construction'
-)
-
-
-@dataclass(frozen=True, repr=False)
-class LocalCoefficient:
-    """A local learning coefficient, measured by sampling.
-
-    Attributes
-    ----------
-    llc, llc_se
-        nβ·(E[L(w)] − L(w*)) at the largest nβ, and its standard error. With `nbeta="limit"`, what
-        the curve has yet to rise is added, and the error includes that.
-    converged, reason
-        Whether the sampler measured what was asked for, at every nβ of a list; and if not, why.
-        `reason` also explains a negative result.
-    near_limit
-        Whether `llc` was seen to stay the same over the last two decades of nβ.
-    nbeta, localization
-        The nβ and γ of `llc`.
-    loss, n_rows
-        L(w*), and the number of rows that it is the mean of.
-    wbic
-        n·L(w*) + llc·log n. That is the local WBIC if nβ = n/log n, the default.
-    steps
-        The steps of all chains together.
-    curve
-        A Dataset of `llc`, `llc_se` and `converged` along `nbeta`.
-    unused
-        The names of the moving weights that have no effect on the loss. They add nothing to `llc`.
-    """
-
-    llc: float
-    llc_se: float
-    converged: bool
-    near_limit: bool
-    reason: str
-    nbeta: float
-    localization: float
-    loss: float
-    n_rows: int
-    wbic: float
-    steps: int
-    curve: "xr.Dataset" = field(compare=False)
-    unused: tuple[str, ...] = ()
-
-    def __repr__(self) -> str:
-        verdict = "converged" if self.converged else "NOT converged"
-        verdict += ", near the limit" * self.near_limit + f": {self.reason}" * bool(self.reason)
-        if self.unused:
-            verdict += f"; unused: {listed(self.unused)}"
-        return (
-            f"<LocalCoefficient {self.llc:.4g} ± {self.llc_se:.2g} at nβ = {self.nbeta:.4g}, "
-            f"γ = {self.localization:.4g}, {verdict}>"
-        )
-
-    def plot(self, expected: float | None = None) -> "Figure":
-        """The curve and the result, beside a conjectured λ if `expected` is given."""
-        from learnbounds.measure.curve_plot import curve_figure
-
-        return curve_figure(
-            *(self.curve[name].to_numpy() for name in ("nbeta", "llc", "llc_se")),
-            labels=("inverse temperature nβ", "local learning coefficient"),
-            reading=(self.llc, self.llc_se, self.nbeta),
-            converged=self.converged,
-            expected=expected,
-        )
+# The default standard error, as a share of the result. Steps are cheap on a small network.
+_SMALL_NETWORK_PRECISION = 0.01
+# A large network gets twice that error, which takes a quarter of the steps.
+_LARGE_NETWORK_PRECISION = 0.02
+# The limit has one default for all sizes, since it needs a run at each decade.
+_LIMIT_PRECISION = 0.015
 
 
 def measure_llc(
@@ -115,9 +54,13 @@ def measure_llc(
     """Measure the local learning coefficient of a trained network (Lau et al. 2023).
 
     It is nβ·(E[L(w)] − L(w*)) under the density ∝ exp(−nβ·L(w) − γ‖w − w*‖²/2), where L is the
-    mean loss and w* the given weights. The step, the batch size and the chains' length are found
-    by the sampler. The model is evaluated as in inference and in full precision, is checked against
-    plain calls of itself, and is left exactly as it was.
+    mean loss over n rows and w* the given weights. That is a definite number for each nβ and γ. It
+    tends to the local λ as nβ grows, if w* is a local minimum. Where it is none, as early in
+    training, lower losses lie nearby and the coefficient is small or negative.
+
+    The density is devinterp's, so the same nβ, γ and loss should give the same number. The step
+    size, the batch size, the chains and their length are chosen by the sampler, which uses kinetic
+    Langevin dynamics. Install `learnbounds[torch]` or `learnbounds[jax]`.
 
     Parameters
     ----------
@@ -127,40 +70,100 @@ def measure_llc(
         `(inputs, targets)`, or a PyTorch Dataset or DataLoader of such pairs. A module takes a
         tuple of inputs as its arguments, and a dict as its keywords.
     loss
-        `"cross_entropy"`, of logits with the classes on their last or second axis;
-        `"squared_error"`, half the sum over a row's outputs; or a function `f(outputs, targets)`
-        that gives one loss a row. With `"cross_entropy"`, a causal language model's targets may be
-        its own tokens, or be shifted already.
+        `"cross_entropy"`, of logits; `"squared_error"`, which is half the sum over a row's outputs;
+        or a function `f(outputs, targets)` that gives one loss a row. A function gets the outputs
+        and the targets unchanged.
     weights
-        For a JAX function, its weights as a tree of arrays. Of Flax's variables, `params` move.
+        For a JAX function, its weights as a tree of arrays.
     nbeta
-        A number, by default n/log n; a list, for a curve; or `"limit"`, to climb until the curve
-        is flat.
+        A number, a list for a curve, or `"limit"`. The default is n/log n for the n of the whole
+        data set, so pass your own to compare with devinterp. `"limit"` climbs a decade at a time,
+        and adds what the curve has yet to rise if that is under 15%. A network that was trained on
+        noisy data seldom has a limit without `labels="model"`.
     localization
-        γ. By default the least at which a draw of all trainable weights from the localizing normal
-        changes the outputs by a quarter of their variance; the limit, which does not depend on γ,
-        takes a weaker one.
-        To compare networks or checkpoints, give them all the same.
+        γ. The coefficient depends on it, so give the same to all the networks or checkpoints that
+        you compare. The notes describe the default.
     labels
-        `"model"` puts the model's own predictions in place of the targets, so that w* is a minimum.
+        `"model"` puts the model's own predictions in place of the targets. That makes w* a minimum,
+        and measures its geometry alone.
     only
-        Names or globs of the weights or layers that move. Frozen weights never do.
+        Names or globs of the weights or layers that move, such as `["blocks.3.*"]`. Frozen weights
+        never move.
     batch_size
-        The most rows in one pass through the model. A step takes as many passes as its bias needs.
+        The most rows in one pass through the model. A step takes as many passes as it needs to keep
+        the bias from minibatches small.
     seed
         The same seed gives the same result on the same machine. It is a whole number, or a
         generator to draw one from, such as a study's `rng`.
     precision
-        The standard error to aim for, as a share of the result: by default 0.01 for a small
-        network, 0.02 for a large one, and 0.015 for the limit.
+        The standard error to aim for, as a share of the result, from 0.001 to 0.1. The default is
+        0.01 for a small network, 0.02 for a large one, and 0.015 for the limit.
     progress
         Show how far the chains have come, once a call has taken a few seconds.
 
     Returns
     -------
     LocalCoefficient
-        With `llc`, `llc_se`, `converged`, `near_limit`, `reason`, `curve` and `plot()`. A reason
-        is also logged.
+        With `llc`, `llc_se`, `converged`, `near_limit`, `reason`, `curve`, `trace` and `plot()`. A
+        reason is also logged.
+
+    Notes
+    -----
+    **The default γ** is the least at which a draw of all trainable weights from the localizing
+    normal changes the outputs by a quarter of their variance over the rows. So the chains stay
+    among networks that compute much the same function. It does not depend on `only`, the labels or
+    the seed, so the coefficients of a network's parts can be compared. Outputs that are constant
+    are measured against their own size, or against 1 if they are 0. The limit does not depend on γ,
+    and takes a weaker one from the norms of the weights.
+
+    **The model** is measured as it computes after `eval()`: with no dropout, and with batch norm's
+    running statistics.
+
+    - It is checked against plain calls, before sampling and again where the chains end. The
+      sampler's loss must equal that of a plain call at the same weights, and must change as its
+      gradient promises. A model that fails is refused, and the error names the weights.
+    - It is left as it was, even after Ctrl-C. A PyTorch module works on copies of its weights,
+      buffers, caches and inputs, and every pass starts from the same state. Objects that it reaches
+      only through a global, a class attribute or a hook's closure are not put back, unless they are
+      tensors.
+    - It runs in full precision. Autocast and TF32 are off during the call, and half-precision
+      weights are sampled in float32. Code that rounds to half precision itself, as a Flax layer
+      with `dtype=jnp.bfloat16` does, is refused.
+    - It runs on its own device, but only the CPU is tested.
+    - At most 2·10⁸ weights can move. There are 2 to 8 chains, each with about seven copies of those
+      weights, and a call that would not fit in memory is refused. The checks need room for two more
+      copies of the whole module.
+
+    **Unusual weights** are treated as follows.
+
+    - Where weights are tied or share memory, each number moves once and every view of it follows.
+    - A complex weight counts as two real ones.
+    - Adapters that `eval()` or PEFT has merged are unmerged for the call.
+    - A cache of something that is computed from the weights is computed afresh in each pass, if the
+      model fills it when it is empty or `train()` clears it.
+    - Of Flax's variables, Linen's `params` and NNX's `Param`s move, and `batch_stats` never do.
+      `only` can name a collection of your own. In any other JAX tree every float moves, so keep
+      state out of `weights`.
+    - A hook that masks a gradient is refused, since all the entries would move. Other hooks on a
+      weight's gradient are off during the call.
+    - `detach`, `stop_gradient` and a forward pass that clips its weights are refused, unless `only`
+      leaves those weights out. `nn.Embedding`'s `max_norm` works.
+
+    **A Dataset or DataLoader,** or a wrapper around one, is read into memory through its own
+    `__iter__`. It is read again to check that its rows stay the same, so turn off augmentation. If
+    it needs more than a third of the free memory it is refused; give a Subset of it.
+
+    **With `"cross_entropy"`,** the classes may lie on the last axis of the logits or on the second.
+    If the shapes fit both, the model's last linear or convolutional layer decides, and then the
+    reading with a clearly lower loss. Failing those it is the last axis, but a PyTorch model with
+    images of logits is refused.
+
+    A causal language model may have its own tokens as targets, with −100 where they do not count.
+    If the model shifts the `labels` that it is given, as Hugging Face's do, the targets are shifted
+    too, and `result.loss` is the model's own loss. Targets that are already the next tokens stay as
+    they are. For a causal model that takes no labels, its tokens are shifted if it predicts the
+    next one clearly better than the present one. If neither is clearly better, the call is refused;
+    give `(tokens[:, :-1], tokens[:, 1:])`.
 
     Examples
     --------
@@ -171,132 +174,143 @@ def measure_llc(
     >>> result = measure_llc(lambda w, x: x @ w, (x, x @ w), "squared_error", weights=w, nbeta=1e3)
     >>> round(result.llc), result.converged
     (10, True)
+
+    The trace has the draws that this was computed from:
+
+    >>> result.trace.loss.dims
+    ('chain', 'draw')
+    >>> round(result.nbeta * (result.trace.loss.mean().item() - result.loss))
+    10
     """
-    nbetas = _nbetas(nbeta)
-    gamma = None if localization is None else positive("localization", localization)
-    batch_size = None if batch_size is None else whole("batch_size", batch_size, 1)
-    if precision is not None and not 0.001 <= positive("precision", precision) <= 0.1:
-        raise InputError(f"precision: {precision!r} is not possible; give 0.001 to 0.1")
-    if not callable(loss) and loss not in losses.NAMES:
-        raise InputError(f"loss: {loss!r} is not known; give one of {losses.NAMES}, or a function")
-    if labels not in ("data", "model"):
-        raise InputError(f"labels: {labels!r} is not known; give 'data' or 'model'")
+    to_limit = isinstance(nbeta, str) and nbeta == "limit"
+    nbetas = None if nbeta is None or to_limit else _rising_nbetas(nbeta)
+    if localization is not None:
+        localization = positive("localization", localization)
+    if batch_size is not None:
+        batch_size = whole("batch_size", batch_size, 1)
+    _check_options(precision, loss, labels)
     rng = random_stream(whole("seed", plain_seed(seed)), "measure_llc")
-    pairs = _pairs(data)
+    pair = as_pair(data)
 
     with (
         status_line("measure_llc", progress) as show,
-        _adapted(model, weights, only, int(rng.integers(2**31))) as adapter,
+        _adapted(model, weights, only, seed=int(rng.integers(2**31))) as adapter,
         np.errstate(all="ignore"),
     ):
-        network = Network(adapter, pairs, loss, labels, batch_size, rng)
-        if gamma is None:
-            # The limit does not depend on γ, and a weak one reaches it sooner.
-            scale = own_scale(adapter.centre()) / 2 if nbetas is None else local_scale(network)
-            gamma = float(f"{scale:.2g}")
-        unused = check_model(network, gamma)
-        precision = precision or (0.015 if nbetas is None else 0.01 if network.small else 0.02)
-        schedule = Schedule(network, gamma, precision, network.rounding(), show)
-        n = network.n_rows
-        curve = schedule.to_limit() if nbetas is None else schedule.at(nbetas or [n / math.log(n)])
-        result = _result(curve, network, schedule.chains, unused, to_limit=nbetas is None)
+        network = NetworkLoss(adapter, pair, loss, labels, batch_size, rng)
+        if localization is None:
+            localization = default_localization(network, to_limit)
+        if precision is None:
+            precision = _default_precision(network, to_limit)
+        unused = check_model(network, localization)
+        rounding = network.rounding_error()
+
+        sampler = warmup.start(network, localization, show)
+        if to_limit:
+            curve = curve_to_limit(sampler, precision, rounding)
+        else:
+            default_nbeta = network.n_rows / math.log(network.n_rows)
+            curve = curve_at(sampler, nbetas or [default_nbeta], precision, rounding)
+        result = _result(curve, sampler, unused, to_limit)
         if result.converged:
-            result = _checked_where_chains_are(result, network, schedule.chains)
+            # A model may go wrong only further out, as one does that clips its own weights.
+            verdict = check_at(network, sampler.state.position, localization)
+            if not verdict.converged:
+                result = _with_distant_fault(result, verdict)
     if result.reason:
         prefix = "" if result.converged else "not converged: "
         logging.getLogger("learnbounds").warning("measure_llc: %s%s", prefix, result.reason)
     return result
 
 
-def _nbetas(nbeta: Any) -> list[float] | None:
-    """None for the limit, and no values for the default."""
-    if nbeta is None:
-        return []
-    if isinstance(nbeta, str) and nbeta == "limit":
-        return None
+def _rising_nbetas(nbeta: Any) -> list[float]:
     if isinstance(nbeta, str) or not np.size(nbeta):
         raise InputError(f"nbeta: {nbeta!r} is not possible; give a number, a list or 'limit'")
     return sorted({positive("nbeta", value) for value in np.ravel(nbeta).tolist()})
 
 
+def _check_options(precision: float | None, loss: str | Loss, labels: str) -> None:
+    if precision is not None and not 0.001 <= positive("precision", precision) <= 0.1:
+        raise InputError(f"precision: {precision!r} is not possible; give 0.001 to 0.1")
+    if not callable(loss) and loss not in LOSS_NAMES:
+        raise InputError(f"loss: {loss!r} is not known; give one of {LOSS_NAMES}, or a function")
+    if labels not in ("data", "model"):
+        raise InputError(f"labels: {labels!r} is not known; give 'data' or 'model'")
+
+
+def _default_precision(network: NetworkLoss, to_limit: bool) -> float:
+    if to_limit:
+        return _LIMIT_PRECISION
+    return _SMALL_NETWORK_PRECISION if network.is_small else _LARGE_NETWORK_PRECISION
+
+
 @contextmanager
-def _adapted(
-    model: Any, weights: Any, only: str | Sequence[str] | None, seed: int
-) -> Iterator[Model]:
+def _adapted(model: Any, weights: Any, only: Only, seed: int) -> Iterator[Model]:
+    """Wrap the model for its framework, and import no other."""
     if "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
         from learnbounds.measure.torch_model import borrowed
 
         if weights is not None:
             raise InputError("weights: a PyTorch module has its own; load them, and leave this out")
-        with borrowed(model, only, seed) as adapter:
-            yield adapter
+        with borrowed(model, only, seed) as torch_model:
+            yield torch_model
     elif callable(model) and weights is not None:
         try:
             from learnbounds.measure.jax_model import in_full_precision
         except ModuleNotFoundError:
             raise InputError("model: a function needs pip install 'learnbounds[jax]'") from None
-        with in_full_precision(model, weights, only, seed) as network:
-            yield network
+        with in_full_precision(model, weights, only, seed) as jax_model:
+            yield jax_model
     else:
         raise InputError(
             "model: give a torch.nn.Module, or a JAX function model(weights, inputs) with weights="
         )
 
 
-def _pairs(data: Any) -> Any:
-    loaders = sys.modules.get("torch.utils.data")
-    if not loaders:
-        return data
-    # A wrapper around a loader need be no more than iterable.
-    wraps = isinstance(data, Iterable) and not isinstance(data, Sequence | Mapping | Iterator)
-    if isinstance(data, loaders.Dataset) or (wraps and not hasattr(data, "shape")):
-        from learnbounds.measure.torch_data import read_pairs
-
-        return read_pairs(data)
-    return data
-
-
-def _checked_where_chains_are(
-    result: LocalCoefficient, network: Network, chains: Chains
-) -> LocalCoefficient:
-    """A model may go wrong only further out, as one does that clips its own weights."""
-    try:
-        check_at(network, chains.position, chains.localization)
-    except InputError as error:
-        result.curve["converged"][:] = False
-        reason = f"where the chains went, {error}"
-        return replace(result, converged=False, near_limit=False, reason=reason)
-    return result
-
-
 def _result(
-    curve: Curve, network: Network, chains: Chains, unused: tuple[str, ...], to_limit: bool
+    curve: LlcCurve, sampler: Sampler, unused: tuple[str, ...], to_limit: bool
 ) -> LocalCoefficient:
     import xarray as xr
 
-    nbeta, top, n = max(curve.points), curve.result, network.n_rows
-    asked = {nbeta: top} if to_limit else curve.points
-    faults = [f"at nβ = {at:.3g}, {point.fault}" for at, point in asked.items() if point.fault]
-    columns = {
-        "llc": [point.llc for point in curve.points.values()],
-        "llc_se": [point.se for point in curve.points.values()],
-        "converged": [not point.fault for point in curve.points.values()],
-    }
+    target = sampler.posterior.target
+    estimate = curve.result
+    largest_nbeta = max(curve.points)
+    # The points on the way to a limit were not asked for, so their failures do not count.
+    asked = {largest_nbeta: estimate} if to_limit else curve.points
+    failures = {nbeta: point.verdict for nbeta, point in asked.items() if not point.converged}
+    points = curve.points.values()
     return LocalCoefficient(
-        llc=top.llc,
-        llc_se=top.se,
-        converged=not faults,
-        near_limit=curve.near_limit and not top.fault,
-        reason="; ".join([*faults, *[_NO_MINIMUM] * (top.llc < 0)]),
-        nbeta=nbeta,
-        localization=chains.localization,
-        loss=network.loss,
-        n_rows=n,
-        wbic=n * network.loss + top.llc * math.log(n),
-        steps=chains.steps_taken * network.chains,
+        llc=estimate.llc,
+        llc_se=estimate.se,
+        converged=not failures,
+        near_limit=curve.near_limit and estimate.converged,
+        reason=explain_curve(failures, is_negative=estimate.llc < 0),
+        outcome=failures[max(failures)].outcome if failures else LlcOutcome.CONVERGED,
+        nbeta=largest_nbeta,
+        localization=sampler.posterior.localization,
+        loss=target.loss,
+        n_rows=target.n_rows,
+        wbic=target.n_rows * target.loss + estimate.llc * math.log(target.n_rows),
+        steps=sampler.steps_taken * target.chains,
         curve=xr.Dataset(
-            {name: ("nbeta", values) for name, values in columns.items()},
-            {"nbeta": list(curve.points)},
+            {
+                "llc": ("nbeta", [point.llc for point in points]),
+                "llc_se": ("nbeta", [point.se for point in points]),
+                "converged": ("nbeta", [point.converged for point in points]),
+            },
+            coords={"nbeta": list(curve.points)},
         ),
+        trace=curve.trace,
         unused=unused,
+    )
+
+
+def _with_distant_fault(result: LocalCoefficient, verdict: LlcVerdict) -> LocalCoefficient:
+    result.curve["converged"][:] = False
+    return replace(
+        result,
+        converged=False,
+        near_limit=False,
+        reason=explain_distant_fault(verdict),
+        outcome=verdict.outcome,
     )

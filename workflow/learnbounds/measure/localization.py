@@ -1,112 +1,166 @@
-"""The default γ."""
+"""Chooses the default localization γ. The *localizing normal* has the variance 1/γ."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from learnbounds.measure.model import MODEL_ERRORS, as_matrix
-from learnbounds.measure.network import Network
+from learnbounds.measure.network import NetworkLoss
 from learnbounds.support.arrays import Floats, Ints
 
-# A draw of the localizing normal may change the outputs by this share of their variance.
+# A draw of the localizing normal may change the outputs by this share of their variance, so that
+# the chains stay among networks that compute much the same function.
 _SHARE_OF_VARIANCE = 0.25
-# Each draw has rows of its own, and fewer of them if that would be too many outputs to keep.
-_DRAWS, _ROWS, _MOST_OUTPUTS = 8, 64, 2**19
-# With many weights a draw is slow, and differs less from the next.
-_MANY_WEIGHTS, _FEW_DRAWS = 1_000_000, 2
-# The search starts here, and strides by this factor, so many times at most.
-_FIRST_GUESS, _STRIDE, _MOST_STRIDES = 100.0, 10.0, 12
+# The change is averaged over this many draws.
+_DRAWS = 8
+# With more weights than this, a draw is slow and differs less from the next.
+_MANY_WEIGHTS = 1_000_000
+# Such a network gets only this many draws.
+_DRAWS_FOR_MANY_WEIGHTS = 2
+# Each draw is tried on this many rows of its own.
+_ROWS_PER_DRAW = 64
+# It gets fewer rows if they would have more outputs than this, since those are kept in memory.
+_MAX_OUTPUTS = 2**19
+# The search for a bracket around γ starts here, and moves a decade at a time.
+_FIRST_GUESS = 100.0
+# It gives up after this many decades. Then no noise changes the outputs enough, or all noise does.
+_MAX_DECADES = 12
+# The root is found to within this much in log γ, since γ is rounded to two digits anyway.
+_LOG_TOLERANCE = 0.02
+# The change over what is allowed is kept in this range, since the root finder needs finite values.
+_RATIO_RANGE = (1e-3, 1e3)
 # Outputs count as constant if they differ by no more than this many rounding errors.
-_ROUNDINGS = 10
+_ROUNDING_ERRORS = 10
+# A matrix's norm is found by this many power iterations, since a rough value is enough.
+_POWER_ITERATIONS = 20
 
 
-def local_scale(network: Network) -> float:
-    """The least γ at which a draw of the localizing normal leaves the outputs much as they are.
+def default_localization(network: NetworkLoss, for_limit: bool) -> float:
+    """Return the default γ, rounded to two digits."""
+    if for_limit:
+        # The limit does not depend on γ, and a weak one reaches it sooner.
+        localization = localization_from_norms(network.model.centre()) / 2
+    else:
+        localization = localization_from_outputs(network)
+    return float(f"{localization:.2g}")
+
+
+def localization_from_outputs(network: NetworkLoss) -> float:
+    """Return the least γ at which a draw of the localizing normal leaves the outputs much the same.
 
     All trainable weights are drawn, and the rows and draws are always the same. So the answer
     depends on the network and its inputs alone, and not on `only`, the labels or the seed.
     """
     from scipy.optimize import brentq
 
-    model = network.model
-    order = np.random.default_rng(0).permutation(network.n_rows)
-    outputs_a_row = _outputs(network, order[:2]).shape[1]
-    count = min(_ROWS, math.ceil(_MOST_OUTPUTS / outputs_a_row), network.n_rows)
-    draws = _FEW_DRAWS if model.n_trainable > _MANY_WEIGHTS else _DRAWS
-    row_sets = np.resize(order, (draws, count))
+    row_sets = _rows_for_each_draw(network)
     before = np.concatenate([_outputs(network, rows) for rows in row_sets])
 
     @cache
     def excess(log_gamma: float) -> float:
-        """The log of the outputs' mean squared change over what is allowed."""
+        """Return the log of the outputs' mean squared change divided by what is allowed."""
         sd = math.exp(-log_gamma / 2)
         try:
             after = [_outputs(network, rows, sd, seed) for seed, rows in enumerate(row_sets)]
-            ratio = _relative_change(before, np.concatenate(after), model.eps) / _SHARE_OF_VARIANCE
+            change = _relative_change(before, np.concatenate(after), network.model.eps)
         except MODEL_ERRORS:
-            ratio = math.inf
-        # The root finder needs finite values.
-        return math.log(np.clip(np.nan_to_num(ratio, nan=math.inf), 1e-3, 1e3))
+            change = math.inf
+        ratio = np.nan_to_num(change / _SHARE_OF_VARIANCE, nan=math.inf)
+        return math.log(np.clip(ratio, *_RATIO_RANGE))
 
-    here = math.log(_FIRST_GUESS)
-    stride = math.copysign(math.log(_STRIDE), excess(here))
-    for _ in range(_MOST_STRIDES):
-        if excess(here) * excess(here + stride) <= 0:
-            return math.exp(brentq(excess, here, here + stride, xtol=0.02))
-        here += stride
-    # No noise changes the outputs that much, or all noise does.
+    log_gamma = math.log(_FIRST_GUESS)
+    stride = math.copysign(math.log(10), excess(log_gamma))
+    for _ in range(_MAX_DECADES):
+        if excess(log_gamma) * excess(log_gamma + stride) <= 0:
+            return math.exp(brentq(excess, log_gamma, log_gamma + stride, xtol=_LOG_TOLERANCE))
+        log_gamma += stride
     return 1.0
 
 
-def _outputs(network: Network, rows: Ints, sd: float = 0, seed: int = 0) -> Floats:
-    model, parts = network.model, []
+def _rows_for_each_draw(network: NetworkLoss) -> Ints:
+    order = np.random.default_rng(0).permutation(network.n_rows)
+    outputs_per_row = _outputs(network, order[:2]).shape[1]
+    rows = min(_ROWS_PER_DRAW, math.ceil(_MAX_OUTPUTS / outputs_per_row), network.n_rows)
+    draws = _DRAWS_FOR_MANY_WEIGHTS if network.model.n_trainable > _MANY_WEIGHTS else _DRAWS
+    return np.resize(order, (draws, rows))
+
+
+def _outputs(network: NetworkLoss, rows: Ints, sd: float = 0, seed: int = 0) -> Floats:
+    """Return the outputs on some rows, with the same normal noise on the weights in each pass."""
+    model = network.model
+    matrices = []
     for part in np.array_split(rows, math.ceil(len(rows) / network.pass_rows)):
         inputs = network.inputs(part)
-        noise: Callable[..., Any] = partial(np.random.default_rng(seed).normal, 0, sd)
-        outputs = model.noisy_outputs(inputs, noise) if sd else model.outputs(inputs)
-        parts.append(as_matrix(model, outputs, len(part)))
-    return np.concatenate(parts)
+        if sd:
+            noise: Callable[..., Any] = partial(np.random.default_rng(seed).normal, 0, sd)
+            outputs = model.noisy_outputs(inputs, noise)
+        else:
+            outputs = model.outputs(inputs)
+        matrices.append(as_matrix(model, outputs, len(part)))
+    return np.concatenate(matrices)
 
 
 def _relative_change(before: Floats, after: Floats, eps: float) -> float:
-    """The squared change over the variance, without outputs that stay, as masked logits do."""
-    moved = np.isfinite(before) & (after != before)
-    if not moved.any():
+    """Return the outputs' mean squared change divided by their variance over the rows.
+
+    Outputs that do not change at all, such as masked logits, are left out.
+    """
+    changed = np.isfinite(before) & (after != before)
+    if not changed.any():
         return 0.0
-    values = np.ma.masked_array(before, ~moved)
-    variance, square = (values.anom(0) ** 2).mean(), (values**2).mean()
-    if variance <= (_ROUNDINGS * eps) ** 2 * square:
-        variance = square or 1
-    return float(np.mean((after - before)[moved] ** 2) / variance)
+    values = np.ma.masked_array(before, ~changed)
+    variance = (values.anom(axis=0) ** 2).mean()
+    mean_square = (values**2).mean()
+    if variance <= (_ROUNDING_ERRORS * eps) ** 2 * mean_square:
+        # Constant outputs are measured against their own size, or against 1 if they are 0.
+        variance = mean_square or 1
+    return float(np.mean((after - before)[changed] ** 2) / variance)
 
 
-def own_scale(tensors: Iterator[Floats]) -> float:
-    """The γ at which the localizing normal moves a matrix about as far as its own norm.
+class _TensorScale(NamedTuple):
+    log_localization: float
+    size: int
+    is_nonzero: bool
+    is_matrix: bool
+
+
+def localization_from_norms(tensors: Iterable[Floats]) -> float:
+    """Return the γ at which the localizing normal moves a matrix about as far as its own norm.
 
     That is (rows + columns)/(largest singular value)², as a geometric mean over the weights in
     matrices. Vectors count only if there is no matrix, and a norm of 1 stands in if all are 0.
     """
-    ranked = []
-    for tensor in tensors:
-        # A convolution has its outputs first in PyTorch and last in JAX.
-        shape = tensor.shape or (1,)
-        side = max(shape[0], shape[-1], key=lambda size: min(size, tensor.size / size))
-        matrix = tensor.reshape(side, -1) if side == shape[0] else tensor.reshape(-1, side)
-        squared = _squared_norm(matrix)
-        rank = (squared > 0, min(matrix.shape) > 1)
-        ranked.append((rank, math.log(sum(matrix.shape) / (squared or 1)), tensor.size))
-    best = max(rank for rank, _, _ in ranked)
-    logs, sizes = zip(*(rest for rank, *rest in ranked if rank == best), strict=True)
-    return math.exp(np.average(logs, weights=sizes))
+    scales = [_scale_of(tensor) for tensor in tensors]
+    scales = [scale for scale in scales if scale.is_nonzero] or scales
+    scales = [scale for scale in scales if scale.is_matrix] or scales
+    logs = [scale.log_localization for scale in scales]
+    return math.exp(np.average(logs, weights=[scale.size for scale in scales]))
+
+
+def _scale_of(tensor: Floats) -> _TensorScale:
+    matrix = _as_squarest_matrix(tensor)
+    squared_norm = _squared_norm(matrix)
+    return _TensorScale(
+        log_localization=math.log(sum(matrix.shape) / (squared_norm or 1)),
+        size=tensor.size,
+        is_nonzero=squared_norm > 0,
+        is_matrix=min(matrix.shape) > 1,
+    )
+
+
+def _as_squarest_matrix(tensor: Floats) -> Floats:
+    """Split off the first axis or the last: a convolution's outputs, in PyTorch or in JAX."""
+    shape = tensor.shape or (1,)
+    side = max(shape[0], shape[-1], key=lambda length: min(length, tensor.size / length))
+    return tensor.reshape(side, -1) if side == shape[0] else tensor.reshape(-1, side)
 
 
 def _squared_norm(matrix: Floats) -> float:
-    """The square of the largest singular value, by power iteration."""
-    vector, squared = np.random.default_rng(0).normal(size=matrix.shape[1:2]), 0.0
-    for _ in range(20):
+    """Return the square of the largest singular value, by power iteration."""
+    vector = np.random.default_rng(0).normal(size=(matrix.shape[1],))
+    for _ in range(_POWER_ITERATIONS):
         vector = matrix.T @ (matrix @ (vector / (np.linalg.norm(vector) or 1)))
-        squared = float(np.linalg.norm(vector))
-    return squared
+    return float(np.linalg.norm(vector))

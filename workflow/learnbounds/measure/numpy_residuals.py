@@ -1,4 +1,4 @@
-"""A user's residual function and its Jacobian as a batch model whose every answer is checked."""
+"""Evaluates a user's residuals and Jacobian one particle at a time, and checks each answer."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,16 +10,16 @@ from learnbounds.support.errors import InputError
 
 Function = Callable[[Any], Any]
 
-_FLOAT64_FIX = "compute it in float64 throughout, since t multiplies every rounding error"
-
 
 class NumpyResiduals:
-    """`Residuals` from two functions that each take one weight vector."""
+    """The sampler's `Residuals`, from two functions that each take one weight vector."""
 
-    has_float32_constants = has_gradient = False
+    has_float32_constants = False
+    has_gradient = False
 
     def __init__(self, residuals: Function, jacobian: Function, point: Floats) -> None:
-        self._residuals, self._jacobian = residuals, jacobian
+        self._residuals = residuals
+        self._jacobian = jacobian
         self.count = residual_count(real_array("residuals", residuals(point.copy())))
         shape = real_array("jacobian", jacobian(point.copy())).shape
         if shape != (self.count, len(point)):
@@ -29,16 +29,18 @@ class NumpyResiduals:
             )
 
     def values(self, weights: Floats) -> Floats:
-        return _each("residuals", self._residuals, weights, (self.count,))
+        return _for_each_row("residuals", self._residuals, weights, (self.count,))
 
     def slopes(self, weights: Floats) -> Floats:
-        jacobians = _each("jacobian", self._jacobian, weights, (self.count, weights.shape[1]))
+        jacobians = _for_each_row(
+            "jacobian", self._jacobian, weights, (self.count, weights.shape[1])
+        )
         return np.ascontiguousarray(jacobians.transpose(0, 2, 1))
 
 
-def _each(name: str, function: Function, weights: Floats, shape: tuple[int, ...]) -> Floats:
+def _for_each_row(name: str, function: Function, weights: Floats, shape: tuple[int, ...]) -> Floats:
     results = np.empty((len(weights), *shape))
-    # A copy, in case the function writes to its argument.
+    # The rows are copied, in case the function writes to its argument.
     for index, point in enumerate(weights.copy()):
         try:
             result = np.asarray(function(point))
@@ -53,19 +55,25 @@ def _each(name: str, function: Function, weights: Floats, shape: tuple[int, ...]
 
 
 def real_array(name: str, result: Any) -> Any:
+    """Return what the function `name` has returned as an array, if that is real and not float32."""
     try:
         array = np.asarray(result)
     except ValueError:
         raise InputError(f"{name}: its parts differ in length; return one array") from None
     if array.dtype.kind == "f" and array.dtype.itemsize < 8:
-        raise InputError(f"{name}: it returned {array.dtype}; {_FLOAT64_FIX}")
+        raise InputError(
+            f"{name}: it returned {array.dtype}; compute it in float64 throughout, since t "
+            "multiplies every rounding error"
+        )
     if array.dtype.kind not in "fi":
-        what = array.dtype if array.dtype.kind in "cb" else type(result).__name__
+        is_complex_or_boolean = array.dtype.kind in "cb"
+        what = array.dtype if is_complex_or_boolean else type(result).__name__
         raise InputError(f"{name}: it returned {what}; return an array of real numbers")
     return array
 
 
 def residual_count(residuals: Any) -> int:
+    """Return the number of residuals, which must form a vector."""
     if residuals.ndim == 0:
         raise InputError(
             "residuals: it returned one number; return the vector r, not the loss ‖r‖², and "

@@ -1,4 +1,4 @@
-"""Faults of a user's model that the sampler would miss, or would take for something else."""
+"""Looks for faults of a user's residuals that the sampler would miss or misread."""
 
 import math
 from dataclasses import replace
@@ -11,67 +11,85 @@ from learnbounds.samplers.general.target import Particles, Residuals
 from learnbounds.samplers.general.verdict import Outcome, tolerance
 from learnbounds.support.arrays import Floats
 
-_SAMPLE = 16
+# This many of the last particles are examined, since each costs Jacobians.
+_SAMPLE_SIZE = 16
+# There is a flat region if more than this share of them have no slope at all.
 _FLAT_SHARE = 0.25
-# A jump in the slopes is a kink if it keeps half its size over the last few of so many halvings of
-# its interval, and is more than rounding.
-_HALVINGS, _LAST_FEW, _LEAST_JUMP = 24, 6, 1e-6
-# Errors of float32's size count in the energy only past these t.
-_BEFORE_FLOAT32 = (1e7, 1e10)
+# To find a kink, the interval between two particles is halved this many times.
+_HALVINGS = 24
+# A smooth change of slope shrinks with its interval. A kink keeps half its size over this many
+# of the last halvings.
+_LAST_HALVINGS = 6
+# A jump in the slopes of less than this share of them may be rounding.
+_MIN_JUMP = 1e-6
+# Errors of float32's size count in the energy only past this t.
+_FLOAT32_ONSET = 1e10
+# The curve is read from this t up to that one, to see what it was before those errors.
+_BEFORE_FLOAT32_FROM = 1e7
 
 
 def name_kink_or_flat_region(result: Measurement, model: Residuals) -> Measurement:
-    """`result`, with a better reason if it has failed where the model is not analytic."""
+    """Return `result`, with a better reason if it has failed where the model is not analytic."""
     if result.converged or result.weights is None:
         return result
-    sample = Particles(model, result.weights).sample(_SAMPLE)
-    flat = ~sample.slopes.any(axis=(1, 2))
-    if flat.mean() > _FLAT_SHARE:
-        norm = sample.norms()[flat].min()
-        fault = f"the residuals have a flat region around w = {show_point(sample.weights[flat][0])}"
-        fault += f", where ‖r‖ is {norm:.2g}" if norm else ", where they are 0 and so λ is 0"
-    elif (kink := _kink(sample)) is not None:
+    sample = Particles(model, result.weights).sample(_SAMPLE_SIZE)
+    is_flat = ~sample.slopes.any(axis=(1, 2))
+    if is_flat.mean() > _FLAT_SHARE:
+        point, *_ = sample.weights[is_flat]
+        norm = sample.norms()[is_flat].min()
+        fault = f"the residuals have a flat region around w = {show_point(point)}"
+        if norm:
+            fault += f", where ‖r‖ is {norm:.2g}"
+        else:
+            fault += ", where they are 0 and so λ is 0"
+    elif (kink := _find_kink(sample)) is not None:
         fault = f"the residuals have a kink at w = {show_point(kink)}"
-        fault += "" if result.outcome is Outcome.ROUNDING else f", and {result.reason}"
+        # A kink looks like rounding to the sampler, so that reason would mislead.
+        if result.outcome is not Outcome.ROUNDING:
+            fault += f", and {result.reason}"
     else:
         return result
     advice = "make them analytic, as softplus is for ReLU, or use measure_llc"
     return replace(result, outcome=Outcome.NOT_ANALYTIC, reason=f"{fault}; {advice}")
 
 
-def _kink(sample: Particles) -> Floats | None:
+def _find_kink(sample: Particles) -> Floats | None:
     """Bisect between neighbouring particles, towards the greater change of slope."""
-    left, right = sample, sample.take(np.roll(np.arange(_SAMPLE), 1))
-    least, jumps = _LEAST_JUMP * abs(left.slopes).max(axis=(1, 2)), []
+    left = sample
+    right = sample.take(np.roll(np.arange(_SAMPLE_SIZE), 1))
+    min_jump = _MIN_JUMP * abs(left.slopes).max(axis=(1, 2))
+    jumps = []
     for _ in range(_HALVINGS):
         middle = Particles(sample.model, (left.weights + right.weights) / 2)
-        is_left = _jumps(left, middle) > _jumps(middle, right)
-        for end, rows in ((right, np.flatnonzero(is_left)), (left, np.flatnonzero(~is_left))):
-            end.put(rows, middle.take(rows))
-        jumps.append(_jumps(left, right))
-    kinks = left.weights[jumps[-1] > np.maximum(jumps[-1 - _LAST_FEW] / 2, least)]
-    return kinks[0] if len(kinks) else None
+        is_in_left_half = _slope_jumps(left, middle) > _slope_jumps(middle, right)
+        in_left_half = np.flatnonzero(is_in_left_half)
+        in_right_half = np.flatnonzero(~is_in_left_half)
+        right.put(in_left_half, middle.take(in_left_half))
+        left.put(in_right_half, middle.take(in_right_half))
+        jumps.append(_slope_jumps(left, right))
+    is_kink = jumps[-1] > np.maximum(jumps[-1 - _LAST_HALVINGS] / 2, min_jump)
+    return next(iter(left.weights[is_kink]), None)
 
 
-def _jumps(one: Particles, other: Particles) -> Floats:
+def _slope_jumps(one: Particles, other: Particles) -> Floats:
     jumps: Floats = abs(one.slopes - other.slopes).max(axis=(1, 2))
     return jumps
 
 
 def name_float32(result: Measurement) -> Measurement:
-    """For a model that holds float32 arrays: a rise as late as their rounding is not believed.
+    """Flag a curve that rises only where the rounding of the model's float32 arrays would count.
 
-    Rounding gives a matrix of low rank the full rank, and a truth that no weights can fit.
+    Rounding gives a matrix of low rank the full rank, and makes a truth that no weights can fit.
     """
-    early = (_BEFORE_FLOAT32[0] <= result.t) & (result.t <= _BEFORE_FLOAT32[1])
-    if not early.any():
+    is_early = (result.t >= _BEFORE_FLOAT32_FROM) & (result.t <= _FLOAT32_ONSET)
+    if not is_early.any():
         return result
-    before = result.rlct_curve[early].mean()
-    noise = math.hypot(result.rlct_se, result.rlct_curve_se[early].mean())
-    if result.rlct < before + 2 * tolerance(before) + 2 * noise:
+    before = result.rlct_curve[is_early].mean()
+    se = math.hypot(result.rlct_se, result.rlct_curve_se[is_early].mean())
+    if result.rlct < before + 2 * tolerance(before) + 2 * se:
         return result
     reason = (
-        f"the curve is {before:.3g} up to t = {_BEFORE_FLOAT32[1]:.0e}, and rises where the "
+        f"the curve is {before:.3g} up to t = {_FLOAT32_ONSET:.0e}, and rises where the "
         "rounding of the model's float32 arrays begins to count; compute those with NumPy, in "
         "float64"
     )

@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
+# λ is at most half the number of weights, so a curve this many times above that has run away.
+_RUNAWAY_FACTOR = 5
+
 
 class MeasuredCoefficient(Measurement):
     """A learning coefficient measured by sampling, and the curve that it was read from.
@@ -16,12 +19,14 @@ class MeasuredCoefficient(Measurement):
     Attributes
     ----------
     rlct, rlct_se
-        The mean of t·E[K]/2 over the top of the ladder, and its standard error. With
-        multiplicity m > 1 the mean is low by about (m−1)/log t, which the error leaves out.
+        The mean of t·E[K]/2 over the last third of the ladder in log t, and its standard error,
+        which is the sampling error alone. With multiplicity m > 1 the mean is low by about
+        (m−1)/log t.
     tolerance, relative_tolerance
-        How far from λ a converged `rlct` may lie: 2% + 0.02, and that as a share of `rlct`.
+        How far from λ a converged `rlct` may lie: 2% + 0.02, and that as a share of `rlct`. It
+        may lie up to 2(m−1)/log t further below. Both are a large share of a small λ.
     converged, reason
-        Whether to trust `rlct`; if not, why, and what to change.
+        Whether to trust `rlct`; if not, why, and what to change. The notes list the reasons.
     weights
         The particles at the last t, one in each row. They show which zero was measured.
     t, rlct_curve, rlct_curve_se
@@ -33,11 +38,28 @@ class MeasuredCoefficient(Measurement):
     residual_scales
         The factors that brought the residuals to one scale, or None if they needed none. K and
         t refer to the scaled residuals.
+
+    Notes
+    -----
+    A result has not converged for one of these reasons.
+
+    - **The curve has not flattened.** At `max_t` it still moves by 1.5 tolerances over the last
+      half of the ladder. Raise `max_t`.
+    - **The populations disagree.** Three standard errors, or the correction for the particles' lag,
+      exceed the tolerance. Raise `effort`.
+    - **The residuals never reach zero.** Either tK/2 is far above its variance, or K falls only as
+      the weights run off. Check the truth, or raise `radius` or `prior_sd`.
+    - **Float64 runs out.** The residuals no longer follow their Jacobian over a small step. Move
+      the truth to 0, and avoid cancellation.
+    - **There is a kink or a flat region.** The climb has failed where the slopes jump or vanish.
+      Make the model analytic, or use `measure_llc`.
     """
 
     def __repr__(self) -> str:
-        within = f"converged to within {self.relative_tolerance:.0%}"
-        verdict = within if self.converged else f"NOT converged: {self.reason}"
+        if self.converged:
+            verdict = f"converged to within {self.relative_tolerance:.0%}"
+        else:
+            verdict = f"NOT converged: {self.reason}"
         return (
             f"<MeasuredCoefficient λ = {self.rlct:.4g} ± {self.rlct_se:.2g} from "
             f"t = {self.read_from:.0e} to {self.t[-1]:.0e}, {verdict}>"
@@ -60,20 +82,20 @@ class MeasuredCoefficient(Measurement):
         return xr.Dataset(variables, {"t": ("t", self.t, {"long_name": "inverse temperature"})})
 
     def plot(self, expected: float | None = None) -> "Figure":
-        """The curve and the reading, beside a conjectured λ if `expected` is given."""
-        from learnbounds.measure.curve_plot import curve_figure
+        """Draw the curve and the reading, beside a conjectured λ if `expected` is given."""
+        from learnbounds.measure.curve_plot import CurveReading, curve_figure
 
         figure = curve_figure(
             self.t,
             self.rlct_curve,
             self.rlct_curve_se,
-            labels=("inverse temperature t", "t·E[K]/2"),
-            reading=(self.rlct, self.rlct_se, self.read_from),
-            converged=self.converged,
+            x_label="inverse temperature t",
+            y_label="t·E[K]/2",
+            reading=CurveReading(self.rlct, self.rlct_se, self.read_from, self.converged),
             expected=expected,
         )
-        # λ is at most half the number of weights, so such a curve has run away.
-        if self.rlct_curve.max() > 5 * (1 + len(self.prior_center)):
-            figure.axes[0].set_yscale("symlog", linthresh=1)
-        figure.axes[0].set_ylim(bottom=0)
+        (axes,) = figure.axes
+        if self.rlct_curve.max() > _RUNAWAY_FACTOR * (1 + len(self.prior_center)):
+            axes.set_yscale("symlog", linthresh=1)
+        axes.set_ylim(bottom=0)
         return figure

@@ -4,7 +4,7 @@ import logging
 import math
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -40,7 +40,20 @@ from learnbounds.support.arguments import finite_array, plain_seed, positive, wh
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 
-_MAX_WEIGHTS, _MAX_JACOBIAN_ENTRIES = 1000, 1_000_000
+# A move factorises a matrix of the weights' size for each particle, which is too slow beyond this.
+_MAX_WEIGHTS = 1000
+# Each particle keeps its Jacobian, so weights × residuals is limited too.
+_MAX_JACOBIAN_ENTRIES = 1_000_000
+# Lengths in the space of weights are at least this, so that their squares do not underflow.
+_MIN_LENGTH = 1e-100
+# They are at most this, so that their squares do not overflow.
+_MAX_LENGTH = 1e100
+# A ball or an interval must span this share of its distance from 0, for float64 to resolve it.
+_MIN_RELATIVE_WIDTH = 1e-9
+# An interval counts as at least this far from 0, so that one at 0 needs some width too.
+_MIN_DISTANCE = 1e-90
+# Within bounds, a prior with a smaller share of its centre would round every draw onto a bound.
+_MIN_RELATIVE_SD = 1e-12
 
 
 def measure_rlct(
@@ -65,33 +78,43 @@ def measure_rlct(
     Separate populations of particles follow that density as t rises, until the curve is flat.
     A converged result is meant to be within 2% + 0.02 + 2(m−1)/log t of λ.
 
+    This is for a small model. For a trained network, or one with ReLUs, use `measure_llc`.
+
     Parameters
     ----------
     residuals
-        Maps one weight vector to the vector r, in float64. A JAX function, unless `jacobian`
-        is given.
+        Maps one weight vector to the vector r, in float64. It is a JAX function, unless `jacobian`
+        is given. The notes say what r should be.
     dim
-        The number of weights, at most 1,000.
+        The number of weights, at most 1,000. Weights × residuals may be at most 10⁶. Past 200
+        weights, only a JAX function with no `bounds` is quick.
     jacobian
-        Maps one weight vector to the matrix ∂r[i]/∂w[j]. With it, NumPy alone is enough.
+        Maps one weight vector to the matrix with ∂r[i]/∂w[j] at `[i, j]`. With it, NumPy alone is
+        enough. It is checked against finite differences. The two functions are called a few million
+        times, so they set the cost.
     center, radius
-        Keep w in this ball, for the local coefficient. `center` alone centres the prior.
+        Keep w in this ball, for the local coefficient. No weight vector outside it is tried.
+        `center` alone centres the prior.
     seed
-        The same seed gives the same result on the same machine. It is a whole number, or a
-        generator to draw one from, such as a study's `rng`.
+        A whole number, or a generator to draw one from, such as a study's `rng`. The same seed
+        gives the same result on the same processor. On another, rounding sends the particles
+        elsewhere, and the results agree within their errors.
     bounds
         (low, high), each a number, a vector or None. No weight outside them is tried, and a zero
-        on a bound counts.
+        on a bound counts. A mixture is often most singular where a mixing weight is 0: two-class
+        naive Bayes with 4 features has λ = 5/2 there, and 3 behind a sigmoid.
     effort
-        The work to spend, as a multiple of the usual. By default it starts at 1, and is raised
-        while the populations disagree.
+        The work to spend, as a multiple of the usual. By default it starts at 1, and a disagreement
+        of the populations is tried again at 3 and at 9. Past 30 weights only 3 is tried, and past
+        100 only for a JAX function with no `bounds`.
     populations
         How many populations the standard error comes from.
     prior_sd
         The normal prior's standard deviation. By default it is 1, or radius/√dim in a ball.
         Unless it or `radius` is given, more singular zeros are sought further out as well.
     min_t, max_t
-        Climb at least, and at most, this far. `min_t` defaults to between 10⁹ and 10¹⁷.
+        Climb at least, and at most, this far. By default `min_t` is 10¹⁷ for λ ≤ 1, and falls to
+        10⁹ as λ grows.
     progress
         Show how far t has risen, once a call has taken a few seconds.
 
@@ -100,6 +123,41 @@ def measure_rlct(
     MeasuredCoefficient
         With `rlct`, `rlct_se`, `converged`, `reason`, `weights`, `curve` and `plot()`. A result
         that has not converged is also logged.
+
+    Raises
+    ------
+    InputError
+        If the functions return NaN, a wrong shape, float32 or a wrong Jacobian.
+
+    Notes
+    -----
+    **The residuals** must be analytic, which ReLU is not, and must vanish somewhere.
+
+    - For real outputs, r is the outputs less those of the truth, on so many fixed inputs that more
+      would change nothing.
+    - For softmax or Bernoulli outputs, r is 2(√p − √p⁰), which has the same λ as the KL divergence.
+    - For a singularity, r is its equations, such as `[x**2 - y**3]`.
+
+    **JAX** (`pip install 'learnbounds[jax]'`) derives the Jacobian and evaluates many particles at
+    once. The call runs in float64 and leaves your JAX config alone, though it may clear JAX's
+    caches if you have compiled the model in float32. A truth that you computed beforehand in
+    float32 cannot be fitted exactly, and is flagged. So compute it with NumPy, or inside
+    `residuals`.
+
+    **What it can miss.** This is a measurement, and no sampler proves a limit.
+
+    - The prior may not reach a zero. If descents from the prior end far away, it is moved there and
+      widened. A prior four times as wide is then searched, and a zero that looks more singular
+      there is measured afresh. That search is random and can miss a zero, and one beyond it goes
+      unseen, so name it with `center`. Giving `prior_sd` or `radius` turns the search off.
+    - Two kinds of zero may have nearly the same λ. The lower takes over only as t to the power of
+      their difference, so the result may lie anywhere between them. Raise `min_t`, or measure each
+      in a ball.
+    - The limit may come late. The curve of six tanh units is flat near t = 10⁷, and 7% too high
+      there. So flatness is not believed below `min_t`. The climb also goes on while a weak
+      direction of the Jacobian has yet to count, or while descents come to rest above zero, and up
+      to four times as far while the curve creeps upward. A term that shows in none of these ways
+      can still come in later.
 
     Examples
     --------
@@ -111,12 +169,14 @@ def measure_rlct(
     """
     dim = whole("dim", dim, 1, _MAX_WEIGHTS)
     prior = _prior(dim, center, radius, prior_sd, bounds)
-    effort = None if effort is None else _within("effort", effort, 1e-2, 1e3)
+    if effort is not None:
+        effort = _within("effort", effort, 1e-2, 1e3)
     max_t = _within("max_t", max_t, 1, 1e200)
-    min_t = None if min_t is None else _within("min_t", min_t, 1, max_t)
+    if min_t is not None:
+        min_t = _within("min_t", min_t, 1, max_t)
     populations = whole("populations", populations, 8, 1024)
     rng = random_stream(whole("seed", plain_seed(seed)), "measure_rlct")
-    point = prior.draw(1, rng)[0]
+    (point,) = prior.draw(1, rng)
 
     with (
         np.errstate(all="ignore"),
@@ -127,19 +187,19 @@ def measure_rlct(
         _check_size(dim, model.count)
         if jacobian:
             check_jacobian(model, prior, rng)
-        adapts = radius is None and prior_sd is None
-        if adapts:
+        may_move_prior = radius is None and prior_sd is None
+        if may_move_prior:
             prior = prior_that_reaches(condition(model, prior, rng), prior, rng)
-        # A trajectory would cross the bounds.
+        # Hamiltonian moves are not used within bounds, which their trajectories would cross.
         hamiltonian = dim >= MANY_WEIGHTS and model.has_gradient and not prior.is_bounded
         efforts = (effort,) if effort else automatic_efforts(dim, hamiltonian)
-        schedule = AnnealingPlan(ValleyMove, efforts, populations, min_t, max_t, report)
+        plan = AnnealingPlan(ValleyMove, efforts, populations, min_t, max_t, report)
         if hamiltonian:
             move = partial(HamiltonianMove, leapfrog=model.leapfrog)
-            schedule = replace(schedule, move=move, sizes=hamiltonian_particles_and_moves)
-        result = measure(model, prior, schedule, rng)
-        if adapts:
-            result = look_further(result, model, prior, schedule, rng)
+            plan = replace(plan, move=move, sizes=hamiltonian_particles_and_moves)
+        result = measure(model, prior, plan, rng)
+        if may_move_prior:
+            result = look_further(result, model, prior, plan, rng)
         if model.has_float32_constants:
             result = name_float32(result)
         result = name_kink_or_flat_region(result, model)
@@ -150,58 +210,84 @@ def measure_rlct(
 
 @contextmanager
 def _model(residuals: Function, jacobian: Function | None, point: Floats) -> Iterator[Any]:
-    for name, function in (("residuals", residuals), ("jacobian", jacobian)):
-        if not callable(function) and (function is not None or name == "residuals"):
-            raise InputError(f"{name}: give a function of one weight vector")
-    if jacobian is None and find_spec("jax") is None:
-        raise InputError(
-            "jacobian: give it, or install JAX to have it derived: pip install 'learnbounds[jax]'"
-        )
-    if jacobian is None or "jax" in sys.modules:
-        from learnbounds.measure import jax_residuals
+    """Wrap the user's functions for the sampler, and import JAX only if it is needed or in use."""
+    if not callable(residuals):
+        raise InputError("residuals: give a function of one weight vector")
+    if jacobian is not None and not callable(jacobian):
+        raise InputError("jacobian: give a function of one weight vector")
 
     if jacobian is None:
-        with jax_residuals.compiled(residuals, point) as model:
+        if find_spec("jax") is None:
+            raise InputError(
+                "jacobian: give it, or install JAX to have it derived: "
+                "pip install 'learnbounds[jax]'"
+            )
+        from learnbounds.measure.jax_residuals import compiled
+
+        with compiled(residuals, point) as model:
             yield model
-    else:
-        with jax_residuals.in_float64() if "jax" in sys.modules else nullcontext():
+    elif "jax" in sys.modules:
+        from learnbounds.measure.jax_residuals import in_float64
+
+        # The two functions may be written with JAX, which computes in float32 by default.
+        with in_float64():
             yield NumpyResiduals(residuals, jacobian, point)
+    else:
+        yield NumpyResiduals(residuals, jacobian, point)
 
 
 def _prior(dim: int, center: Any, radius: float | None, sd: float | None, bounds: Any) -> Prior:
     low, high = _bounds(dim, bounds)
-    middle = np.zeros(dim).clip(low, high) if center is None else finite_array("center", center, 1)
-    if len(middle) != dim:
-        raise InputError(
-            f"center: it has {len(middle)} entries; give one for each of {dim} weights"
-        )
-    if (outside := np.flatnonzero((middle < low) | (middle > high))).size:
-        raise InputError(f"center: entry {outside[0]} is outside the bounds; give one within them")
-    sd = None if sd is None else _within("prior_sd", sd, 1e-100, 1e100)
+    center = _center(center, low, high)
+    distance = np.abs(center).max()
+    if sd is not None:
+        sd = _within("prior_sd", sd, _MIN_LENGTH, _MAX_LENGTH)
     if radius is None:
-        prior = Prior.normal(middle, sd or min(1.0, float((high - low).max())))
+        prior = Prior.normal(center, sd or min(1.0, float((high - low).max())))
     else:
-        radius = _within("radius", radius, max(1e-100, 1e-9 * np.abs(middle).max()), 1e100)
-        # Within bounds, draws are kept only if they fall in the ball.
-        widest = radius if bounds is None else radius / math.sqrt(dim)
-        prior = Prior(middle, min(sd or radius / math.sqrt(dim), widest), radius)
-    if bounds is not None:  # Rounding would put every draw on a bound.
-        _within("prior_sd", prior.sd, 1e-12 * np.abs(middle).max(), 1e100)
+        min_radius = max(_MIN_LENGTH, _MIN_RELATIVE_WIDTH * distance)
+        radius = _within("radius", radius, min_radius, _MAX_LENGTH)
+        default_sd = radius / math.sqrt(dim)
+        # Within bounds, draws are kept only if they fall in the ball, so most of them must.
+        max_sd = radius if bounds is None else default_sd
+        prior = Prior(center, min(sd or default_sd, max_sd), radius)
+    if bounds is not None:
+        _within("prior_sd", prior.sd, _MIN_RELATIVE_SD * distance, _MAX_LENGTH)
     return prior._replace(low=low, high=high)
 
 
+def _center(center: Any, low: Floats, high: Floats) -> Floats:
+    """Check the given centre. The default is the point within the bounds that is nearest to 0."""
+    dim = len(low)
+    if center is None:
+        return np.zeros(dim).clip(low, high)
+    point = finite_array("center", center, 1)
+    if len(point) != dim:
+        raise InputError(f"center: it has {len(point)} entries; give one for each of {dim} weights")
+    is_outside = (point < low) | (point > high)
+    if is_outside.any():
+        raise InputError(
+            f"center: entry {is_outside.argmax()} is outside the bounds; give one within them"
+        )
+    return point
+
+
 def _bounds(dim: int, bounds: Any) -> tuple[Floats, Floats]:
+    """Return the lower and the upper bound of each weight, with ±inf where there is none."""
     try:
-        pair = zip((None, None) if bounds is None else bounds, (-np.inf, np.inf), strict=True)
-        low, high = (np.full(dim, no if end is None else end, np.float64) for end, no in pair)
+        given_low, given_high = (None, None) if bounds is None else bounds
+        low = np.full(dim, -np.inf if given_low is None else given_low, np.float64)
+        high = np.full(dim, np.inf if given_high is None else given_high, np.float64)
     except (TypeError, ValueError):
         raise InputError(
             f"bounds: give (low, high), each None, a number or a vector of {dim} numbers"
         ) from None
-    roomy = high > low + 1e-9 * np.minimum(abs(low), abs(high)).clip(1e-90, 1e100)
-    if (wrong := np.flatnonzero(~roomy)).size:
+    distance = np.minimum(abs(low), abs(high)).clip(_MIN_DISTANCE, _MAX_LENGTH)
+    has_room = high > low + _MIN_RELATIVE_WIDTH * distance
+    if not has_room.all():
+        index = has_room.argmin()
         raise InputError(
-            f"bounds: weight {wrong[0]} has no room from {low[wrong[0]]:g} to {high[wrong[0]]:g}; "
+            f"bounds: weight {index} has no room from {low[index]:g} to {high[index]:g}; "
             "give low < high, with ±inf for no bound, and leave a fixed weight out of w"
         )
     return low, high

@@ -9,26 +9,37 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from enum import Enum, auto
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from learnbounds.measure.torch_state import Container, sandbox, slots, state_of
+from learnbounds.measure.torch_state import sandbox, slots, state_of
 from learnbounds.measure.trees import Tree, leaves
 from learnbounds.support.errors import InputError
 
-# What `nn.Embedding` adds to a norm before it divides by it.
-_NORM_GUARD = 1e-7
+# `nn.Embedding` adds this to a norm before it divides by it.
+_NORM_EPSILON = 1e-7
+# The type of a function under `functools.cache` or `lru_cache`, which has no public name.
 _MEMOIZED = type(cache(print))
 
 
-class Mode(Enum):
-    """How a module, as `unmerge` left it, is put in inference."""
+class InferenceMode(Enum):
+    """The ways to put a module in inference after `unmerge`, in the order of trial."""
 
-    FLAGS = auto()  # Only `training` is set, so no `eval()` of the model's own merges anything.
+    # Only the flag `training` is cleared, so that no `eval()` of the model's own merges anything.
+    FLAGS = auto()
+    # `eval()` is called before each pass, so that whatever it merges is made of the moved weights.
     EVAL_EACH_PASS = auto()
-    OWN_LAYERS_TRAIN = auto()  # The model's own layers take their training path, and PyTorch's not.
+    # The model's own layers take their training path, and only PyTorch's layers are in inference.
+    OWN_LAYERS_TRAIN = auto()
+
+
+class _Attribute(NamedTuple):
+    """An entry of a layer's attributes or of its buffers."""
+
+    holder: dict[str, Any]
+    name: str
 
 
 def unmerge(module: nn.Module) -> None:
@@ -46,42 +57,54 @@ def evaluate(module: nn.Module) -> None:
         module.eval()
 
 
-def set_mode(module: nn.Module, mode: Mode) -> None:
+def set_mode(module: nn.Module, mode: InferenceMode) -> None:
     for layer in module.modules():
-        own = not isinstance(layer, torch.jit.ScriptModule) and not _is_pytorchs(layer.forward)
-        if mode is not Mode.EVAL_EACH_PASS:
-            layer.training = own and mode is Mode.OWN_LAYERS_TRAIN
-        if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
-            # With these, the gradient is not that of the loss, or is not dense.
-            layer.sparse = layer.scale_grad_by_freq = False
-        if isinstance(layer, nn.Embedding):
-            layer.padding_idx = None
-            if layer.max_norm is not None:
-                layer.register_forward_hook(_limit_norm(layer.max_norm), prepend=True)
-                layer.max_norm = None
+        if mode is InferenceMode.FLAGS:
+            layer.training = False
+        elif mode is InferenceMode.OWN_LAYERS_TRAIN:
+            layer.training = _has_own_forward(layer)
+        _give_true_gradient(layer)
+
+
+def _has_own_forward(layer: nn.Module) -> bool:
+    return not isinstance(layer, torch.jit.ScriptModule) and not _is_pytorchs(layer.forward)
+
+
+def _give_true_gradient(layer: nn.Module) -> None:
+    """Turn off the options that make an embedding's gradient sparse, or not that of the loss."""
+    if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
+        layer.sparse = False
+        layer.scale_grad_by_freq = False
+    if isinstance(layer, nn.Embedding):
+        layer.padding_idx = None
+        if layer.max_norm is not None:
+            layer.register_forward_hook(_limit_norm(layer.max_norm), prepend=True)
+            layer.max_norm = None
 
 
 def _is_pytorchs(code: Any) -> bool:
     return str(getattr(code, "__module__", "")).startswith("torch.")
 
 
-def _limit_norm(most: float) -> Callable[..., Tensor]:
-    """`max_norm` as a function of the weights. PyTorch writes to them, outside the gradient."""
+def _limit_norm(max_norm: float) -> Callable[..., Tensor]:
+    """Return a hook that limits the vectors. PyTorch does so by writing to the weights."""
 
     def hook(layer: nn.Embedding, inputs: Any, vectors: Tensor) -> Tensor:
         norms = vectors.norm(layer.norm_type, -1, keepdim=True)
-        return vectors * torch.where(norms > most, most / (norms + _NORM_GUARD), 1)
+        return vectors * torch.where(norms > max_norm, max_norm / (norms + _NORM_EPSILON), 1)
 
     return hook
 
 
 def refuse_gradient_masks(weights: dict[str, Tensor]) -> None:
-    """A hook that zeroes gradients says that those weights are fixed. Others change no loss."""
+    """Refuse a hook that zeroes gradients, which says that those entries are meant to be fixed."""
     for name, weight in weights.items():
         for hook in (weight._backward_hooks or {}).values():
             gradient = torch.ones_like(weight)
             returned = hook(gradient)
-            if not (gradient if returned is None else returned).all():
+            if returned is not None:
+                gradient = returned
+            if not gradient.all():
                 raise InputError(
                     f"model: a hook masks the gradient of {name}, but all its entries would move; "
                     "make those that train a weight of their own, and name it with `only`"
@@ -89,74 +112,89 @@ def refuse_gradient_masks(weights: dict[str, Tensor]) -> None:
 
 
 def bypass_memoization(module: nn.Module, undo: ExitStack) -> None:
-    """Methods under `functools.cache` are called afresh, and their caches are left alone."""
-    for kind in {base for layer in module.modules() for base in type(layer).__mro__}:
-        for name, method in list(vars(kind).items()):
-            cached = method.fget if isinstance(method, property) else method
-            if isinstance(cached, _MEMOIZED):
-                fresh = property(cached.__wrapped__) if cached is not method else cached.__wrapped__
-                undo.callback(setattr, kind, name, method)
-                setattr(kind, name, fresh)
+    """Have methods under `functools.cache` called afresh, and leave their caches alone."""
+    classes = {base for layer in module.modules() for base in type(layer).__mro__}
+    for cls in classes:
+        for name, member in list(vars(cls).items()):
+            if isinstance(member, property) and isinstance(member.fget, _MEMOIZED):
+                uncached: Any = property(member.fget.__wrapped__)
+            elif isinstance(member, _MEMOIZED):
+                uncached = member.__wrapped__
+            else:
+                continue
+            undo.callback(setattr, cls, name, member)
+            setattr(cls, name, uncached)
 
 
 def empty_caches(module: nn.Module, call: Callable[[], Tree]) -> None:
-    """Drop what the model has computed earlier, if it then computes the very same again."""
-    candidates: dict[Any, list[tuple[Container, Any]]] = defaultdict(list)
-    for layer in module.modules():
-        if isinstance(layer, torch.jit.ScriptModule):
-            continue
-        # PyTorch's own buffers are no caches.
-        buffers = {} if _is_pytorchs(type(layer)) else layer._buffers
-        for holder in (vars(layer), buffers):
-            for name, value in slots(holder):
-                if name not in ("_buffers", "_parameters") and _computed(value):
-                    candidates[type(layer), name].append((holder, name))
-    for places in candidates.values():
+    """Drop what the model has computed earlier, if a `call` then computes the very same again."""
+    for attributes in _possible_caches(module):
         for empty in (_clear, _set_to_none, _delete):
-            if _comes_back(module, call, places, empty):
-                for holder, name in places:
-                    empty(holder, name)
+            if _comes_back(module, call, attributes, empty):
+                for attribute in attributes:
+                    empty(attribute)
                 break
 
 
-def _computed(value: Any) -> list[Tensor]:
-    """The tensors of an attribute that could have been computed from weights."""
-    parts = value.values() if isinstance(value, dict) else value
-    parts = parts if isinstance(value, dict | list | tuple) else [value]
-    return [
-        tensor
-        for part in parts
-        for tensor in (part if isinstance(part, tuple) else [part])
-        if type(tensor) is Tensor and (tensor.is_floating_point() or tensor.is_complex())
-    ]
+def _possible_caches(module: nn.Module) -> list[list[_Attribute]]:
+    """Return the attributes that hold computed tensors, grouped by name and layer class."""
+    groups: dict[tuple[type, str], list[_Attribute]] = defaultdict(list)
+    for layer in module.modules():
+        if isinstance(layer, torch.jit.ScriptModule):
+            continue
+        # The buffers of PyTorch's own layers are no caches.
+        buffers = {} if _is_pytorchs(type(layer)) else layer._buffers
+        for holder in (vars(layer), buffers):
+            for name, value in slots(holder):
+                if name not in ("_buffers", "_parameters") and _computed_tensors(value):
+                    groups[type(layer), name].append(_Attribute(holder, name))
+    return list(groups.values())
 
 
-def _clear(holder: Any, name: str) -> None:
-    holder[name].clear()
+def _computed_tensors(value: Any) -> list[Tensor]:
+    """Return the tensors in an attribute that could have been computed from weights."""
+    if isinstance(value, dict):
+        parts = list(value.values())
+    elif isinstance(value, list | tuple):
+        parts = list(value)
+    else:
+        parts = [value]
+    found: list[Any] = []
+    for part in parts:
+        found.extend(part if isinstance(part, tuple) else [part])
+    # The exact type leaves out parameters.
+    tensors = [tensor for tensor in found if type(tensor) is Tensor]
+    return [tensor for tensor in tensors if tensor.is_floating_point() or tensor.is_complex()]
 
 
-def _set_to_none(holder: Any, name: str) -> None:
-    holder[name] = None
+def _clear(attribute: _Attribute) -> None:
+    attribute.holder[attribute.name].clear()
 
 
-def _delete(holder: Any, name: str) -> None:
-    del holder[name]
+def _set_to_none(attribute: _Attribute) -> None:
+    attribute.holder[attribute.name] = None
+
+
+def _delete(attribute: _Attribute) -> None:
+    del attribute.holder[attribute.name]
 
 
 def _comes_back(
     module: nn.Module,
     call: Callable[[], Tree],
-    places: list[tuple[Container, Any]],
-    empty: Callable[[Any, str], None],
+    attributes: list[_Attribute],
+    empty: Callable[[_Attribute], None],
 ) -> bool:
-    def cached() -> list[Tensor]:
-        return leaves([_computed(dict(holder)[name]) for holder, name in places])
+    """Try, in a sandbox, whether a call fills the emptied attributes with the same values."""
 
-    # Any error means that the model cannot do without it.
+    def cached() -> list[Tensor]:
+        return leaves([_computed_tensors(holder[name]) for holder, name in attributes])
+
+    # Any error means that the model cannot do without those values.
     with suppress(Exception), sandbox(state_of(module)):
         before = cached()
-        for holder, name in places:
-            empty(holder, name)
+        for attribute in attributes:
+            empty(attribute)
         evaluate(module)
         call()
         torch.testing.assert_close(cached(), before, check_dtype=False)

@@ -1,4 +1,7 @@
-"""A PyTorch module as a `Model`. It works on copies of its tensors, and is put back afterwards."""
+"""Adapts a PyTorch module to `Model`, whose methods are described there.
+
+The module works on copies of its tensors, and is put back as it was afterwards.
+"""
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,85 +16,113 @@ import torch
 from torch import Tensor, nn
 
 from learnbounds.measure import torch_inference, torch_probes
-from learnbounds.measure.model import Loss, Noise, chosen
-from learnbounds.measure.torch_inference import Mode
+from learnbounds.measure.model import Loss, LossBatch, Noise
+from learnbounds.measure.torch_inference import InferenceMode
 from learnbounds.measure.torch_memory import as_real
 from learnbounds.measure.torch_settings import exact_settings
-from learnbounds.measure.torch_state import Snapshot, State, sandbox, state_of, watch
+from learnbounds.measure.torch_state import SavedContents, sandbox, state_of, watch_writes
 from learnbounds.measure.torch_weights import MovingWeights
-from learnbounds.measure.trees import Tree, each, leaves, logits_of
+from learnbounds.measure.trees import Tree, leaves, logits_of, map_leaves
+from learnbounds.measure.weight_names import Only, chosen
 from learnbounds.support.arrays import Floats, Ints
 from learnbounds.support.errors import InputError
 
+# From this many weights on, a dot product for each chain beats forming all the products at once.
+_LONG_VECTOR = 10_000
+
 
 @contextmanager
-def borrowed(
-    module: nn.Module, only: str | Sequence[str] | None, seed: int
-) -> Iterator["TorchModel"]:
-    """The module as in inference, on weights of ours. However the call ends, all is put back."""
-    named = list(module.named_parameters(remove_duplicate=False))
-    if any(nn.parameter.is_lazy(weight) for _, weight in named):
-        raise InputError("model: it has lazy weights that are not made yet; train or load it first")
-    names = [name for name, weight in named if weight.requires_grad]
-    if not names:
-        raise InputError("model: no weight can move; call requires_grad_() on those that should")
-    picked = chosen(names, only)
-    # A tied weight answers to each of its names, and moves once.
-    moving = {id(weight) for name, weight in named if name in picked}
-    weights = {name: w for name, w in module.named_parameters() if id(w) in moving}
+def borrowed(module: nn.Module, only: Only, seed: int) -> Iterator["TorchModel"]:
+    """Yield the module in inference, on copies of its tensors. However it ends, all is put back."""
+    moving = _moving_weights(module, only)
     trainable = [weight for weight in module.parameters() if weight.requires_grad]
-    if len({weight.device for weight in weights.values()}) > 1:
-        raise InputError("model: the weights that move must be on one device")
-    if any(weight.is_inference() for weight in weights.values()):
-        raise InputError("model: its weights have no gradient; build it outside inference_mode()")
-    # Half precision cannot resolve a step.
-    double = any(weight.dtype in (torch.float64, torch.complex128) for weight in weights.values())
+    # Half precision cannot resolve a step, so float32 is the least.
+    double = any(weight.dtype in (torch.float64, torch.complex128) for weight in moving.values())
     dtype = torch.float64 if double else torch.float32
 
     with ExitStack() as undo:
         undo.enter_context(exact_settings(module))
-        for layer in module.modules():
-            # TorchScript keeps these outside the layer's attributes.
-            if isinstance(layer, torch.jit.ScriptModule):
-                for name, value in [("training", layer.training), *layer.named_buffers("", False)]:
-                    undo.callback(setattr, layer, name, value)
-        undo.enter_context(sandbox(state_of(module), dtype))
-        torch_inference.refuse_gradient_masks(weights)
-        for weight in module.parameters():
-            if hooks := weight._backward_hooks:
-                undo.callback(hooks.update, hooks.copy())
-                hooks.clear()
+        _save_script_state(module, undo)
+        undo.enter_context(sandbox(state_of(module), half_to=dtype))
+        torch_inference.refuse_gradient_masks(moving)
+        _remove_gradient_hooks(module, undo)
         torch_inference.bypass_memoization(module, undo)
         torch_inference.unmerge(module)
         for weight in module.parameters():
             weight.requires_grad_(False)
-        # A cache may go by the weights' versions.
+        # A cache may tell by the weights' versions whether it is still valid.
         torch.autograd.graph.increment_version(trainable)
-        yield TorchModel(module, weights, trainable, dtype, seed)
+        yield TorchModel(module, moving, trainable, dtype, seed)
+
+
+def _moving_weights(module: nn.Module, only: Only) -> dict[str, Tensor]:
+    all_names = dict(module.named_parameters(remove_duplicate=False))
+    if any(nn.parameter.is_lazy(weight) for weight in all_names.values()):
+        raise InputError("model: it has lazy weights that are not made yet; train or load it first")
+    trainable_names = [name for name, weight in all_names.items() if weight.requires_grad]
+    if not trainable_names:
+        raise InputError("model: no weight can move; call requires_grad_() on those that should")
+    # A tied weight can be chosen by any of its names, and moves once.
+    moving_ids = {id(all_names[name]) for name in chosen(trainable_names, only)}
+    moving = {
+        name: weight for name, weight in module.named_parameters() if id(weight) in moving_ids
+    }
+    if len({weight.device for weight in moving.values()}) > 1:
+        raise InputError(
+            "model: the weights that move are on several devices; put them on one, or name those "
+            "of one device with `only`"
+        )
+    if any(weight.is_inference() for weight in moving.values()):
+        raise InputError("model: its weights have no gradient; build it outside inference_mode()")
+    return moving
+
+
+def _save_script_state(module: nn.Module, undo: ExitStack) -> None:
+    """TorchScript keeps the mode and the buffers outside the attributes that a sandbox restores."""
+    for layer in module.modules():
+        if isinstance(layer, torch.jit.ScriptModule):
+            undo.callback(setattr, layer, "training", layer.training)
+            for name, buffer in layer.named_buffers(recurse=False):
+                undo.callback(setattr, layer, name, buffer)
+
+
+def _remove_gradient_hooks(module: nn.Module, undo: ExitStack) -> None:
+    for weight in module.parameters():
+        if hooks := weight._backward_hooks:
+            undo.callback(hooks.update, hooks.copy())
+            hooks.clear()
 
 
 class TorchModel:
-    """Every pass starts from the same state, whatever the one before has written."""
+    """Every pass starts from the same state, whatever the one before has written.
+
+    There are several ways to take a gradient, and `try_another_way` goes from the fastest to the
+    most general: all chains at once through `vmap`, and then one chain at a time in each
+    `InferenceMode`.
+    """
 
     classes_come_last = False
 
     def __init__(
         self,
         module: nn.Module,
-        weights: dict[str, Tensor],
+        moving: dict[str, Tensor],
         trainable: list[Tensor],
         dtype: torch.dtype,
         seed: int,
     ) -> None:
-        self._module, self._trainable = module, trainable
-        self._weights = MovingWeights(weights, list(state_of(module).tensors.values()), dtype)
+        self._module = module
+        self._trainable = trainable
+        self._weights = MovingWeights(moving, list(state_of(module).tensors.values()), dtype)
         self.n_trainable = sum(weight.numel() for weight in trainable)
         self.names = list(self._weights.shapes)
-        self._dtype, self._device = dtype, self._weights.centre.device
-        self.eps, self.itemsize = torch.finfo(dtype).eps, dtype.itemsize
+        self._dtype = dtype
+        self._device = self._weights.centre.device
+        self.eps = torch.finfo(dtype).eps
+        self.itemsize = dtype.itemsize
         self._generator = torch.Generator(self._device).manual_seed(seed)
-        self._modes = list(Mode)
-        self._note_state()
+        self._mode, *self._untried_modes = InferenceMode
+        self._save_state()
 
     def array(self, values: Floats) -> Tensor:
         return torch.as_tensor(values, dtype=self._dtype, device=self._device)
@@ -109,7 +140,7 @@ class TorchModel:
         return array.addcmul_(left, right)
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
-        if left.shape[1] < 10_000:
+        if left.shape[1] < _LONG_VECTOR:
             return (left * right).sum(-1)
         return torch.stack([a @ b for a, b in zip(left, right, strict=True)])
 
@@ -121,12 +152,15 @@ class TorchModel:
 
     def free_bytes(self) -> int:
         if self._device.type == "cuda":
-            return int(torch.cuda.mem_get_info(self._device)[0])
+            free, _ = torch.cuda.mem_get_info(self._device)
+            return int(free)
         return int(psutil.virtual_memory().available)
 
     def load(self, array: Any) -> Tensor:
         tensor = array.detach() if isinstance(array, Tensor) else torch.from_numpy(np.array(array))
-        tensor = tensor.clone() if tensor.is_inference() else tensor
+        if tensor.is_inference():
+            # A tensor from `inference_mode()` cannot be saved for a gradient, but its copy can.
+            tensor = tensor.clone()
         if tensor.is_complex():
             return tensor.to(self._dtype.to_complex())
         return tensor.to(self._dtype) if tensor.is_floating_point() else tensor
@@ -138,16 +172,16 @@ class TorchModel:
         return taken.view(*rows.shape, *array.shape[1:]).to(self._device)
 
     def outputs(self, inputs: Tree, offset: Tensor | None = None) -> Tree:
-        # Not under no_grad, where a transformer takes another path.
-        with self._plain(offset):
+        # This is not under `no_grad`, where a transformer would take another path.
+        with self._as_in_plain_call(offset):
             return _detached(_call(self._module, _copied(inputs)))
 
     def noisy_outputs(self, inputs: Tree, noise: Noise) -> Tree:
-        with self._plain(noise=noise):
+        with self._as_in_plain_call(noise=noise):
             return _detached(_call(self._module, _copied(inputs)))
 
     def own_loss(self, inputs: Tree, labels: Tensor) -> float | None:
-        with self._plain():
+        with self._as_in_plain_call():
             return torch_probes.own_loss(partial(_call, self._module, _copied(inputs)), labels)
 
     def class_axis(self, inputs: Tree) -> int | None:
@@ -155,7 +189,7 @@ class TorchModel:
             with sandbox(state_of(self._module)):
                 return logits_of(_call(self._module, _copied(inputs))).detach()
 
-        with self._plain():
+        with self._as_in_plain_call():
             return torch_probes.class_axis(logits)
 
     def classes_last(self, array: Tensor) -> Tensor:
@@ -169,7 +203,7 @@ class TorchModel:
 
     def empty_caches(self, inputs: Tree) -> None:
         torch_inference.empty_caches(self._module, lambda: _call(self._module, _copied(inputs)))
-        self._note_state()
+        self._save_state()
 
     def saved_bytes(self, inputs: Tree) -> int:
         sizes = []
@@ -178,106 +212,143 @@ class TorchModel:
             sizes.append(tensor.nbytes)
             return tensor.detach()
 
-        with self._plain(), torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
+        with (
+            self._as_in_plain_call(),
+            torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor),
+        ):
             outputs = _call(self._module, inputs)
-        each(lambda part: sizes.append(2 * getattr(part, "nbytes", 0)), outputs)
-        return sum(sizes)
+        # The loss saves about two more copies of the outputs.
+        output_bytes = sum(getattr(part, "nbytes", 0) for part in leaves(outputs))
+        return sum(sizes) + 2 * output_bytes
 
-    def prepare(self, loss: Loss, batch: Tree, together: int) -> None:
-        self._loss, self._batch, self._together = loss, batch, False
+    def prepare(self, loss: Loss, batch: LossBatch, vectorized_chains: int) -> None:
+        self._loss = loss
+        self._trial_batch = batch
         self._as_trained.restore()
-        torch_inference.set_mode(self._module, self._modes[0])
+        torch_inference.set_mode(self._module, self._mode)
         self._weights.move(0)
-        inputs, targets = arguments = _copied(batch[:2])
-        # If this mode fails, the guard will see that too.
-        with watch(state_of(self._module)) as written, suppress(Exception):
-            loss(self._pass(inputs), targets)
-        pairs = zip(leaves(arguments), leaves(batch[:2]), strict=True)
-        self._writes_to_rows = any(used._version or not used.equal(row) for used, row in pairs)
-        self._written = written if written.containers or written.tensors else None
-        if together:
-            # Not every layer can be batched, and one that warns is slow.
-            with suppress(Exception), warnings.catch_warnings(action="error"):
-                origin = self.array(np.zeros((together, len(self._weights.centre))))
-                with self._undoing_writes():
-                    energy = self._rises(origin.requires_grad_(), batch, shared=True).sum()
-                    bypassed = self._weights.reach(energy)
-                    energy.backward(inputs=[origin])
-                self._together = not bypassed
+        self._find_writes(batch)
+        self._vectorized = vectorized_chains > 0 and self._can_vectorize(batch, vectorized_chains)
 
     def try_another_way(self) -> bool:
-        if self._together:
-            self._together = False
+        if self._vectorized:
+            self._vectorized = False
             return True
-        if len(self._modes) == 1:
+        if not self._untried_modes:
             return False
-        self._modes.pop(0)
-        self.prepare(self._loss, self._batch, together=0)
+        self._mode = self._untried_modes.pop(0)
+        self.prepare(self._loss, self._trial_batch, vectorized_chains=0)
         return True
 
-    def gradient(self, x: Tensor, batch: Tree, scale: float, shared: bool) -> tuple[Tensor, Tensor]:
-        if self._together:
-            return self._at_once(x, batch, scale, shared)
-        gradient, all_losses = torch.empty_like(x), []
-        scales = x.new_full(batch[2].shape[-1:], scale)
-        for chain, (offset, row) in enumerate(zip(x, gradient, strict=True)):
-            self._weights.move(offset)
-            inputs, targets = self._own(batch[:2]) if shared else each(itemgetter(chain), batch[:2])
+    def gradient(
+        self, x: Tensor, batch: LossBatch, scale: float, shared: bool
+    ) -> tuple[Tensor, Tensor]:
+        if self._vectorized:
+            return self._vectorized_gradient(x, batch, scale, shared)
+        return self._sequential_gradient(x, batch, scale, shared)
+
+    def _find_writes(self, batch: LossBatch) -> None:
+        """Make a trial pass, to see what it writes to. Only that has to be protected later."""
+        rows = (batch.inputs, batch.targets)
+        inputs, targets = _copied(rows)
+        # If this mode fails, the guard will see that too.
+        with watch_writes(state_of(self._module)) as written, suppress(Exception):
+            self._loss(self._forward(inputs), targets)
+        self._writes_to_rows = any(
+            used._version or not used.equal(original)
+            for used, original in zip(leaves((inputs, targets)), leaves(rows), strict=True)
+        )
+        self._written = written if written.containers or written.tensors else None
+
+    def _can_vectorize(self, batch: LossBatch, chains: int) -> bool:
+        # Not every layer can be vectorized, and one that warns about it is slow.
+        with suppress(Exception), warnings.catch_warnings(action="error"):
+            origin = self.array(np.zeros((chains, len(self._weights.centre))))
             with self._undoing_writes():
-                losses = self._loss(self._pass(inputs), targets)
+                energy = self._vectorized_rises(origin.requires_grad_(), batch, shared=True).sum()
+                # A weight that the model reaches by another route than its name would not move.
+                uses_own_tensors = self._weights.affect(energy)
+                energy.backward(inputs=[origin])
+            return not uses_own_tensors
+        return False
+
+    def _sequential_gradient(
+        self, x: Tensor, batch: LossBatch, scale: float, shared: bool
+    ) -> tuple[Tensor, Tensor]:
+        rows = (batch.inputs, batch.targets)
+        row_scales = x.new_full(batch.trained_losses.shape[-1:], scale)
+        gradient = torch.empty_like(x)
+        all_losses = []
+        for chain, (offset, chain_gradient) in enumerate(zip(x, gradient, strict=True)):
+            self._weights.move(offset)
+            if shared:
+                inputs, targets = self._protected(rows)
+            else:
+                inputs, targets = map_leaves(itemgetter(chain), rows)
+            with self._undoing_writes():
+                losses = self._loss(self._forward(inputs), targets)
                 all_losses.append(losses.detach())
                 if losses.requires_grad:
-                    self._weights.gradient(losses.to(x.dtype) @ scales, out=row)
+                    self._weights.gradient(losses.to(x.dtype) @ row_scales, out=chain_gradient)
                 else:
-                    row.zero_()
-        return (torch.stack(all_losses) - batch[2]).sum(1) * scale, gradient
+                    chain_gradient.zero_()
+        energy = (torch.stack(all_losses) - batch.trained_losses).sum(1) * scale
+        return energy, gradient
 
-    def _at_once(self, x: Tensor, batch: Tree, scale: float, shared: bool) -> tuple[Tensor, Tensor]:
+    def _vectorized_gradient(
+        self, x: Tensor, batch: LossBatch, scale: float, shared: bool
+    ) -> tuple[Tensor, Tensor]:
         x = x.detach().requires_grad_()
         with self._undoing_writes():
-            energy = self._rises(x, batch, shared) * scale
-            return energy.detach(), torch.autograd.grad(energy.sum(), x)[0]
+            energy = self._vectorized_rises(x, batch, shared) * scale
+            (gradient,) = torch.autograd.grad(energy.sum(), x)
+        return energy.detach(), gradient
 
-    def _rises(self, x: Tensor, batch: Tree, shared: bool) -> Tensor:
-        def rise(weights: dict[str, Tensor], batch: Tree) -> Tensor:
-            inputs, targets, before = batch
+    def _vectorized_rises(self, x: Tensor, batch: LossBatch, shared: bool) -> Tensor:
+        def rise(weights: dict[str, Tensor], batch: LossBatch) -> Tensor:
             call = partial(torch.func.functional_call, self._module, weights)
-            outputs = call((), inputs) if isinstance(inputs, Mapping) else call(inputs)
-            return (self._loss(outputs, targets) - before).sum()
+            if isinstance(batch.inputs, Mapping):
+                outputs = call(args=(), kwargs=batch.inputs)
+            else:
+                outputs = call(batch.inputs)
+            return (self._loss(outputs, batch.targets) - batch.trained_losses).sum()
 
         weights = self._weights.by_name(self._weights.centre + x)
         if shared:
-            return torch.func.vmap(rise, (0, None))(weights, self._own(batch))
+            return torch.func.vmap(rise, in_dims=(0, None))(weights, self._protected(batch))
         return torch.func.vmap(rise)(weights, batch)
 
-    def _pass(self, inputs: Tree) -> Tree:
-        if self._modes[0] is Mode.EVAL_EACH_PASS:
+    def _forward(self, inputs: Tree) -> Tree:
+        if self._mode is InferenceMode.EVAL_EACH_PASS:
             torch_inference.evaluate(self._module)
         return _call(self._module, inputs)
 
-    def _own(self, rows: Tree) -> Tree:
-        """Rows that later passes will need too."""
+    def _protected(self, rows: Tree) -> Tree:
+        """Copy rows that later passes will need too, if a pass writes to them."""
         return _copied(rows) if self._writes_to_rows else rows
 
     def _undoing_writes(self) -> AbstractContextManager[Any]:
         return nullcontext() if self._written is None else sandbox(self._written)
 
-    def _note_state(self) -> None:
-        self._state: State = state_of(self._module)
-        self._as_trained = Snapshot(self._state)
+    def _save_state(self) -> None:
+        self._state = state_of(self._module)
+        self._as_trained = SavedContents(self._state)
 
     @contextmanager
-    def _plain(self, offset: Tensor | None = None, noise: Noise | None = None) -> Iterator[None]:
-        """The module as its user would have it, who had changed the weights and called `eval()`."""
+    def _as_in_plain_call(
+        self, offset: Tensor | None = None, noise: Noise | None = None
+    ) -> Iterator[None]:
+        """Set the module up as its user would, by changing the weights and calling `eval()`."""
         self._weights.move(0 if offset is None else offset)
         with ExitStack() as undo:
-            undo.callback(Snapshot(self._state).restore)
+            undo.callback(SavedContents(self._state).restore)
             self._as_trained.restore()
-            centres = [as_real(weight.detach()) for weight in self._trainable]
+            # These keep the values from before the sandbox, so tied weights get their noise once.
+            originals = [as_real(weight.detach()) for weight in self._trainable]
             undo.enter_context(sandbox(self._state))
-            if noise:
-                for weight, centre in zip(self._trainable, centres, strict=True):
-                    moved = centre + torch.from_numpy(noise(tuple(centre.shape))).to(centre)
+            if noise is not None:
+                for weight, original in zip(self._trainable, originals, strict=True):
+                    moved = original + torch.from_numpy(noise(tuple(original.shape))).to(original)
                     as_real(weight.detach()).copy_(moved)
             torch_inference.evaluate(self._module)
             yield
@@ -286,15 +357,20 @@ class TorchModel:
 def _call(module: nn.Module, inputs: Tree, **keywords: Tensor) -> Tree:
     if isinstance(inputs, Mapping):
         return module(**{**inputs, **keywords})
-    return module(*inputs, **keywords) if isinstance(inputs, tuple) else module(inputs, **keywords)
+    if isinstance(inputs, tuple):
+        return module(*inputs, **keywords)
+    return module(inputs, **keywords)
 
 
 def _copied(tree: Tree) -> Tree:
-    """A model or a loss may write to its arguments."""
-    return each(torch.clone, tree)
+    """Copy the arguments of a model or a loss, which may write to them."""
+    return map_leaves(torch.clone, tree)
 
 
 def _detached(outputs: Tree) -> Tree:
-    parts = each(lambda part: part.detach().clone() if isinstance(part, Tensor) else part, outputs)
+    def detach(part: Any) -> Any:
+        return part.detach().clone() if isinstance(part, Tensor) else part
+
+    parts = map_leaves(detach, outputs)
     # Hugging Face's outputs are dicts whose entries are attributes too.
     return type(outputs)(**parts) if isinstance(outputs, Mapping) else parts

@@ -1,4 +1,4 @@
-"""What a PyTorch module's own code says about its labels and its classes."""
+"""Asks a PyTorch module's own code how it reads its labels, and where it puts its classes."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,48 +13,64 @@ from learnbounds.measure.trees import Tree, leaves
 # The axis on which each kind of layer puts its features.
 _FEATURE_AXES = {
     functional.linear: -1,
-    **{getattr(functional, f"conv{kind}{n}d"): 1 for kind in ("", "_transpose") for n in (1, 2, 3)},
+    functional.conv1d: 1,
+    functional.conv2d: 1,
+    functional.conv3d: 1,
+    functional.conv_transpose1d: 1,
+    functional.conv_transpose2d: 1,
+    functional.conv_transpose3d: 1,
 }
-# The share of a change in the logits that one slice must explain, to be one class.
-_ONE_SLICE = 0.9
+# A change in the logits is that of one class if its cosine with such a change is above this.
+_MIN_COSINE = 0.9
 
 
 def own_loss(call: Callable[..., Tree], labels: Tensor) -> float | None:
-    """The loss that the model computes if it is given `labels`, under one of their usual names."""
+    """Return the loss that the model computes if it is given `labels` under a usual keyword."""
     for keyword in ("labels", "targets"):
         try:
             outputs = call(**{keyword: labels.clone()})
         except Exception:  # It takes no labels, or not these.
             continue
-        named = outputs.get("loss") if isinstance(outputs, Mapping) else None
-        for part in leaves(getattr(outputs, "loss", outputs) if named is None else named):
-            if isinstance(part, Tensor) and not part.ndim:
+        for part in leaves(_entry_named_loss(outputs)):
+            if isinstance(part, Tensor) and part.ndim == 0:
                 return float(part.detach())
     return None
 
 
+def _entry_named_loss(outputs: Tree) -> Tree:
+    """Return the key or the attribute `loss`, or all the outputs if they have neither."""
+    if isinstance(outputs, Mapping) and outputs.get("loss") is not None:
+        return outputs["loss"]
+    return getattr(outputs, "loss", outputs)
+
+
 def class_axis(logits: Callable[[], Tensor]) -> int | None:
-    """1 or −1: the axis along which the features of the last layer to run come out, if any."""
-    with _Layers() as layers:
+    """Return the axis, 1 or −1, along which the features of the model's last layer come out.
+
+    The first feature of that layer is raised, to see which slice of the logits follows it.
+    """
+    with _LayerCounter() as counter:
         before = logits()
-    with _Layers(raised=layers.count):
-        change = (logits() - before).nan_to_num(0, 0, 0)
+    with _LayerCounter(raised=counter.count):
+        change = (logits() - before).nan_to_num(nan=0, posinf=0, neginf=0)
     for axis in (-1, 1):
-        first = torch.zeros_like(change)
-        first.select(axis, 0).fill_(1)
-        # Less the mean over the classes, which a log-softmax shifts.
-        found, wanted = (part - part.mean(axis, keepdim=True) for part in (change, first))
-        if (found * wanted).sum() > _ONE_SLICE * found.norm() * wanted.norm():
+        first_class = torch.zeros_like(change)
+        first_class.select(axis, 0).fill_(1)
+        # The mean over the classes is removed, because a log-softmax shifts it.
+        found = change - change.mean(axis, keepdim=True)
+        expected = first_class - first_class.mean(axis, keepdim=True)
+        if (found * expected).sum() > _MIN_COSINE * found.norm() * expected.norm():
             return axis
     return None
 
 
-class _Layers(TorchFunctionMode):
+class _LayerCounter(TorchFunctionMode):
     """Counts the layers that run, and adds 1 to the first feature of the one numbered `raised`."""
 
     def __init__(self, raised: int | None = None) -> None:
         super().__init__()
-        self.count, self._raised = 0, raised
+        self.count = 0
+        self._raised = raised
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         outputs = func(*args, **(kwargs or {}))

@@ -1,4 +1,4 @@
-"""PyTorch's global settings for the length of a call: full precision, gradients and no caches."""
+"""Sets PyTorch's global settings for one call: full precision, gradients, and no caches."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,15 +12,21 @@ from torch.nn.utils import parametrize
 
 # Where PyTorch 2.9 and later keep `fp32_precision`. Each inherits from those listed before it.
 _BACKENDS = (
-    *("backends", "backends.cudnn", "backends.mkldnn", "backends.cuda.matmul"),
-    *("backends.cudnn.conv", "backends.cudnn.rnn"),
-    *("backends.mkldnn.matmul", "backends.mkldnn.conv", "backends.mkldnn.rnn"),
+    "backends",
+    "backends.cudnn",
+    "backends.mkldnn",
+    "backends.cuda.matmul",
+    "backends.cudnn.conv",
+    "backends.cudnn.rnn",
+    "backends.mkldnn.matmul",
+    "backends.mkldnn.conv",
+    "backends.mkldnn.rnn",
 )
 
 
 @contextmanager
 def exact_settings(module: nn.Module) -> Iterator[None]:
-    """However the call ends, the caller's settings and random numbers are put back."""
+    """Apply them. However the call ends, the caller's settings and generators are put back."""
     devices = {weight.device for weight in module.parameters()}
     gpus = [device for device in devices if device.type == "cuda"]
     with ExitStack() as undo:
@@ -43,9 +49,9 @@ def exact_settings(module: nn.Module) -> Iterator[None]:
 
 
 def _turn_off_tf32(undo: ExitStack) -> None:
-    """Through PyTorch's older switches and its newer ones, which must agree."""
-    matmul = _older_switch(torch.get_float32_matmul_precision, default="highest")
-    cudnn = _older_switch(lambda: torch.backends.cudnn.allow_tf32, default=True)
+    """Turn it off through PyTorch's older switches and its newer ones, which must agree."""
+    matmul = _read_older_switch(torch.get_float32_matmul_precision, default="highest")
+    cudnn = _read_older_switch(lambda: torch.backends.cudnn.allow_tf32, default=True)
     if hasattr(torch.backends, "fp32_precision"):
         for backend in attrgetter(*_BACKENDS)(torch):
             undo.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
@@ -56,7 +62,7 @@ def _turn_off_tf32(undo: ExitStack) -> None:
     torch.backends.cudnn.allow_tf32 = False
 
 
-def _older_switch(read: Callable[[], Any], default: Any) -> Any:
+def _read_older_switch(read: Callable[[], Any], default: Any) -> Any:
     try:
         return read()
     except RuntimeError:  # The caller has set the newer switches instead.

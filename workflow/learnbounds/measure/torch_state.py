@@ -1,4 +1,8 @@
-"""All that a PyTorch module holds, and a sandbox in which it can write to copies of that."""
+"""Finds all that a PyTorch module holds, and gives it a sandbox in which it can write to copies.
+
+A forward pass may write to buffers, caches and even weights. The user's module must be left as it
+was, and each pass of the sampler must start from the same state.
+"""
 
 import inspect
 import sys
@@ -8,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -19,14 +23,15 @@ from learnbounds.measure.torch_memory import copies_of
 # An object's attributes count as a dict.
 Container: TypeAlias = dict[Any, Any] | list[Any] | set[Any] | deque[Any]
 
-# How far below a layer the search goes. A key-value cache has its tensors in a list of objects.
+# The search goes this far below a layer. A key-value cache has its tensors in a list of objects.
 _DEPTH = 6
+_CONTAINERS = (dict, list, set, deque)
 _NOT_THE_MODEL = (type, ModuleType, DataLoader, Dataset, torch.optim.Optimizer)
 
 
 @dataclass
-class State:
-    """Containers and tensors, by their `id`.
+class ModuleState:
+    """The containers and tensors that a module holds, by their `id`.
 
     A `pinned` tensor cannot be replaced by another: it is a weight, or a tuple or function has it.
     """
@@ -36,11 +41,20 @@ class State:
     pinned: set[int] = field(default_factory=set)
 
 
-def state_of(module: nn.Module) -> State:
-    """What the layers hold as attributes, in containers and in helper objects."""
-    state, seen = State(), set()
-    # Breadth first, so that each thing is met where it has the most depth left.
-    queue: deque[tuple[Any, int, bool]] = deque([(module, _DEPTH, False)])
+class _Reached(NamedTuple):
+    """An object that the search has reached, and how many more levels it may go below that."""
+
+    thing: Any
+    depth: int
+    pinned: bool = False
+
+
+def state_of(module: nn.Module) -> ModuleState:
+    """Find what the layers hold as attributes, in containers and in helper objects."""
+    state = ModuleState()
+    seen = set()
+    # The search is breadth first, so that each thing is met where it has the most depth left.
+    queue = deque([_Reached(module, _DEPTH)])
     while queue:
         thing, depth, pinned = queue.popleft()
         if isinstance(thing, Tensor):
@@ -50,17 +64,21 @@ def state_of(module: nn.Module) -> State:
                     state.pinned.add(id(thing))
         elif id(thing) not in seen and depth > 0:
             seen.add(id(thing))
-            if isinstance(thing, dict | list | set | deque):
+            if isinstance(thing, _CONTAINERS):
                 state.containers[id(thing)] = thing
-                queue.extend((part, depth - 1, False) for part in _values(thing))
-            elif isinstance(thing, nn.Module):
-                queue.append((vars(thing), _DEPTH, False))
-                queue.extend((part, _DEPTH, True) for part in _out_of_sight(thing))
-            elif _is_helper(thing):
-                queue.append((vars(thing), depth - 1, False))
-            else:
-                queue.extend((part, depth - 1, True) for part in _fixed_parts(thing))
+            queue.extend(_parts(thing, depth))
     return state
+
+
+def _parts(thing: Any, depth: int) -> list[_Reached]:
+    if isinstance(thing, _CONTAINERS):
+        return [_Reached(part, depth - 1) for part in _values(thing)]
+    if isinstance(thing, nn.Module):
+        hidden = [_Reached(part, _DEPTH, pinned=True) for part in _hidden_parts(thing)]
+        return [_Reached(vars(thing), _DEPTH), *hidden]
+    if _is_helper(thing):
+        return [_Reached(vars(thing), depth - 1)]
+    return [_Reached(part, depth - 1, pinned=True) for part in _fixed_parts(thing)]
 
 
 def _is_dense(tensor: Tensor) -> bool:
@@ -69,21 +87,23 @@ def _is_dense(tensor: Tensor) -> bool:
 
 
 def _is_helper(thing: Any) -> bool:
-    """An object of the model's own, and not a file, a logger or the like."""
-    if isinstance(thing, _NOT_THE_MODEL) or not type(thing).__dictoffset__:
+    """Return whether this is an object of the model's own, and not a file, a logger or the like."""
+    has_attributes = type(thing).__dictoffset__ != 0
+    if isinstance(thing, _NOT_THE_MODEL) or not has_attributes:
         return False
-    package = str(type(thing).__module__).partition(".")[0]
+    package, _, _ = str(type(thing).__module__).partition(".")
     return isinstance(thing, SimpleNamespace) or package not in sys.stdlib_module_names
 
 
-def _out_of_sight(layer: nn.Module) -> list[Any]:
-    """What a layer uses, and does not have among its attributes."""
+def _hidden_parts(layer: nn.Module) -> list[Any]:
+    """Return what a layer uses but does not have among its attributes."""
     if isinstance(layer, torch.jit.ScriptModule):
         return [*layer.parameters(), *layer.buffers(), *layer.children()]
     return [inspect.getattr_static(layer, "forward", None)]
 
 
 def _fixed_parts(thing: Any) -> Iterable[Any]:
+    """Return what a tuple or a function refers to. Nothing can be assigned in their place."""
     if isinstance(thing, tuple):
         return thing
     if isinstance(thing, partial):
@@ -95,7 +115,7 @@ def _fixed_parts(thing: Any) -> Iterable[Any]:
         for cell in thing.__closure__ or ():
             with suppress(ValueError):  # It is still empty.
                 used.append(cell.cell_contents)
-        # A list that a hook reports to is the caller's own business.
+        # Only tensors count, so that a list that a hook reports to keeps its reports.
         return [part for part in [*used, *(thing.__defaults__ or ())] if isinstance(part, Tensor)]
     return ()
 
@@ -105,16 +125,16 @@ def _values(container: Container) -> Iterable[Any]:
 
 
 def slots(container: Container) -> list[tuple[Any, Any]]:
-    """The keys or positions that can be assigned to, with their values."""
+    """Return the keys or positions that can be assigned to, with their values."""
     if isinstance(container, dict):
         return list(container.items())
     return [] if isinstance(container, set) else list(enumerate(container))
 
 
-class Snapshot:
-    """What each container holds now."""
+class SavedContents:
+    """What each container of a module holds at one moment, so that it can be put back."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: ModuleState) -> None:
         self._saved = [
             (container, dict(container) if isinstance(container, dict) else list(container))
             for container in state.containers.values()
@@ -144,19 +164,21 @@ def _same(container: Container, saved: Container) -> bool:
 
 
 @contextmanager
-def sandbox(state: State, least: torch.dtype | None = None) -> Iterator[dict[int, Tensor]]:
-    """Inside, the model has copies of its tensors, with half precision raised to `least`.
+def sandbox(state: ModuleState, half_to: torch.dtype | None = None) -> Iterator[dict[int, Tensor]]:
+    """Give the model copies of its tensors, with half precision raised to `half_to` if given.
 
-    Yields what stands in for each tensor, by the tensor's `id`. However it ends, all is put back.
+    This yields the stand-in for each tensor, by the tensor's `id`. However the block ends, all is
+    put back.
     """
     with ExitStack() as undo:
-        undo.callback(Snapshot(state).restore)
+        undo.callback(SavedContents(state).restore)
         stand_ins = {}
-        for tensor, copy in copies_of(list(state.tensors.values()), least):
+        for tensor, copy in copies_of(list(state.tensors.values()), half_to):
             if id(tensor) in state.pinned:
-                _lend(tensor, copy, undo)
-                copy = tensor
-            stand_ins[id(tensor)] = copy
+                _swap_data(tensor, copy, undo)
+                stand_ins[id(tensor)] = tensor
+            else:
+                stand_ins[id(tensor)] = copy
         for container in state.containers.values():
             for key, value in slots(container):
                 if stand_ins.get(id(value), value) is not value:
@@ -164,7 +186,8 @@ def sandbox(state: State, least: torch.dtype | None = None) -> Iterator[dict[int
         yield stand_ins
 
 
-def _lend(tensor: Tensor, copy: Tensor, undo: ExitStack) -> None:
+def _swap_data(tensor: Tensor, copy: Tensor, undo: ExitStack) -> None:
+    """Point a tensor that cannot be replaced at the memory of its copy."""
     if not tensor.is_inference():
         # Its own values never change, so a backward pass that the caller has pending stays valid.
         undo.enter_context(torch.autograd._unsafe_preserve_version_counter(tensor))
@@ -182,26 +205,29 @@ def _make_leaf(tensor: Tensor, requires_grad: bool) -> None:
 
 
 @contextmanager
-def watch(state: State) -> Iterator[State]:
-    """A sandbox that yields the part of `state` that was written to, filled in once it ends."""
-    written = State(pinned=state.pinned)
+def watch_writes(state: ModuleState) -> Iterator[ModuleState]:
+    """Open a sandbox, and yield a state that is filled afterwards with what was written to."""
+    written = ModuleState(pinned=state.pinned)
     values = {key: tensor.detach() for key, tensor in state.tensors.items()}
     with sandbox(state) as stand_ins:
-        snapshot = Snapshot(state)
-        marks = {key: _mark(tensor) for key, tensor in stand_ins.items()}
+        contents = SavedContents(state)
+        versions = {key: _version(tensor) for key, tensor in stand_ins.items()}
         yield written
         for key, tensor in stand_ins.items():
-            if _mark(tensor) != marks[key] or not _equal(tensor, values[key]):
+            if _version(tensor) != versions[key] or not _equal(tensor, values[key]):
                 written.tensors[key] = state.tensors[key]
-        written.containers = {id(container): container for container in snapshot.changed()}
+        written.containers = {id(container): container for container in contents.changed()}
     for key, container in state.containers.items():
         if any(id(value) in written.tensors for value in _values(container)):
             written.containers[key] = container
 
 
-def _mark(tensor: Tensor) -> tuple[int, int]:
-    return tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version
+def _version(tensor: Tensor) -> tuple[int, int]:
+    """Return a value that changes when the tensor gets other memory, or is written to in place."""
+    writes = 0 if tensor.is_inference() else tensor._version
+    return tensor.data_ptr(), writes
 
 
-def _equal(one: Tensor, other: Tensor) -> bool:
-    return one.shape == other.shape and bool(((one == other) | other.isnan()).all())
+def _equal(tensor: Tensor, original: Tensor) -> bool:
+    """A write through `.data` changes no version, so the values are compared too."""
+    return tensor.shape == original.shape and bool(((tensor == original) | original.isnan()).all())

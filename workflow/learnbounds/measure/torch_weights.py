@@ -1,47 +1,55 @@
-"""The weights of a PyTorch module that move, as one real vector."""
+"""Holds the moving weights of a PyTorch module as one real vector, which the module follows."""
 
 from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
 
-from learnbounds.measure.torch_memory import SharedMemory, as_real, like, overlapping
+from learnbounds.measure.torch_memory import SharedMemory, as_real, complex_like, overlapping
 from learnbounds.support.errors import InputError
 
 
-class _Alone:
+class _SeparateWeight:
     """A weight that shares its memory with nothing. It becomes a view of the position."""
 
     def __init__(self, name: str, weight: Tensor) -> None:
-        self.name, self.tensors = name, [weight]
+        self.name = name
+        self.weight = weight
+        self.tensors = [weight]
         self.shape = as_real(weight.detach()).shape
 
     def values(self) -> Tensor:
-        return as_real(self.tensors[0].detach()).flatten()
+        return as_real(self.weight.detach()).flatten()
 
     def view(self, part: Tensor) -> Tensor:
-        """Of this weight's part of one position, or of one for each chain."""
-        return like(part.view(part.shape[:-1] + self.shape), self.tensors[0])
+        """Shape this weight's part of the position like the weight, after any axis of chains."""
+        return complex_like(part.view(part.shape[:-1] + self.shape), self.weight)
 
     def gather(self, gradients: Iterator[Tensor]) -> Tensor:
+        """Take the next of `gradients`, and return it as this weight's part of the gradient."""
         return as_real(next(gradients)).reshape(-1)
 
 
-class _Tied:
-    """Tensors that overlap in memory. A number moves once, and every view of it follows."""
+class _TiedWeights:
+    """Tensors that overlap in memory. Each number moves once, and every view of it follows.
+
+    The numbers that move are those of the tensors whose `id` is in `moving_ids`.
+    """
 
     def __init__(
-        self, name: str, tensors: list[Tensor], names: dict[int, str], dtype: torch.dtype
+        self, name: str, tensors: list[Tensor], moving_ids: set[int], dtype: torch.dtype
     ) -> None:
-        self.name, self.tensors = name, tensors
+        self.name = name
+        self.tensors = tensors
         self._shared = shared = SharedMemory(tensors, dtype)
-        moving = []
+        moving_places = []
         for tensor, view, places in zip(tensors, shared.views, shared.places, strict=True):
             tensor.data = view
-            if id(tensor) in names:
-                moving.append(places)
-        self._moving = torch.cat(moving).unique()
-        first = as_real(next(tensor for tensor in tensors if id(tensor) in names).detach())
+            if id(tensor) in moving_ids:
+                moving_places.append(places)
+        self._moving = torch.cat(moving_places).unique()
+        # The numbers keep the shape of the first moving tensor, if that covers them all.
+        first = as_real(next(tensor for tensor in tensors if id(tensor) in moving_ids).detach())
         self.shape = first.shape if first.numel() == len(self._moving) else self._moving.shape
 
     def values(self) -> Tensor:
@@ -51,6 +59,7 @@ class _Tied:
         self._shared.memory[self._moving] = part
 
     def gather(self, gradients: Iterator[Tensor]) -> Tensor:
+        """Take one of `gradients` for each tensor, and add them up for each number that moves."""
         total = torch.zeros_like(self._shared.memory)
         for tensor, places in zip(self.tensors, self._shared.places, strict=True):
             gradient = next(gradients)
@@ -60,40 +69,52 @@ class _Tied:
         return total[self._moving]
 
 
+def _parts_of(
+    named: dict[str, Tensor], held: Sequence[Tensor], dtype: torch.dtype
+) -> list[_SeparateWeight | _TiedWeights]:
+    """Divide the moving weights into parts that share no memory with each other."""
+    moving_ids = {id(weight) for weight in named.values()}
+    group_of = {id(tensor): group for group in overlapping(held) for tensor in group}
+    parts: dict[int, _SeparateWeight | _TiedWeights] = {}
+    # Complex weights come first, since each must start at an even place of the vector.
+    for name in sorted(named, key=lambda name: not named[name].is_complex()):
+        group = group_of.get(id(named[name]))
+        if group is None:
+            raise InputError(f"model: {name} is no dense tensor; leave it out with `only`")
+        if len(group) == 1:
+            parts[id(group)] = _SeparateWeight(name, named[name])
+        elif id(group) not in parts:
+            parts[id(group)] = _TiedWeights(name, group, moving_ids, dtype)
+    return list(parts.values())
+
+
 class MovingWeights:
-    """`held` are all the tensors that the module holds, among which may be views of the weights."""
+    """The `named` weights as one vector, whose value at w* is `centre`.
+
+    `held` are all the tensors that the module holds, among which may be views of those weights.
+    """
 
     def __init__(
         self, named: dict[str, Tensor], held: Sequence[Tensor], dtype: torch.dtype
     ) -> None:
-        names = {id(weight): name for name, weight in named.items()}
-        group_of = {id(tensor): group for group in overlapping(held) for tensor in group}
-        parts: dict[int, _Alone | _Tied] = {}
-        # Complex weights come first, since each must start at an even place.
-        for name, weight in sorted(named.items(), key=lambda item: not item[1].is_complex()):
-            if (group := group_of.get(id(weight))) is None:
-                raise InputError(f"model: {name} is no dense tensor; leave it out with `only`")
-            if len(group) == 1:
-                parts[id(group)] = _Alone(name, weight)
-            elif id(group) not in parts:
-                parts[id(group)] = _Tied(name, group, names, dtype)
-        self._parts = list(parts.values())
+        self._parts = _parts_of(named, held, dtype)
         self.shapes = {part.name: part.shape for part in self._parts}
         self._sizes = [part.shape.numel() for part in self._parts]
         self.centre = torch.cat([part.values().to(dtype) for part in self._parts])
         self._position = self.centre.clone()
-        self._tied: list[tuple[_Tied, Tensor]] = []
+        self._tied: list[tuple[_TiedWeights, Tensor]] = []
         for part, values in zip(self._parts, self._position.split(self._sizes), strict=True):
-            if isinstance(part, _Tied):
+            if isinstance(part, _TiedWeights):
                 self._tied.append((part, values))
             else:
-                part.tensors[0].data = part.view(values)
+                part.weight.data = part.view(values)
         self._tensors = [tensor for part in self._parts for tensor in part.tensors]
         for tensor in self._tensors:
             if tensor.is_leaf:
                 tensor.requires_grad_()
 
     def split(self, vector: Tensor) -> Iterator[Tensor]:
+        """Yield the vector's part for each weight, in that weight's shape."""
         for shape, values in zip(self.shapes.values(), vector.split(self._sizes), strict=True):
             yield values.view(shape)
 
@@ -104,19 +125,20 @@ class MovingWeights:
             part.scatter(values)
 
     def gradient(self, energy: Tensor, out: Tensor) -> None:
+        """Write the gradient of `energy` with respect to the vector into `out`."""
         gradients = iter(torch.autograd.grad(energy, self._tensors, materialize_grads=True))
         torch.cat([part.gather(gradients) for part in self._parts], out=out)
 
-    def reach(self, energy: Tensor) -> bool:
-        """Whether `energy` was computed from the module's own tensors, and not `by_name` alone."""
+    def affect(self, energy: Tensor) -> bool:
+        """Return whether `energy` depends on the module's own tensors, not only on `by_name`."""
         found = torch.autograd.grad(energy, self._tensors, retain_graph=True, allow_unused=True)
         return any(gradient is not None for gradient in found)
 
     def by_name(self, positions: Tensor) -> dict[str, Tensor]:
-        """Each weight with a first axis of chains, for `functional_call`."""
+        """Return each weight with a first axis of chains, for `functional_call`."""
         weights = {}
         for part, values in zip(self._parts, positions.split(self._sizes, 1), strict=True):
-            if isinstance(part, _Tied):
+            if isinstance(part, _TiedWeights):
                 raise NotImplementedError("views of a weight cannot follow several chains at once")
             weights[part.name] = part.view(values)
         return weights

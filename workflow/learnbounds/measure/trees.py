@@ -1,4 +1,4 @@
-"""Arrays in tuples, lists and dicts, as models take and return them."""
+"""Trees are arrays in nested tuples, lists and dicts, as models take and return them."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
@@ -8,24 +8,38 @@ from learnbounds.support.errors import InputError
 Tree: TypeAlias = Any
 
 
-def each(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
-    """`function` of each array of the trees, in their shape."""
+def map_leaves(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
+    """Apply `function` to the matching arrays of the trees. Lists come back as tuples."""
     if isinstance(tree, Mapping):
-        return {key: each(function, tree[key], *(other[key] for other in others)) for key in tree}
+        return {
+            key: map_leaves(function, tree[key], *(other[key] for other in others)) for key in tree
+        }
     if isinstance(tree, tuple | list):
-        parts = [each(function, *branches) for branches in zip(tree, *others, strict=True)]
-        return type(tree)(*parts) if hasattr(tree, "_fields") else tuple(parts)
+        parts = [map_leaves(function, *branches) for branches in zip(tree, *others, strict=True)]
+        is_named_tuple = hasattr(tree, "_fields")
+        return type(tree)(*parts) if is_named_tuple else tuple(parts)
     return function(tree, *others)
 
 
 def leaves(tree: Tree) -> list[Any]:
     found: list[Any] = []
-    each(found.append, tree)
+    map_leaves(found.append, tree)
     return found
 
 
+def count_rows(tree: Tree) -> int:
+    """Return the length of the tree's arrays, which must all have the same."""
+    first, *_ = leaves(tree)
+    return len(first)
+
+
+def row_shape(tree: Tree) -> tuple[int, ...] | None:
+    """Return the shape of one row, or None if the tree is not a single array."""
+    return tuple(tree.shape[1:]) if hasattr(tree, "shape") else None
+
+
 def logits_of(outputs: Tree) -> Any:
-    """The one array that a built-in loss reads."""
+    """Return the one array among a model's outputs that a built-in loss reads."""
     outputs = getattr(outputs, "logits", outputs)
     if not getattr(outputs, "shape", ()):
         raise InputError(

@@ -1,1 +1,36 @@
-"""Kinetic Langevin sampling near given weights, on any framework's arrays."""
+"""Kinetic Langevin sampling near the trained weights of a network, on any framework's arrays.
+
+The chains sample the density ∝ exp(−U) of the offset x = w − w* from the trained weights, where
+
+    U = nβ·(L(w* + x) − L(w*)) + γ‖x‖²/2.
+
+The first term is called the *energy*, and its mean is the local learning coefficient. The
+*condition number* κ is the largest curvature of U divided by γ, which is the curvature along the
+directions in which the loss is flat. A *relaxation time* is the number of steps in which such a
+flat direction turns by one radian. It is about √κ, where SGLD would need κ steps. Step sizes are
+given in radians of the fastest oscillation, so the dynamics become unstable at 2.
+
+Read the files in this order. Each imports only from those before it.
+
+| file | job |
+|---|---|
+| `target.py` | says what the sampler needs of a loss and of an array library |
+| `thresholds.py` | holds every tuning number, with its reason |
+| `step.py` | takes one step, from a state to a state |
+| `geometry.py` | learns the curvature, the weights' masses and the minibatches' noise |
+| `trace.py` | labels the draws, as an xarray Dataset along chain and draw |
+| `reductions.py` | computes the coefficient and its standard error from a trace |
+| `tuning.py` | chooses the step size, the friction and the batch size |
+| `sampler.py` | advances the chains by a block of steps, and undoes a block that diverges |
+| `warmup.py` | starts the chains, and raises nβ |
+| `outcome.py` | lists the ways in which a measurement can end |
+| `judgement.py` | decides whether the estimate from a trace can be trusted |
+| `run.py` | extends a trace until it is good enough, and repeats it at a shorter step |
+| `limit.py` | extrapolates estimates at rising nβ to their limit |
+| `curve.py` | measures at a list of nβ, or up to the limit |
+
+The target alone knows which weights move and where a batch of rows comes from, since the sampler
+sees only a vector of weights and a gradient. Every step is taken in `Sampler.advance`, and `run`
+alone decides when a trace is long enough. A quantity that is recorded along the chains is a field
+of `DrawBlock` and a variable of the trace, and one that is computed from those is a reduction.
+"""

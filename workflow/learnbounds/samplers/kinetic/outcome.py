@@ -1,0 +1,71 @@
+"""The ways in which a measurement can end. `measure/explanations.py` puts them into words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Any
+
+
+class LlcOutcome(Enum):
+    """Whether an estimate can be trusted, and if not, which check it has failed."""
+
+    CONVERGED = auto()
+
+    # These are seen in one trace.
+    DRIFTING = auto()
+    CHAINS_DISAGREE = auto()
+    VIRIAL_TOO_HIGH = auto()
+    VIRIAL_TOO_LOW = auto()
+
+    # These are seen in the runs at one nβ.
+    DEPENDS_ON_STEP = auto()
+    ERROR_TOO_LARGE = auto()
+    ROUNDING = auto()
+    FROZEN = auto()
+    DIVERGED = auto()
+
+    # These say why a curve has no limit.
+    NOT_FLAT = auto()
+    NOT_FLAT_BEFORE_ROUNDING = auto()
+    NOT_FLAT_WITHIN_REACH = auto()
+    CURVE_BELOW_ZERO = auto()
+
+    # These are faults of the target. The sampler cannot see them, so its caller looks for them.
+    FALSE_GRADIENT = auto()
+    FALSE_LOSS = auto()
+
+
+@dataclass(frozen=True)
+class LlcVerdict:
+    """An outcome, with the named values that show it, such as the means of a drifting run."""
+
+    outcome: LlcOutcome
+    evidence: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def converged(self) -> bool:
+        return self.outcome is LlcOutcome.CONVERGED
+
+
+PASSED = LlcVerdict(LlcOutcome.CONVERGED)
+
+
+@dataclass(frozen=True)
+class LlcEstimate:
+    """A local learning coefficient, its standard error and the verdict on it.
+
+    Tolerances are shares of `scale`, which is about the size of `llc` but always above 0.
+    """
+
+    llc: float
+    se: float
+    scale: float
+    verdict: LlcVerdict = PASSED
+
+    @property
+    def converged(self) -> bool:
+        return self.verdict.converged
+
+    def flagged(self, outcome: LlcOutcome, **evidence: float) -> "LlcEstimate":
+        """Return the same numbers with another verdict."""
+        return replace(self, verdict=LlcVerdict(outcome, evidence))

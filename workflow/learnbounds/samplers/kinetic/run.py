@@ -1,0 +1,169 @@
+"""Records a trace at the present nβ, and decides how long it must be.
+
+A run is extended until its checks pass and its standard error is small, or until its steps are
+spent. It is then repeated at half the step size, which shows the bias from the step and from the
+minibatches.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from learnbounds.samplers.kinetic.judgement import check_errors, compare_steps, judge
+from learnbounds.samplers.kinetic.outcome import LlcEstimate, LlcOutcome
+from learnbounds.samplers.kinetic.sampler import Sampler
+from learnbounds.samplers.kinetic.thresholds import BLOCK_STEPS, RUN, STEP
+from learnbounds.samplers.kinetic.trace import DrawBlock, make_trace
+from learnbounds.samplers.kinetic.warmup import settle
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@dataclass(frozen=True)
+class JudgedRun:
+    """A trace and the estimate from it. `out_of_steps` says that the run hit its limit of steps."""
+
+    trace: "xr.Dataset"
+    estimate: LlcEstimate
+    out_of_steps: bool = False
+
+
+def run(sampler: Sampler, step: float, precision: float, *, brief: bool = False) -> JudgedRun:
+    """Run until the checks pass and the standard error is a share `precision` of the estimate.
+
+    A `brief` run is one point of a curve. It need not cross the flat directions, because the
+    curve's other points check those.
+    """
+    recorder = _Recorder(sampler, step, brief)
+    steps_before = sampler.steps_taken
+    length = recorder.first_length
+    dropped = 0
+    while True:
+        blocks = recorder.extend_to(length)
+        trace = make_trace(blocks[dropped:], sampler.posterior)
+        estimate = judge(trace, brief=brief)
+        if sampler.steps_taken - steps_before > _max_steps(estimate, brief):
+            return JudgedRun(trace, estimate, out_of_steps=True)
+        # The standard error falls with the square root of the length.
+        needed_growth = (estimate.se / (precision * estimate.scale)) ** 2
+        if not estimate.converged and length < recorder.first_length * _max_growth(estimate):
+            # The chains may still have been settling, so the first half is dropped.
+            dropped = max(dropped, length // 2)
+            length = 2 * length
+        elif estimate.converged and needed_growth > 1:
+            growth = min(max(needed_growth, RUN.min_extension), RUN.max_extension)
+            length = math.ceil(length * growth)
+        else:
+            return JudgedRun(trace, estimate)
+        length = recorder.round_up(length)
+
+
+def refine(
+    sampler: Sampler, coarse: LlcEstimate, precision: float, rounding: float, *, brief: bool = False
+) -> JudgedRun:
+    """Halve the step size until the estimate stays the same, and return the last run.
+
+    `coarse` is the estimate at the coarse step, and `rounding` is the rounding error of the loss.
+    """
+    for halvings in range(1, RUN.max_halvings + 1):
+        fine = run(sampler, STEP.coarse_step / 2**halvings, precision, brief=brief)
+        estimate = compare_steps(fine.estimate, coarse)
+        # A full run that has spent all its steps is too slow to repeat for the virial alone.
+        too_slow = fine.out_of_steps and not brief
+        depends_on_step = estimate.verdict.outcome is LlcOutcome.DEPENDS_ON_STEP
+        if not (depends_on_step or (_is_too_hot(estimate) and not too_slow)):
+            break
+        coarse = fine.estimate
+    estimate = check_errors(estimate, precision, sampler.posterior.nbeta * rounding)
+    return replace(fine, estimate=estimate)
+
+
+def _is_too_hot(estimate: LlcEstimate) -> bool:
+    """Steps that are too long heat the chains, which raises the virial."""
+    return estimate.verdict.outcome is LlcOutcome.VIRIAL_TOO_HIGH
+
+
+def _max_growth(estimate: LlcEstimate) -> int:
+    return RUN.max_growth_at_long_step if _is_too_hot(estimate) else RUN.max_growth
+
+
+def _max_steps(estimate: LlcEstimate, brief: bool) -> int:
+    if brief:
+        return RUN.max_brief_steps
+    return RUN.max_steps if estimate.converged else 2 * RUN.max_steps
+
+
+class _Recorder:
+    """Collects the blocks of one run, during which the geometry is not tuned.
+
+    If the relaxation time is short, the chains run without a break. If it is long, the run
+    alternates: the chains cross the flat directions at low friction, and then a *stretch* of blocks
+    is recorded at high friction. All lengths are in blocks.
+    """
+
+    def __init__(self, sampler: Sampler, step: float, brief: bool) -> None:
+        self._sampler = sampler
+        self._step = step
+        self._brief = brief
+        self._blocks: list[DrawBlock] = []
+        relaxation_time = sampler.tuner.relaxation_time(step)
+        self._alternates = relaxation_time > RUN.alternate_from
+        self._stretch = _blocks_for(relaxation_time / RUN.stretches_per_relaxation)
+        if self._alternates:
+            stretches = 1 if brief else RUN.relaxations - 1
+            self.first_length = stretches * self._stretch
+            self._burn_in = RUN.burn_in_before_stretch
+            self._friction = sampler.tuner.friction(step, at_least=RUN.recording_friction)
+        else:
+            self.first_length = _blocks_for(RUN.relaxations * relaxation_time)
+            self._burn_in = _burn_in_after_halving(step, self.first_length)
+            self._friction = sampler.tuner.friction(step)
+
+    def round_up(self, length: int) -> int:
+        """Round the length of an alternating run up to whole stretches."""
+        if self._alternates:
+            return math.ceil(length / self._stretch) * self._stretch
+        return length
+
+    def extend_to(self, length: int) -> list[DrawBlock]:
+        """Record until there are `length` blocks, and return them all."""
+        sampler = self._sampler
+        while len(self._blocks) < length:
+            divergences = sampler.tuner.divergences
+            if self._is_between_stretches():
+                self._prepare_stretch()
+            self._blocks.append(sampler.advance(self._step, self._friction))
+            if sampler.tuner.divergences > divergences:
+                # The earlier blocks had a step that turned out to be unstable.
+                self._blocks = []
+        return self._blocks
+
+    def _is_between_stretches(self) -> bool:
+        if self._alternates:
+            return len(self._blocks) % self._stretch == 0
+        return not self._blocks
+
+    def _prepare_stretch(self) -> None:
+        if self._crosses_flat_directions():
+            settle(self._sampler, self._step, relaxations=1, tune=False)
+        for _ in range(self._burn_in):
+            self._sampler.advance(self._step, self._friction)
+
+    def _crosses_flat_directions(self) -> bool:
+        if not self._alternates:
+            return False
+        if not self._brief:
+            return True
+        # A brief run starts where the climb has settled, and at a finer step it stays there.
+        return bool(self._blocks) and self._step == STEP.coarse_step
+
+
+def _blocks_for(steps: float) -> int:
+    return math.ceil(max(RUN.min_steps, steps) / BLOCK_STEPS)
+
+
+def _burn_in_after_halving(step: float, length: int) -> int:
+    if step == STEP.coarse_step:
+        return 0
+    return max(RUN.min_burn_in, length // RUN.blocks_per_burn_in_block)

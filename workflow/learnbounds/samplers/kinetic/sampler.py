@@ -1,0 +1,155 @@
+"""Advances the chains by one block of steps at a time, and undoes a block that diverges."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from learnbounds.samplers.kinetic.geometry import CurvatureProbe, PosteriorGeometry
+from learnbounds.samplers.kinetic.step import ChainState, build_kernel
+from learnbounds.samplers.kinetic.target import Array, Arrays, LocalPosterior
+from learnbounds.samplers.kinetic.thresholds import BLOCK_STEPS, DIVERGENCE, GEOMETRY
+from learnbounds.samplers.kinetic.trace import DrawBlock
+from learnbounds.samplers.kinetic.tuning import Tuner
+from learnbounds.support.arrays import Floats, Ints
+
+
+class _LastStep(NamedTuple):
+    """What is measured at the last step of a block. `noise` is 0 if it was not measured."""
+
+    # Each chain's ‖p‖² + γ‖x‖², still on the device.
+    squared_norms: Array
+    noise: float
+    probe: CurvatureProbe | None
+
+
+class _TrialBlock(NamedTuple):
+    """A block that has yet to be checked for divergence. Its draws are (steps, chains)."""
+
+    end: ChainState
+    energy: Floats
+    virial: Floats
+    # Each chain's U plus its kinetic energy, at the last step.
+    total_energy: Floats
+    last_step: _LastStep
+
+
+class Sampler:
+    """The chains, together with what they have learned and how they are tuned.
+
+    They start at w*. `show` is given a line of text on their progress after each block.
+
+    Attributes
+    ----------
+    steps_taken
+        The steps of each chain so far, including those that were undone.
+    """
+
+    def __init__(self, posterior: LocalPosterior, show: Callable[[str], None]) -> None:
+        target = posterior.target
+        shape = (target.chains, target.dim)
+        self.posterior = posterior
+        self.state = ChainState(target.arrays.array(np.zeros(shape)), target.arrays.normal(shape))
+        self.geometry = PosteriorGeometry(posterior)
+        self.tuner = Tuner(target, self.geometry)
+        self.steps_taken = 0
+        self._target = target
+        self._arrays = target.arrays
+        self._show = show
+        self._total_energy = np.full(target.chains, float(target.dim))
+
+    def set_nbeta(self, nbeta: float) -> None:
+        factor = nbeta / self.posterior.nbeta
+        self.geometry.rescale(factor)
+        # The energy rises with nβ, and that must not be taken for a divergence.
+        self._total_energy = self._total_energy + abs(self._total_energy) * max(0, factor - 1)
+        self.posterior.nbeta = nbeta
+
+    def measure_curvature(self, spread: float = 0) -> None:
+        """Measure it afresh, `spread` times a draw of the localizing normal from the chains."""
+        self.geometry.measure_curvature(self.state.position, self.tuner.batch_size, spread)
+
+    def advance(self, step: float, friction: float, *, tune: bool = False) -> DrawBlock:
+        """Take one block of steps of a nominal size, and return its draws.
+
+        With `tune`, the curvature and the forces are measured too, which changes later steps. A
+        block that diverges is taken again with shorter steps, until the tuner gives up and raises
+        `DivergedError`.
+        """
+        while True:
+            self.tuner.fit_batch_size(step, friction)
+            actual_step = self.tuner.actual_step(step)
+            trial = self._take_steps(actual_step, friction, tune)
+            self.steps_taken += BLOCK_STEPS
+            if self._is_stable(trial):
+                return self._accept(trial, actual_step, friction)
+            momentum = self._arrays.normal(self.state.position.shape)
+            self.state = trial.end._replace(position=self.state.position, momentum=momentum)
+            self.tuner.record_divergence()
+
+    def _take_steps(self, step: float, friction: float, tune: bool) -> _TrialBlock:
+        arrays = self._arrays
+        target = self._target
+        step_sizes = self.geometry.step_sizes(step)
+        kernel = build_kernel(arrays, self.posterior.gamma, step_sizes, friction)
+        # The kernel may work in place, and a copy of the position lets a divergence be undone.
+        state = self.state._replace(position=self.state.position + 0)
+        energies = []
+        virials = []
+        for index in range(BLOCK_STEPS):
+            rows = target.draw_rows(self.tuner.batch_size)
+            energy, gradient = target.gradient(state.position, self.posterior.nbeta, rows)
+            if index == BLOCK_STEPS - 1:
+                last_step = self._measure(state, gradient, rows, tune)
+            state, virial = kernel(state, gradient)
+            energies.append(energy)
+            virials.append(virial)
+        # Both are fetched together, since each transfer waits for the device.
+        fetched = arrays.numpy(arrays.join(energies + virials))
+        energy, virial = fetched.reshape(2, BLOCK_STEPS, target.chains)
+        total_energy = energy[-1] + arrays.numpy(last_step.squared_norms) / 2
+        return _TrialBlock(state, energy, virial, total_energy, last_step)
+
+    def _measure(
+        self, state: ChainState, gradient: Array, rows: Ints | None, tune: bool
+    ) -> _LastStep:
+        squared_norms = self._arrays.compile(_squared_norms)(
+            state.position, state.momentum, self.posterior.gamma
+        )
+        noise_is_due = self.steps_taken % (GEOMETRY.blocks_per_noise_measurement * BLOCK_STEPS) == 0
+        noise = 0.0
+        if rows is not None and (tune or noise_is_due):
+            noise = self.geometry.measure_noise(state.position, gradient, self.tuner.batch_size)
+        probe = self.geometry.probe(state.position, gradient, rows) if tune else None
+        return _LastStep(squared_norms, noise, probe)
+
+    def _is_stable(self, trial: _TrialBlock) -> bool:
+        """No thermal swing of the total energy comes near the limit, and a descent lowers it."""
+        before = self._total_energy
+        noise_margin = DIVERGENCE.noise_deviations * trial.energy[: DIVERGENCE.calm_steps].std()
+        limit = before + abs(before) + self._target.dim + DIVERGENCE.energy_margin + noise_margin
+        is_finite = math.isfinite(trial.virial.sum() + trial.last_step.noise)
+        return is_finite and bool((trial.total_energy <= limit).all())
+
+    def _accept(self, trial: _TrialBlock, step: float, friction: float) -> DrawBlock:
+        self.state = trial.end
+        self._total_energy = trial.total_energy
+        batch_size = self.tuner.batch_size
+        if trial.last_step.noise:
+            self.geometry.record_noise(trial.last_step.noise)
+        # The bias follows from the curvature that the steps were taken with, so it comes first.
+        bias = self.geometry.minibatch_bias(step, friction, batch_size)
+        if trial.last_step.probe is not None:
+            self.geometry.record_probe(trial.last_step.probe)
+        self.tuner.record_energy(trial.energy)
+        self._show(
+            f"nβ = {self.posterior.nbeta:.3g}, {self.steps_taken:,} steps of {batch_size:,} rows, "
+            f"llc ≈ {trial.energy.mean() - bias:.4g}"
+        )
+        first_step = self.steps_taken - BLOCK_STEPS
+        return DrawBlock(trial.energy, trial.virial, bias, batch_size, first_step)
+
+
+def _squared_norms(arrays: Arrays, position: Array, momentum: Array, gamma: Array) -> Array:
+    return arrays.dots(momentum, momentum) + gamma * arrays.dots(position, position)

@@ -1,0 +1,70 @@
+"""Starts the chains, and brings them to an nβ.
+
+The chains start where κ is small, so that they reach equilibrium in a few steps. Then nβ rises by a
+decade at a time, and after each decade the masses are fitted again and the chains settle.
+"""
+
+import math
+from collections.abc import Callable
+
+from learnbounds.samplers.kinetic.sampler import Sampler
+from learnbounds.samplers.kinetic.target import LocalPosterior, Target
+from learnbounds.samplers.kinetic.thresholds import BLOCK_STEPS, STEP, WARMUP
+
+
+def start(target: Target, localization: float, show: Callable[[str], None]) -> Sampler:
+    """Return chains at w*, with nβ at a power of ten that makes κ small."""
+    sampler = Sampler(LocalPosterior(target, localization, nbeta=localization), show)
+    # The curvature is measured away from w*, because at w* itself the Hessian can be 0.
+    sampler.measure_curvature(spread=1)
+    loss_condition = max(sampler.geometry.condition - 1, WARMUP.least_loss_condition)
+    nbeta = WARMUP.first_condition * sampler.posterior.nbeta / loss_condition
+    sampler.set_nbeta(10.0 ** math.floor(math.log10(nbeta)))
+    return sampler
+
+
+def climb(sampler: Sampler, nbeta: float, destination: float | None = None) -> None:
+    """Raise nβ to `nbeta`.
+
+    `destination` is the nβ at which an answer is needed next. If the flat directions cannot be
+    crossed there, no time is spent on crossing them on the way.
+    """
+    posterior = sampler.posterior
+    if sampler.steps_taken == 0:
+        # The curvature is still a rough guess, so the first steps are short.
+        settle(sampler, STEP.coarse_step / 2, WARMUP.relaxations_per_decade / 2)
+    while posterior.nbeta < nbeta:
+        sampler.tuner.frozen = destination is not None and _is_out_of_reach(sampler, destination)
+        _raise_nbeta(sampler, min(nbeta, 10 * posterior.nbeta))
+        sampler.geometry.fit_mass()
+        sampler.measure_curvature()
+        settle(sampler, STEP.coarse_step, WARMUP.relaxations_per_decade)
+
+
+def settle(sampler: Sampler, step: float, relaxations: float, *, tune: bool = True) -> None:
+    """Let the chains move for so many relaxation times, and keep none of their draws.
+
+    The friction falls like 1/time, which damps each direction critically in its turn.
+    """
+    tuner = sampler.tuner
+    time = WARMUP.first_settling_block * BLOCK_STEPS
+    extra_time = WARMUP.extra_settling_blocks * BLOCK_STEPS
+    while time < relaxations * tuner.relaxation_time(step) + extra_time:
+        friction = tuner.friction(step, at_least=WARMUP.friction_times_time / time)
+        sampler.advance(step, friction, tune=tune)
+        time += BLOCK_STEPS
+
+
+def _is_out_of_reach(sampler: Sampler, nbeta: float) -> bool:
+    expected_condition = sampler.geometry.condition * nbeta / sampler.posterior.nbeta
+    return expected_condition > WARMUP.max_condition
+
+
+def _raise_nbeta(sampler: Sampler, goal: float) -> None:
+    """Raise nβ to `goal` by equal factors, with one block of steps after each."""
+    first = sampler.posterior.nbeta
+    blocks = math.ceil(WARMUP.blocks_per_decade * math.log10(goal / first))
+    for blocks_left in reversed(range(blocks)):
+        sampler.set_nbeta(goal * (first / goal) ** (blocks_left / blocks))
+        friction = sampler.tuner.friction(STEP.coarse_step, at_least=WARMUP.rising_friction)
+        sampler.advance(STEP.coarse_step, friction, tune=True)
