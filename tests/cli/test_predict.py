@@ -66,22 +66,22 @@ def test_a_classifier_writes_its_class_and_probabilities(table):
     assert set(helped.kind_predicted.dropna()) == {"'=high", "low"}
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ("data.csv data.csv", "data.csv: it holds no model"),
-        ("absent.json data.csv", "absent.json: there is no such file"),
-        ("model.json data.csv --concepts kind", "'kind' matches no concept of the model"),
-        ("model.json data.csv -o model.json", "would overwrite"),
-        ("model.json east.csv", "'east'"),
-    ],
-)
-def test_bad_input_is_one_message(table, arguments, message):
+BAD_INPUTS = {
+    "data.csv data.csv": "data.csv: it holds no model",
+    "absent.json data.csv": "absent.json: there is no such file",
+    "model.json data.csv --concepts kind": "'kind' matches no concept of the model",
+    "model.json data.csv -o model.json": "would overwrite",
+    "model.json east.csv": "'east'",
+}
+
+
+def test_bad_input_is_one_message(table):
     save("--outputs =cmd|y")
     table.assign(site="east").to_csv("east.csv")
-    result = run(f"predict {arguments}")
-    assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
-    assert message in result.stderr
+    for arguments, message in BAD_INPUTS.items():
+        result = run(f"predict {arguments}")
+        assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1), arguments
+        assert message in result.stderr
 
 
 def test_a_likely_missing_code_in_a_new_row_is_refused_until_it_is_named(table):

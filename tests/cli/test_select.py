@@ -29,12 +29,18 @@ def select(options):
     return CliRunner().invoke(main, ["select", *f"data.csv {ROLES} {options}".split()])
 
 
-@pytest.mark.parametrize("options", ["", "--json --predictions new.csv"])
-def test_a_regression_on_text_starts_without_slow_imports(options):
-    command = f"-X importtime -m learnbounds select data.csv {ROLES} {options}"
-    log = subprocess.run([sys.executable, *command.split()], capture_output=True, check=True).stderr
-    assert b"pyarrow" in log
-    assert not [name for name in (b" pandas", b" scipy.optimize", b" sklearn") if name in log]
+def test_a_regression_on_text_starts_without_slow_imports():
+    script = f"""
+import sys
+from learnbounds.cli.main import main
+for options in ("", "--json --predictions new.csv"):
+    main.main(f"select data.csv {ROLES} {{options}}".split(), standalone_mode=False)
+print(*sys.modules)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    modules = set(printed.splitlines()[-1].split())
+    assert "pyarrow" in modules
+    assert modules.isdisjoint({"pandas", "scipy.optimize", "sklearn"})
 
 
 @pytest.mark.parametrize(

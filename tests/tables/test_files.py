@@ -222,12 +222,17 @@ def test_a_fault_deep_in_a_large_file_has_its_line(tmp_path):
         select_model("x", "y", data=path)
 
 
-def test_memory_does_not_grow_with_the_rows(tmp_path):
-    peaks = []
-    for rows in (100_000, 100_000, 500_000):  # The first run pays for imports.
-        (tmp_path / "long.csv").write_text(long_table(rows))
+@pytest.mark.filterwarnings("ignore:Rows 1000 apart")
+def test_memory_does_not_grow_with_the_rows(path):
+    def peak_memory(rows):
+        path.write_text(long_table(rows))
         tracemalloc.start()
-        assert select_model("x", "y", data=tmp_path / "long.csv").n_samples == rows
-        peaks.append(tracemalloc.get_traced_memory()[1])
+        assert select_model("x", "y", data=path).n_samples == rows
+        _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-    assert peaks[2] < 1.1 * peaks[1]
+        return peak
+
+    path.write_text(long_table(10_000))
+    select_model("x", "y", data=path)  # This pays for the imports.
+    peak_of_short_table = peak_memory(100_000)
+    assert peak_memory(500_000) < 1.1 * peak_of_short_table

@@ -9,9 +9,11 @@ import io
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, count, islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
 import pyarrow as pa
 from pyarrow import csv
@@ -35,13 +37,15 @@ MAX_LINE_CHARACTERS = 4_000_000
 _FEWEST_HEAD_LINES = 5
 
 
-class _Lines(NamedTuple):
+@dataclass(frozen=True)
+class _Lines:
     """Some whole lines of the file, with the numbers of the first and the last."""
 
     text: str
     first: int
     last: int
 
+    @cached_property
     def filled(self) -> list[tuple[int, str]]:
         """The number and text of each line that is not empty."""
         numbered = enumerate(self.text.split("\n"), self.first)
@@ -134,7 +138,7 @@ class DelimitedText(RowReader):
         """The block of these lines, or None unless each line is empty or is one plain row."""
         delimiter = self.layout.delimiter
         if delimiter == " ":
-            lines = lines._replace(text=_single_spaced(lines.text))
+            lines = replace(lines, text=_single_spaced(lines.text))
         if _has_comment_or_blank_row(lines.text, delimiter):
             return None
         rows_with_hash = len(STARTS_WITH_HASH.findall(lines.text)) if "#" in lines.text else 0
@@ -147,11 +151,11 @@ class DelimitedText(RowReader):
         except pa.ArrowInvalid:
             return None
         # There are fewer rows than filled lines if a quoted cell holds a line break.
-        if len(table) != lines.last - lines.first + 1 and len(table) != len(lines.filled()):
+        if len(table) != lines.last - lines.first + 1 and len(table) != len(lines.filled):
             return None
 
         def whole_row(row: int) -> RawRow:
-            number, line = lines.filled()[row]
+            number, line = lines.filled[row]
             return next(read_rows([line], delimiter, number))
 
         self._seen.rows_with_hash += rows_with_hash
