@@ -67,8 +67,9 @@ def declared_and_measured(study: str, case: Case) -> tuple[float, float]:
     table = sweep.table(positions)
     assert sweep.simulation.seconds is not None
     declared = declared_cost(sweep.simulation.seconds, table, arguments).sum()
-    outcomes, start = Simulator(sweep.simulation, table, arguments), time.process_time()
-    outcomes.simulate(slice(0, len(positions)))
+    simulator = Simulator(sweep.simulation, table, arguments)
+    start = time.process_time()
+    simulator.call(slice(0, len(positions)))
     return declared, time.process_time() - start
 
 

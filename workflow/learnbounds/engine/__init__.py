@@ -10,9 +10,10 @@ Read it in this order. Each part imports only from the parts before it, which `l
 6. `declaration`: the class `Study`, with its variables, checks, costs and formulas.
 7. `sweeps`: a study with values for its keys, and the calls that compute its rows.
 8. `cubes`: pools the rows into a cube, and reads a finished cube.
-9. `decorator`: `@lb.study`, which makes a `Study` from a function.
-10. `discovery`: finds a study by its name, among the built-in ones or in a user's plugins.
-11. `library`: offers a built-in study as a function, such as `lb.simulate_estimators`.
+9. `study_function`: a `Study` as its author holds it, with methods such as `sweep` and `plot`.
+10. `decorator`: `@lb.study`, which makes one from a function.
+11. `discovery`: finds a study by its name, among the built-in ones or in a user's plugins.
+12. `library`: offers a built-in study as a function, such as `lb.simulate_estimators`.
 
 A *key* is an argument of a study, and is either an *axis* or a *setting*. A *sweep* gives values to
 the keys, and these form a grid. A *cell* is one point of that grid, and a *row* is one replicate of

@@ -1,13 +1,13 @@
-"""A study as a function of the library, which computes a whole sweep in memory."""
+"""Offers a built-in study as a function of the library, with its keys in the signature and help."""
 
 import functools
 import inspect
-import re
 from collections.abc import Callable
 from importlib import import_module
+from inspect import Parameter
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from learnbounds.engine.axes.keys import REQUIRED
+from learnbounds.engine.axes.keys import REQUIRED, Key
 from learnbounds.engine.axes.spelling import unknown_key
 from learnbounds.engine.cubes.in_memory import compute_dataset
 from learnbounds.engine.declaration.study import Study
@@ -17,10 +17,10 @@ from learnbounds.support.errors import InputError
 if TYPE_CHECKING:
     import xarray as xr
 
-
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
+_EXAMPLES_HEADING = "\n\nExamples\n-"
 _SWEEP_HELP = """Each key takes a value, a list, a range such as `{"start": 1, "stop": 8}`,
 or arithmetic on other keys. A setting is a dimension of the cube only if it has a list."""
 _SIMULATION_HELP = """replicates : a whole number, default 1
@@ -32,57 +32,101 @@ _ZIP_HELP = """zip : a list of keys, default None
 
 
 def library_function(package: str, name: str) -> Callable[..., "xr.Dataset"]:
-    """The study in the folder `package` as a function, with its keys in the signature and help."""
-    folder = package.rpartition(".")[2]
-    study: Study = getattr(import_module(f"{package}.study"), folder)
+    """Make the function `name`, which computes a sweep of the study in the folder `package`."""
+    _, _, study_name = package.rpartition(".")
+    study: Study = getattr(import_module(f"{package}.study"), study_name)
 
     def function(**keys: Any) -> "xr.Dataset":
-        return compute_dataset(load_study(folder), keys)
+        return compute_dataset(load_study(study_name), keys)
 
-    defaults = {name: key.default for name, key in study.keys.items()}
-    defaults |= {"replicates": 1, "seed": 0, "zip": None} if study.simulation else {"zip": None}
-    keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
-    function.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-        [keyword(k) if d is REQUIRED else keyword(k, default=d) for k, d in defaults.items()]
-    )
-    function.__module__, function.__name__, function.__qualname__ = package, name, name
-    function.__doc__ = _manual(study)
+    function.__signature__ = _signature(study)  # type: ignore[attr-defined]
+    function.__doc__ = _docstring(study)
+    function.__module__ = package
+    function.__name__ = name
+    function.__qualname__ = name
     return function
 
 
-def _manual(study: Study) -> str:
-    """The function's docstring, with its keys, possible cells, variables and checks."""
-    prose, *examples = re.split(r"(?=\n\nExamples\n-)", inspect.getdoc(study.function) or "")
-    needs = "; ".join(constraint.wording for constraint in study.constraints)
-    keys = [key.help(name) for name, key in study.keys.items()]
-    keys += [_SIMULATION_HELP, _ZIP_HELP] if study.simulation else [_ZIP_HELP]
-    errors = {variable.name for variable in study.variables if variable.pooling == "error"}
-    variables = [
-        f"- `{v.name}`{f', with `{v.name}_se`' * (f'{v.name}_se' in errors)}: {v.long_name}"
-        + "".join(f"\n    - 0 if {c.reason}: {c.remedy}" for c in study.checks if c.flag == v.name)
-        for v in study.variables
-        if v.name not in errors
-    ]
-    parts = [
-        prose,
-        _SWEEP_HELP + f"\nA cell is NaN unless it has {needs}." * bool(needs),
-        "\n".join(["Parameters", "----------", *keys]),
-        "\n".join(["Variables", "---------", *variables]),
-    ]
-    return "\n\n".join(parts) + "".join(examples)
-
-
 def checked_keywords(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """Report a misspelt or missing keyword as a config would, with an `InputError`."""
+    """Make a function report a misspelt or missing keyword as a config would."""
     parameters = inspect.signature(function).parameters
+    required = [
+        key for key, parameter in parameters.items() if parameter.default is Parameter.empty
+    ]
 
     @functools.wraps(function)
     def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
-        for key in keywords.keys() - parameters.keys():
-            raise InputError(unknown_key(key, parameters))
-        for key, parameter in parameters.items():
-            if parameter.default is parameter.empty and key not in keywords and not arguments:
-                raise InputError(f"{key}: this key is missing; add it")
+        for key in keywords:
+            if key not in parameters:
+                raise InputError(unknown_key(key, parameters))
+        missing = [key for key in required if key not in keywords]
+        if missing and not arguments:
+            raise InputError(f"{missing[0]}: this key is missing; add it")
         return function(*arguments, **keywords)
 
     return checked
+
+
+def _signature(study: Study) -> inspect.Signature:
+    defaults = {
+        name: Parameter.empty if key.default is REQUIRED else key.default
+        for name, key in study.keys.items()
+    }
+    if study.simulation:
+        defaults |= {"replicates": 1, "seed": 0}
+    defaults["zip"] = None
+    return inspect.Signature(
+        [Parameter(name, Parameter.KEYWORD_ONLY, default=value) for name, value in defaults.items()]
+    )
+
+
+def _docstring(study: Study) -> str:
+    """The study's own docstring, with its possible cells, keys, variables and checks added."""
+    prose, heading, examples = (inspect.getdoc(study.function) or "").partition(_EXAMPLES_HEADING)
+    sweep_help = _SWEEP_HELP
+    if study.constraints:
+        needs = "; ".join(constraint.wording for constraint in study.constraints)
+        sweep_help += f"\nA cell is NaN unless it has {needs}."
+    sections = [prose, sweep_help, _parameters_section(study), _variables_section(study)]
+    return "\n\n".join(sections) + heading + examples
+
+
+def _parameters_section(study: Study) -> str:
+    entries = [_parameter_entry(name, key) for name, key in study.keys.items()]
+    if study.simulation:
+        entries.append(_SIMULATION_HELP)
+    return "\n".join(["Parameters", "----------", *entries, _ZIP_HELP])
+
+
+def _parameter_entry(name: str, key: Key) -> str:
+    heading = f"{name} : {key.values}"
+    if key.default is not REQUIRED:
+        heading += f", default {_shown_default(key.default)}"
+    description = "An axis" if key.is_axis else "A setting"
+    meaning = ": ".join(text for text in (key.symbol, key.meaning) if text)
+    if meaning:
+        description += f", {meaning}"
+    return f"{heading}\n    {description}."
+
+
+def _shown_default(default: Any) -> str:
+    if isinstance(default, list | tuple):
+        return f"[{', '.join(map(_shown_default, default))}]"
+    return f"{default:g}" if isinstance(default, float) else repr(default)
+
+
+def _variables_section(study: Study) -> str:
+    """Each standard error is named beside its estimate, and each check under its flag."""
+    errors = {variable.name for variable in study.variables if variable.pooling == "error"}
+    lines = ["Variables", "---------"]
+    for variable in study.variables:
+        if variable.name in errors:
+            continue
+        names = f"`{variable.name}`"
+        if f"{variable.name}_se" in errors:
+            names += f", with `{variable.name}_se`"
+        lines.append(f"- {names}: {variable.long_name}")
+        for check in study.checks:
+            if check.flag == variable.name:
+                lines.append(f"    - 0 if {check.reason}: {check.remedy}")
+    return "\n".join(lines)

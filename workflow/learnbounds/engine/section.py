@@ -1,4 +1,4 @@
-"""A section of a config that is no sweep, or a function's options, checked by pydantic."""
+"""Checks a function's options, or a section of a config that is not a sweep, with pydantic."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
@@ -9,15 +9,19 @@ from learnbounds.engine.axes.kinds import SEED, Number
 from learnbounds.engine.axes.spelling import unknown_key
 from learnbounds.support.errors import InputError
 
-_SIZE = Number(1, 1e300, whole=True)
-SampleSizes = Annotated[
-    tuple[float, ...], PlainValidator(lambda sizes: tuple(sorted(set(_SIZE.written(sizes)))))
-]
+_SAMPLE_SIZE = Number(1, 1e300, whole=True)
+
+
+def _sorted_sample_sizes(written: Any) -> tuple[float, ...]:
+    return tuple(sorted(set(_SAMPLE_SIZE.written(written))))
+
+
+SampleSizes = Annotated[tuple[float, ...], PlainValidator(_sorted_sample_sizes)]
 Seed = Annotated[int, SEED]
 
 
 class StrictModel(BaseModel):
-    """A config mapping that refuses unknown keys and reports one fault in plain words."""
+    """A set of options that refuses unknown keys, and reports its first error in plain words."""
 
     model_config = ConfigDict(frozen=True, validate_default=True)
 
@@ -41,13 +45,16 @@ class StrictModel(BaseModel):
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            fault = error.errors()[0]
-            key = ".".join(str(part) for part in (where, *fault["loc"]) if part != "")
-            if fault["type"] == "missing":
-                reason = "this key is missing; add it"
-            elif fault["type"] == "value_error":
-                reason = str(fault["ctx"]["error"])
-            else:
-                advice = fault["msg"].replace("Input should be", "give", 1)
-                reason = f"{fault['input']!r} is not allowed; {advice}"
+            first = error.errors()[0]
+            key = ".".join(str(part) for part in (where, *first["loc"]) if part != "")
+            reason = _in_plain_words(first)
             raise InputError(f"{key}: {reason}" if key else reason) from None
+
+
+def _in_plain_words(pydantic_error: Mapping[str, Any]) -> str:
+    if pydantic_error["type"] == "missing":
+        return "this key is missing; add it"
+    if pydantic_error["type"] == "value_error":
+        return str(pydantic_error["ctx"]["error"])
+    advice = pydantic_error["msg"].replace("Input should be", "give", 1)
+    return f"{pydantic_error['input']!r} is not allowed; {advice}"

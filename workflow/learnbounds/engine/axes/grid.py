@@ -1,4 +1,4 @@
-"""Values laid along dimensions, and the tables of cells that they make."""
+"""A grid of cells: the values of each key, laid along dimensions."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,16 +11,19 @@ from numpy.typing import NDArray
 
 from learnbounds.support.arrays import Bools, Ints
 
-# A table of cells: a column for each key.
+# A list of cells, as a column of values for each key.
 CellTable = Mapping[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
 class Grid:
-    """`values` holds an array for each key, shaped to broadcast along `dims`.
+    """Every combination of the values along `dims`.
 
-    `spans` says which dimensions a key lies along. A dimension is a key that spans itself, with
-    distinct values. A zipped or derived key spans others, and a lone setting spans none.
+    `values` holds an array for each key, shaped to broadcast along `dims`. `spans` says which
+    dimensions each key lies along. A dimension is a key that spans itself, and its values are
+    distinct. A zipped or derived key spans other keys, and a setting with one value spans none.
+
+    The position of a cell is its index in the flattened grid.
     """
 
     dims: tuple[str, ...]
@@ -35,55 +38,72 @@ class Grid:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The length of each dimension, by its name."""
+        return dict(zip(self.dims, self.shape, strict=True))
+
+    @property
+    def varying_keys(self) -> list[str]:
+        """The keys that lie along some dimension."""
+        return [key for key, span in self.spans.items() if span]
+
     def span(self, keys: Iterable[str]) -> tuple[str, ...]:
-        """The dimensions that any of `keys` lies along. Absent keys are ignored."""
+        """The dimensions that any of `keys` lies along. Keys that the grid lacks are ignored."""
         spanned = {dim for key in keys for dim in self.spans.get(key, ())}
         return tuple(dim for dim in self.dims if dim in spanned)
 
     def is_free(self, key: str) -> bool:
-        """Whether `key` is a dimension along which nothing else changes."""
+        """Whether `key` is a dimension along which no other key changes."""
         return [other for other, span in self.spans.items() if key in span] == [key]
 
+    def broadcast_shape(self, dims: tuple[str, ...]) -> list[int]:
+        """The shape that an array along `dims` needs in order to broadcast along the grid."""
+        return [size if dim in dims else 1 for dim, size in self.sizes.items()]
+
     def on(self, dims: tuple[str, ...], array: Any) -> NDArray[Any]:
-        """An array that broadcasts along the grid and varies only along `dims`, on those alone."""
-        sizes = dict(zip(self.dims, self.shape, strict=True))
-        spread = np.broadcast_to(array, [sizes[dim] if dim in dims else 1 for dim in self.dims])
-        return spread.reshape([sizes[dim] for dim in dims])
+        """Drop the other dimensions from an array that broadcasts and varies only along `dims`."""
+        sizes = self.sizes
+        filled = np.broadcast_to(array, self.broadcast_shape(dims))
+        return filled.reshape([sizes[dim] for dim in dims])
 
     def within(self, dims: tuple[str, ...]) -> "Grid":
         """The grid of these dimensions, with the keys that lie along no other."""
         spans = {key: span for key, span in self.spans.items() if set(span) <= set(dims)}
         index = tuple(slice(None) if dim in dims else 0 for dim in self.dims)
+        # The ellipsis keeps a single value an array.
         return Grid(dims, {key: self.values[key][(*index, ...)] for key in spans}, spans)
 
     def part(self, slices: Mapping[str, slice]) -> "Grid":
-        values = {
-            key: array[self.index({d: s for d, s in slices.items() if d in self.spans[key]})]
-            for key, array in self.values.items()
-        }
+        """The block of the grid that these slices of its dimensions select."""
+        values = {}
+        for key, array in self.values.items():
+            own_slices = {dim: slices[dim] for dim in self.spans[key] if dim in slices}
+            values[key] = array[self.index(own_slices)]
         return Grid(self.dims, values, self.spans)
 
     def index(self, slices: Mapping[str, slice]) -> tuple[slice, ...]:
+        """The same slices as an index into an array of the grid's shape."""
         return tuple(slices.get(dim, slice(None)) for dim in self.dims)
 
     def steps(self, dims: tuple[str, ...]) -> Iterator[dict[str, slice]]:
-        """The slices that take one value of each of `dims`."""
+        """Go through the combinations of `dims`, as slices that take one value of each."""
         for indices in product(*(range(self.values[dim].size) for dim in dims)):
             yield {dim: slice(i, i + 1) for dim, i in zip(dims, indices, strict=True)}
 
     def with_first(self, dim: str, values: NDArray[Any]) -> "Grid":
-        """The grid with one more dimension, in front."""
-        added = {dim: values.reshape(-1, *(1 for _ in self.dims))}
-        others = {key: array[None] for key, array in self.values.items()}
-        return Grid((dim, *self.dims), others | added, self.spans | {dim: (dim,)})
+        """The grid with one more dimension, in front of the others."""
+        arrays = {key: array[np.newaxis] for key, array in self.values.items()}
+        arrays[dim] = values.reshape(-1, *(1 for _ in self.dims))
+        return Grid((dim, *self.dims), arrays, self.spans | {dim: (dim,)})
 
     def cells(self, positions: Ints, keys: Iterable[str]) -> dict[str, NDArray[Any]]:
-        """A table of `keys` at these flat positions."""
+        """A table of the values that `keys` have at these positions."""
         indices = np.unravel_index(positions, self.shape) if self.dims else ()
         return {key: np.broadcast_to(self.values[key], self.shape)[indices] for key in keys}
 
     def locate(self, cells: Mapping[str, Any]) -> tuple[Bools, Ints]:
-        """Which rows of a table lie on this grid, and their flat positions.
+        """Say which rows of a table lie on this grid, and give the positions of those that do.
 
         The table has a column, or one value, for each dimension and for any other keys.
         """
@@ -96,11 +116,12 @@ class Grid:
 
 
 def nearest(axis: NDArray[Any], values: NDArray[Any]) -> Ints:
-    """The index of each of `values` on a dimension, or any index if it is not there."""
+    """The index of each of `values` on a dimension. A value that is not there gets any index."""
     if object in (axis.dtype, values.dtype):  # None cannot be sorted.
         indices = {value: index for index, value in enumerate(axis.tolist())}
         return np.array([indices.get(value, 0) for value in values.tolist()], dtype=np.int64)
-    # Numbers ascend along a dimension, but paths are in natural order.
-    order = np.argsort(axis) if axis.dtype.kind == "U" else None
-    places = np.searchsorted(axis, values, sorter=order).clip(max=len(axis) - 1)
-    return places if order is None else order[places]
+    last = len(axis) - 1
+    if axis.dtype.kind == "U":  # Numbers ascend along a dimension, but paths are in natural order.
+        order = np.argsort(axis)
+        return order[np.searchsorted(axis, values, sorter=order).clip(max=last)]
+    return np.searchsorted(axis, values).clip(max=last)

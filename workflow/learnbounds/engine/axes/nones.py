@@ -1,8 +1,9 @@
-"""None as a value of a key.
+"""Converts between the two forms that None has as a value of a key.
 
 A grid or a table holds such a key's values as Python objects, so a cell gets them as they were
-given. netCDF and arithmetic have no None, so in a cube, and in the arrays that a user's function
-gets, it is NaN, or the text "None" among texts.
+given. netCDF and arithmetic have no None. So in a cube, and in the arrays that a user's function
+gets, None is NaN among numbers and booleans, and the text "None" among texts and paths. CF allows
+no NaN in a dimension, so a cube that has one does not pass a CF check.
 """
 
 from collections.abc import Mapping
@@ -23,7 +24,7 @@ def is_none(values: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def without_none(kind: Kind, values: Any) -> Any:
-    """One value or an array, with None as NaN or "None"."""
+    """Replace None by NaN or "None", in one value or in an array."""
     array = np.asarray(values)
     if array.dtype != object:
         return values
@@ -31,24 +32,27 @@ def without_none(kind: Kind, values: Any) -> Any:
 
 
 def none_attributes(kind: Kind) -> dict[str, str]:
-    """Those of a coordinate that `without_none` has changed."""
+    """The attributes of a coordinate that `without_none` has changed."""
     if isinstance(kind, Text):
         return {OTHER_VALUES: "str", "comment": f'"{NONE_TEXT}" stands for None'}
-    others = "bool" if isinstance(kind, Boolean) else "float"
-    if isinstance(kind, Number) and kind.gives_int:
-        others = "int"
-    return {OTHER_VALUES: others, "comment": "NaN stands for None"}
+    if isinstance(kind, Boolean):
+        type_name = "bool"
+    elif isinstance(kind, Number) and kind.gives_int:
+        type_name = "int"
+    else:
+        type_name = "float"
+    return {OTHER_VALUES: type_name, "comment": "NaN stands for None"}
 
 
 def with_none(values: Any, attributes: Mapping[Any, Any]) -> NDArray[Any]:
-    """Undoes `without_none`, for the values and attributes of a cube's coordinate."""
+    """Undo `without_none`, given the values and the attributes of a cube's coordinate."""
     array = np.asarray(values)
     if OTHER_VALUES not in attributes:
         return array
-    others = _TYPES[attributes[OTHER_VALUES]]
-    known = array != NONE_TEXT if others is str else ~np.isnan(array)
+    value_type = _TYPES[attributes[OTHER_VALUES]]
+    has_value = array != NONE_TEXT if value_type is str else ~np.isnan(array)
     given = np.full(array.shape, None)
-    given[known] = array[known].astype(others)
+    given[has_value] = array[has_value].astype(value_type)
     return given
 
 
@@ -58,7 +62,7 @@ def as_given(coordinate: Any) -> NDArray[Any]:
 
 
 def distinct(values: NDArray[Any]) -> list[Any]:
-    """In ascending order, with None last."""
+    """The values without repeats, in ascending order and with None last."""
     if values.dtype != object:
         return list(np.unique(values).tolist())
     return sorted(set(values.ravel().tolist()), key=lambda value: (value is None, value))

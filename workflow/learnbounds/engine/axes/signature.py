@@ -1,17 +1,11 @@
-"""Reads a study's function: its keys from its arguments, and its results from what it returns."""
+"""Reads the keys of a study from the signature of its function."""
 
 import inspect
+from enum import Enum
+from inspect import Parameter
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import (
-    Annotated,
-    Any,
-    Literal,
-    NamedTuple,
-    Union,
-    get_args,
-    get_origin,
-)
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from learnbounds.engine.axes.keys import REPLICATE, REQUIRED, RESERVED, Axis, Function, Key, Setting
 from learnbounds.engine.axes.kinds import Boolean, Kind, Number, OrNone, Paths, Text
@@ -23,94 +17,145 @@ _KINDS: dict[Any, Kind] = {
     str: Text(),
     bool: Boolean(),
     Path: Paths(),
-    type(Path()): Paths(),
+    type(Path()): Paths(),  # The type of a default, such as PosixPath.
 }
-_ELEMENTS: dict[Any, type] = {Ints: int, Floats: float}
+# A function that gets an axis as an array may annotate it as one.
+_ELEMENT_TYPES: dict[Any, type] = {Ints: int, Floats: float}
 
 
-def read_keys(function: Function) -> tuple[tuple[str, ...], dict[str, Key]]:
-    """What a function takes to draw from ("rng", "seed" and "replicate", or nothing); its keys."""
-    parameters = list(inspect.signature(function).parameters.values())
-    scope, keys = getattr(inspect.unwrap(function), "__globals__", {}), {}
-    draws: tuple[str, ...] = ("rng",) if parameters and _is_generator(parameters[0], scope) else ()
-    if [parameter.name for parameter in parameters[:2]] == ["seed", REPLICATE]:
-        draws = ("seed", REPLICATE)
-    for parameter in parameters[len(draws) :]:
-        try:
-            keys[parameter.name] = _key(parameter, scope)
-        except ValueError as error:
-            raise ValueError(f"the argument {parameter.name} {error}") from None
-    return draws, keys
+class RandomArguments(Enum):
+    """What a study's function takes before its keys, to make its random draws from."""
+
+    NONE = ()
+    GENERATOR = ("rng",)
+    SEED_AND_REPLICATE = ("seed", REPLICATE)
 
 
-def _is_generator(parameter: inspect.Parameter, scope: dict[str, Any]) -> bool:
-    positional = parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
-    annotation = parameter.annotation
-    inner = _unwrapped(annotation, scope).type
-    plain = inner in tuple(_KINDS) or get_origin(inner) is Literal or annotation == "Path"
-    described = any(isinstance(note, Axis) for note in get_args(annotation))
-    return positional and not plain and not described and parameter.default is parameter.empty
-
-
-def _key(parameter: inspect.Parameter, scope: dict[str, Any]) -> Key:
-    if parameter.kind not in (parameter.KEYWORD_ONLY, parameter.POSITIONAL_OR_KEYWORD):
-        raise ValueError("cannot be an axis; give each axis a keyword of its own")
-    if parameter.name in RESERVED or parameter.name.startswith("_"):
-        raise ValueError("has a name that sweeps reserve; rename it, and draw from `rng`")
-    default = REQUIRED if parameter.default is parameter.empty else parameter.default
-    annotation = type(default) if parameter.annotation is parameter.empty else parameter.annotation
-    annotation, axis, names_none = _unwrapped(annotation, scope)
-    kind = _kind(annotation, axis)
-    takes_none = axis.takes_none and (names_none or default is None)
-    try:
-        if axis.default is not None:
-            (OrNone(kind) if takes_none else kind).written(default := axis.default)
-        elif default is not REQUIRED and default is not None:
-            default = kind.one(default)
-    except ValueError as error:
-        raise ValueError(f"has a default of the wrong kind: {error}") from None
-    is_axis = not isinstance(axis, Setting)
-    if not axis.simulated and (parameter.default is parameter.empty or not is_axis):
-        raise ValueError("is not simulated, so it must be an axis with a default")
-    if isinstance(kind, Paths) and not is_axis:
-        raise ValueError("is a path, which cannot be a setting; make it an axis")
-    return Key(kind, default, is_axis, axis.meaning, axis.symbol, axis.simulated, takes_none)
+class StudySignature(NamedTuple):
+    random_arguments: RandomArguments
+    keys: dict[str, Key]
 
 
 class _Annotation(NamedTuple):
-    """The type of one value, its description, and whether None may stand in its place."""
+    """An annotation taken apart. `type` is that of one value, or None if it cannot be read."""
 
     type: Any
     axis: Axis = Axis()
     names_none: bool = False
 
 
-def _unwrapped(annotation: Any, scope: dict[str, Any]) -> _Annotation:
-    if isinstance(annotation, str):  # Postponed. Others may name what only type checkers import.
-        holder = type("Holder", (), {"__annotations__": {"axis": annotation}})
+def read_signature(function: Function) -> StudySignature:
+    parameters = list(inspect.signature(function).parameters.values())
+    scope = getattr(inspect.unwrap(function), "__globals__", {})
+    random_arguments = _random_arguments(parameters, scope)
+    keys = {}
+    for parameter in parameters[len(random_arguments.value) :]:
         try:
-            annotation = inspect.get_annotations(holder, globals=scope, eval_str=True)["axis"]
+            keys[parameter.name] = _read_key(parameter, scope)
+        except ValueError as error:
+            raise ValueError(f"the argument {parameter.name} {error}") from None
+    return StudySignature(random_arguments, keys)
+
+
+def _random_arguments(parameters: list[Parameter], scope: dict[str, Any]) -> RandomArguments:
+    if [parameter.name for parameter in parameters[:2]] == ["seed", REPLICATE]:
+        return RandomArguments.SEED_AND_REPLICATE
+    if parameters and _is_generator(parameters[0], scope):
+        return RandomArguments.GENERATOR
+    return RandomArguments.NONE
+
+
+def _is_generator(first: Parameter, scope: dict[str, Any]) -> bool:
+    """The first argument takes the generator, whatever its name, unless it looks like a key."""
+    is_positional = first.kind in (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+    value_type = _read_annotation(first.annotation, scope).type
+    looks_like_key = (
+        value_type in tuple(_KINDS)  # A tuple, since an annotation need not be hashable.
+        or get_origin(value_type) is Literal
+        or first.annotation == "Path"  # It may be imported only for type checkers.
+        or any(isinstance(note, Axis) for note in get_args(first.annotation))
+        or first.default is not Parameter.empty
+    )
+    return is_positional and not looks_like_key
+
+
+def _read_key(parameter: Parameter, scope: dict[str, Any]) -> Key:
+    """Each error's message follows the words "the argument NAME"."""
+    if parameter.kind not in (Parameter.KEYWORD_ONLY, Parameter.POSITIONAL_OR_KEYWORD):
+        raise ValueError("cannot be an axis; give each axis a keyword of its own")
+    if parameter.name in RESERVED or parameter.name.startswith("_"):
+        raise ValueError("has a name that sweeps reserve; rename it, and draw from `rng`")
+
+    has_default = parameter.default is not Parameter.empty
+    own_default = parameter.default if has_default else REQUIRED
+    if parameter.annotation is Parameter.empty:
+        annotation = _read_annotation(type(own_default), scope)
+    else:
+        annotation = _read_annotation(parameter.annotation, scope)
+    axis = annotation.axis
+    kind = _kind_of(annotation.type, axis)
+    takes_none = axis.takes_none and (annotation.names_none or own_default is None)
+    default = _checked_default(own_default, axis, kind, takes_none)
+
+    is_axis = not isinstance(axis, Setting)
+    if not axis.simulated and not (is_axis and has_default):
+        raise ValueError("is not simulated, so it must be an axis with a default")
+    if isinstance(kind, Paths) and not is_axis:
+        raise ValueError("is a path, which cannot be a setting; make it an axis")
+    return Key(kind, default, is_axis, axis.meaning, axis.symbol, axis.simulated, takes_none)
+
+
+def _checked_default(own_default: Any, axis: Axis, kind: Kind, takes_none: bool) -> Any:
+    """The default of the `Axis` if it has one, and otherwise that of the argument."""
+    try:
+        if axis.default is not None:
+            values = OrNone(kind) if takes_none else kind
+            values.written(axis.default)
+            return axis.default
+        if own_default is REQUIRED or own_default is None:
+            return own_default
+        return kind.one(own_default)
+    except ValueError as error:
+        raise ValueError(f"has a default of the wrong kind: {error}") from None
+
+
+def _read_annotation(annotation: Any, scope: dict[str, Any]) -> _Annotation:
+    if isinstance(annotation, str):
+        try:
+            annotation = _evaluated(annotation, scope)
         except (NameError, AttributeError, SyntaxError, TypeError):
             return _Annotation(None)
     origin, parts = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        described = (note for note in parts[1:] if isinstance(note, Axis))
-        return _unwrapped(parts[0], scope)._replace(axis=next(described, Axis()))
-    others = tuple(part for part in parts if part is not None and part is not NoneType)
-    if origin in (Union, UnionType) and len(others) == 1:
-        return _unwrapped(others[0], scope)._replace(names_none=True)
-    if origin is Literal and others != parts:
-        return _Annotation(Literal[others], names_none=True)
-    return _Annotation(_ELEMENTS.get(annotation, annotation))
+        inner, *notes = parts
+        axis = next((note for note in notes if isinstance(note, Axis)), Axis())
+        return _read_annotation(inner, scope)._replace(axis=axis)
+    not_none = tuple(part for part in parts if part is not None and part is not NoneType)
+    if origin in (Union, UnionType) and len(not_none) == 1:
+        return _read_annotation(not_none[0], scope)._replace(names_none=True)
+    if origin is Literal and not_none != parts:
+        return _Annotation(Literal[not_none], names_none=True)
+    return _Annotation(_ELEMENT_TYPES.get(annotation, annotation))
 
 
-def _kind(annotation: Any, axis: Axis) -> Kind:
-    texts = get_args(annotation) if get_origin(annotation) is Literal else ()
-    if texts and all(isinstance(text, str) for text in texts):
-        return Text(texts)
-    if annotation not in _KINDS:
+def _evaluated(annotation: str, scope: dict[str, Any]) -> Any:
+    """Evaluate one postponed annotation alone, since others may name what is never imported."""
+    holder = type("Holder", (), {"__annotations__": {"key": annotation}})
+    return inspect.get_annotations(holder, globals=scope, eval_str=True)["key"]
+
+
+def _kind_of(value_type: Any, axis: Axis) -> Kind:
+    if get_origin(value_type) is Literal:
+        choices = get_args(value_type)
+        if choices and all(isinstance(choice, str) for choice in choices):
+            return Text(choices)
+    if value_type not in _KINDS:
         raise ValueError("needs an annotation: int, float, str, bool, Path or a Literal of texts")
-    if isinstance(kind := _KINDS[annotation], Number):
+    if value_type is str:
+        return Text(tuple(axis.choices))
+    kind = _KINDS[value_type]
+    if isinstance(kind, Number):
         low = kind.low if axis.low is None else axis.low
-        return Number(low, kind.high if axis.high is None else axis.high, kind.whole or axis.whole)
-    return Text(tuple(axis.choices)) if annotation is str else kind
+        high = kind.high if axis.high is None else axis.high
+        return Number(low, high, kind.whole or axis.whole)
+    return kind

@@ -15,28 +15,37 @@ def true_anywhere(
     sizes: Mapping[str, int],
     largest: str | None = None,
 ) -> Bools:
-    """The cells, along the dimensions of `sizes`, where the condition holds of any entry.
+    """Find the cells, along the dimensions in `sizes`, where the condition holds of any entry.
 
-    `cells` has a DataArray for each result with dimensions of its own. The condition gets all else
-    as DataArrays too, since NumPy would pair an axis with whichever dimension came last. Along the
-    dimension `largest`, only the largest value counts.
+    `cells` has a DataArray for each result with dimensions of its own. If `largest` names one of
+    those dimensions, only the entries at its largest value count.
     """
     import xarray as xr
 
-    dims, shape, named = tuple(sizes), tuple(sizes.values()), dict[Any, Any]()
-    for name, values in cells.items():
-        if isinstance(values, xr.DataArray):
-            named |= {**values.coords, name: values}
-        elif np.ndim(values):
-            named[name] = xr.DataArray(np.broadcast_to(values, shape), dims=dims)
-        else:
-            named[name] = values
-    found = condition(named)
+    dims = tuple(sizes)
+    shape = tuple(sizes.values())
+    found = condition(_as_data_arrays(cells, dims, shape))
     if isinstance(found, xr.DataArray):
-        if largest in found.dims and largest not in dims:
+        own_dims = [dim for dim in found.dims if dim not in dims]
+        if largest in own_dims:
             found = found.isel({largest: found[largest].argmax(largest)})
-        found = found.any([dim for dim in found.dims if dim not in dims])
-        found = found.variable.set_dims(dims).to_numpy()
+            own_dims.remove(largest)
+        found = found.any(own_dims).variable.set_dims(dims).to_numpy()
     elif np.shape(found) not in (shape, ()):
         raise ValueError("its answer has lost the names of its dimensions; use xarray's functions")
     return np.broadcast_to(found, shape).astype(bool)
+
+
+def _as_data_arrays(cells: Cells, dims: tuple[str, ...], shape: tuple[int, ...]) -> dict[Any, Any]:
+    """Label every array, since NumPy would pair an axis with whichever dimension came last."""
+    import xarray as xr
+
+    labelled: dict[Any, Any] = {}
+    for name, values in cells.items():
+        if isinstance(values, xr.DataArray):
+            labelled |= {**values.coords, name: values}
+        elif np.ndim(values) > 0:
+            labelled[name] = xr.DataArray(np.broadcast_to(values, shape), dims=dims)
+        else:
+            labelled[name] = values
+    return labelled

@@ -1,9 +1,8 @@
-"""A study's checks. Its flags, its warnings and the report's caveats all come from this list."""
+"""Finds the cells that fail a study's checks, both during a run and in a finished cube."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,95 +13,138 @@ from learnbounds.engine.axes.nones import with_none
 from learnbounds.engine.cubes.conditions import true_anywhere
 from learnbounds.engine.cubes.lookup import result_dims, with_settings
 from learnbounds.engine.declaration.checks import Check
+from learnbounds.engine.declaration.study import Study
 from learnbounds.support.arrays import Bools
 from learnbounds.support.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from learnbounds.engine.declaration.study import Study
-
 
 def failures(study: Study, grid: Grid, results: Cells, warned: bool = False) -> dict[Check, Bools]:
-    """The checks that some possible cell fails, each with those cells.
+    """Return each check that some possible cell fails, with the cells that fail it.
 
-    `results` broadcast along the grid, or are DataArrays with dimensions of their own. Only
-    failures that are `warned` of count, if that is set.
+    `results` broadcast along the grid, or are DataArrays with dimensions of their own. With
+    `warned`, only the failures that a run warns of count.
     """
-    derived = study.derived.keys() - study.flags.keys()
-    cells, checks = as_arrays(study.keys, grid.values) | dict(results), [*study.checks]
+    cells = as_arrays(study.keys, grid.values) | dict(results)
     has_arrays = any(hasattr(result, "dims") for result in results.values())
+    possible = study.possible(grid)
 
-    def fails(check: Check) -> Any:
-        if not has_arrays:
-            return check.fails(cells)
-        sizes = dict(zip(grid.dims, grid.shape, strict=True))
+    def failing_cells(check: Check) -> Any:
         try:
-            return true_anywhere(check.fails, cells, sizes, check.along if warned else None)
-        except ValueError as error:
-            raise InputError(f"{study.name}: the check {check.reason!r} fails: {error}") from None
-
-    names, possible = [name for name in results if name not in derived], study.possible(grid)
-    if not (study.variables and checks):  # Or its own checks say what a NaN means.
-        checks += [_is_nan(name) for name in names if not name.endswith("_se")]
-    failed = {}
-    for check in checks:
-        try:
-            failed[check] = possible & fails(check)
+            if has_arrays:
+                return possible & _fails_in_any_entry(study, check, grid, cells, warned)
+            return possible & check.fails(cells)
         except KeyError as error:
             raise InputError(
                 f"{study.name}: the check {check.reason!r} reads {error}, which is no key or result"
             ) from None
-    if "converged" in names:  # The function's own verdict, where no check explains it.
+
+    formulas_and_summaries = study.derived.keys() - study.flags.keys()
+    names = [name for name in results if name not in formulas_and_summaries]
+    failed = {check: failing_cells(check) for check in _checks_of(study, names)}
+    if "converged" in names:
+        # The function may itself return that a cell has not converged, where no check says why.
         verdict = Check("", "", lambda cells: cells["converged"] < 1)
-        failed[verdict] = possible & fails(verdict) & passed("converged", failed)
-    for check in failed:
-        if warned and check.along and grid.is_free(check.along):
-            reached = np.where(possible, cells[check.along], -np.inf)
-            largest = np.fmax.reduce(reached, grid.dims.index(check.along), keepdims=True)
-            failed[check] &= (reached == largest) | np.isnan(reached)  # None is not early.
+        failed[verdict] = failing_cells(verdict) & passed("converged", failed)
+    if warned:
+        for check in failed:
+            if check.along and grid.is_free(check.along):
+                dim = grid.dims.index(check.along)
+                failed[check] &= _is_largest(cells[check.along], dim, possible)
     return {check: where for check, where in failed.items() if where.any()}
 
 
-def _is_nan(name: str) -> Check:
-    return Check(f"{name} is NaN", "", lambda cells: np.isnan(cells[name]), None)
-
-
 def passed(flag: str, failed: Mapping[Check, Any]) -> Any:
-    """Where no check of this flag fails."""
-    where = (fails for check, fails in failed.items() if check.flag == flag)
-    return np.logical_not(reduce(np.logical_or, where, False))
+    """The cells in which no check of this flag fails."""
+    fails_any: Any = False
+    for check, where in failed.items():
+        if check.flag == flag:
+            fails_any = np.logical_or(fails_any, where)
+    return np.logical_not(fails_any)
 
 
 def failed_checks(
     study: Study, cube: xr.Dataset, warned: bool = False
 ) -> dict[Check, xr.DataArray]:
-    """`failures`, of a finished cube or a slice of it."""
-    simulated = next((v for name, v in cube.items() if name not in study.derived), None)
-    if not study.simulation or simulated is None:
+    """Return the `failures` of a finished cube, or of a slice of one."""
+    derived = study.derived
+    simulated = [name for name in cube.data_vars if name not in derived]
+    if not study.simulation or not simulated:
         return {}
-    # A diagnostic that was added later is absent from an older file.
+    # One number for each simulated cell, whose dimensions and coordinates the answers take.
+    first_entry = dict.fromkeys(result_dims(cube), 0)
+    template = cube[simulated[0]].isel(first_entry, drop=True, missing_dims="ignore")
+    # A diagnostic that a later release added is absent from an older file.
     absent = {v.name: np.nan for v in study.simulation.variables if v.name not in cube}
-    own = result_dims(cube)
-    simulated = simulated.isel(dict.fromkeys(own, 0), drop=True, missing_dims="ignore")
-    whole, dims = with_settings(cube).assign(absent), tuple(map(str, simulated.dims))
-    within = {str(k): v for k, v in whole.variables.items() if set(v.dims) <= set(dims)}
-    arrays: dict[str, Any] = {name: v.set_dims(dims).to_numpy() for name, v in within.items()}
-    for name, array in whole.items():
-        if name not in within and set(array.dims) <= {*dims, *own}:
-            of_the_sweep = [key for key in array.coords if key in within]
-            arrays[str(name)] = array.drop_vars(of_the_sweep)
-    spans = {key: tuple(map(str, within[key].dims)) for key in within if key in whole.coords}
-    grid = Grid(dims, {key: with_none(arrays.pop(key), within[key].attrs) for key in spans}, spans)
-    failed = failures(study, grid, arrays, warned)
-    return {check: simulated.copy(data=fails) for check, fails in failed.items()}
+    complete = with_settings(cube).assign(absent)
+    dims = tuple(map(str, template.dims))
+    failed = failures(study, _grid_of(complete, dims), _results_of(complete, dims), warned)
+    return {check: template.copy(data=where) for check, where in failed.items()}
 
 
 def with_flags(study: Study, cube: xr.Dataset) -> xr.Dataset:
-    """The cube with `near_limit`, which the oldest files lack."""
+    """Add the flag `near_limit` to a cube from the oldest files, which lack it."""
     if "near_limit" in cube or "near_limit" not in study.flags or "converged" not in cube:
         return cube
-    near = cube.converged * 0 + 1
-    for check, fails in failed_checks(study, cube).items():
-        near = near.where(~fails, 0) if check.flag == "near_limit" else near
-    return cube.assign(near_limit=near)
+    near_limit = cube.converged * 0 + 1  # It is NaN in the same cells as `converged`.
+    for check, where in failed_checks(study, cube).items():
+        if check.flag == "near_limit":
+            near_limit = near_limit.where(~where, 0)
+    return cube.assign(near_limit=near_limit)
+
+
+def _checks_of(study: Study, names: list[str]) -> list[Check]:
+    """The study's own checks, and a check that each result is not NaN.
+
+    A study that declares both its variables and its checks says for itself what a NaN means.
+    """
+    if study.variables and study.checks:
+        return list(study.checks)
+    return [*study.checks, *(_nan_check(name) for name in names if not name.endswith("_se"))]
+
+
+def _nan_check(name: str) -> Check:
+    return Check(f"{name} is NaN", "", lambda cells: np.isnan(cells[name]), flag=None)
+
+
+def _fails_in_any_entry(
+    study: Study, check: Check, grid: Grid, cells: Cells, warned: bool
+) -> Bools:
+    try:
+        return true_anywhere(check.fails, cells, grid.sizes, check.along if warned else None)
+    except ValueError as error:
+        raise InputError(f"{study.name}: the check {check.reason!r} fails: {error}") from None
+
+
+def _is_largest(axis: Any, dim: int, possible: Bools) -> Any:
+    """The cells at the axis's largest possible value, and those at None, which is never small."""
+    values = np.where(possible, axis, -np.inf)
+    largest = np.fmax.reduce(values, axis=dim, keepdims=True)
+    return (values == largest) | np.isnan(values)
+
+
+def _grid_of(cube: xr.Dataset, dims: tuple[str, ...]) -> Grid:
+    """The grid of the cube's coordinates that lie along no other dimensions than `dims`."""
+    values = {}
+    spans = {}
+    for name, variable in cube.variables.items():
+        if name in cube.coords and set(variable.dims) <= set(dims):
+            values[str(name)] = with_none(variable.set_dims(dims).to_numpy(), variable.attrs)
+            spans[str(name)] = tuple(map(str, variable.dims))
+    return Grid(dims, values, spans)
+
+
+def _results_of(cube: xr.Dataset, dims: tuple[str, ...]) -> dict[str, Any]:
+    """The cube's variables along `dims`, in the form that `failures` gets them during a run."""
+    own_dims = result_dims(cube)
+    numbers = {}
+    arrays = {}
+    for name, array in cube.items():
+        if set(array.dims) <= set(dims):
+            numbers[str(name)] = array.variable.set_dims(dims).to_numpy()
+        elif set(array.dims) <= {*dims, *own_dims}:
+            keys = [key for key in array.coords if set(cube.variables[key].dims) <= set(dims)]
+            arrays[str(name)] = array.drop_vars(keys)
+    return numbers | arrays

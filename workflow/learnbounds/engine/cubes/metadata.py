@@ -1,11 +1,18 @@
-"""The attributes that make a cube describe itself (CF-1.11)."""
+"""The coordinates and attributes that make a cube describe itself, by the CF-1.11 conventions.
+
+CF has no dimensions of text and no NaN in a dimension, so a cube with such an axis departs from
+it. The IOOS `compliance-checker` also takes any axis named `depth` for metres below a surface,
+although CF gives names no meaning. Check the `fano` and `risk` cubes, whose `depth` counts layers,
+with `--skip-checks check_spatiotemporal_dims_have_coordinate_vars`.
+"""
 
 import json
 import platform
 from collections.abc import Iterable
 from functools import cache
-from importlib import metadata
 from typing import Any
+
+from numpy.typing import NDArray
 
 import learnbounds
 from learnbounds.engine.axes.nones import none_attributes, without_none
@@ -13,15 +20,17 @@ from learnbounds.engine.cubes.lookup import RESULT_DIMS
 from learnbounds.engine.results.labelled import ArrayLayout
 from learnbounds.engine.sweeps.sweep import Sweep
 
-_PACKAGES = ("numpy", "scipy", "numba", "scikit-learn", "xarray", "netCDF4")
-# The dimensions, values and attributes of each, by name.
+_RECORDED_PACKAGES = ("numpy", "scipy", "numba", "scikit-learn", "xarray", "netCDF4")
+# Each coordinate by its name, as the tuple (dimensions, values, attributes) that xarray takes.
 CubeCoordinates = dict[str, tuple[tuple[str, ...], Any, dict[str, str]]]
 
 
 @cache
 def package_versions() -> dict[str, str]:
+    from importlib import metadata  # It is slow to import, and declaring a study does not need it.
+
     versions = {"learnbounds": learnbounds.__version__, "python": platform.python_version()}
-    return versions | {name: metadata.version(name) for name in _PACKAGES}
+    return versions | {name: metadata.version(name) for name in _RECORDED_PACKAGES}
 
 
 def axis_attributes(name: str, long_name: str | None = None) -> dict[str, str]:
@@ -29,46 +38,45 @@ def axis_attributes(name: str, long_name: str | None = None) -> dict[str, str]:
 
 
 def coordinates(sweep: Sweep) -> CubeCoordinates:
-    """Those of each axis, and of each setting that varies."""
-    grid, found = sweep.grid, {}
+    """The coordinate of each axis, and of each setting that varies."""
+    grid = sweep.grid
+    found = {}
     for key, span in grid.spans.items():
-        if span or key in sweep.axes:
-            values = grid.on(span, grid.values[key]).copy()
-            meaning = sweep.study.keys[key].meaning if key in sweep.axes else None
-            attributes = axis_attributes(key, meaning)
-            if values.dtype == object:
-                kind = sweep.study.keys[key].kind
-                values, attributes = without_none(kind, values), attributes | none_attributes(kind)
-            if values.dtype.kind in "Ub":
-                del attributes["units"]
-            found[key] = (span, values, attributes)
+        if not span and key not in sweep.axes:
+            continue
+        values = grid.on(span, grid.values[key]).copy()
+        about_none = {}
+        if values.dtype == object:
+            kind = sweep.study.keys[key].kind
+            values = without_none(kind, values)
+            about_none = none_attributes(kind)
+        meaning = sweep.study.keys[key].meaning if key in sweep.axes else None
+        found[key] = (span, values, _coordinate_attributes(key, values, meaning) | about_none)
     return found
 
 
 def result_coordinates(layout: ArrayLayout) -> CubeCoordinates:
-    """Those of an array that the study returned."""
+    """The coordinates of an array that the study returned."""
     found = {}
-    for name, own in layout.coordinates.items():
-        attributes = axis_attributes(name)
-        if own.values.dtype.kind in "Ub":
-            del attributes["units"]
-        found[name] = (own.dims, own.values, attributes | dict(own.attributes))
+    for name, coordinate in layout.coordinates.items():
+        attributes = _coordinate_attributes(name, coordinate.values) | dict(coordinate.attributes)
+        found[name] = (coordinate.dims, coordinate.values, attributes)
     return found
 
 
 def result_attributes(layouts: Iterable[ArrayLayout]) -> dict[str, str]:
-    """What a cube says of the arrays that its study returned, if there are any."""
+    """The attribute that lists the dimensions of the returned arrays, if there are any."""
     dims = dict.fromkeys(dim for layout in layouts for dim in layout.dims)
     return {RESULT_DIMS: " ".join(dims)} if dims else {}
 
 
 def variable_attributes(variable: Any) -> dict[str, str]:
-    """Of anything that is described as a `Variable` is."""
+    """The attributes of a `Variable`, or of anything else that has these three fields."""
     return {"long_name": variable.long_name, "units": variable.units, "equation": variable.equation}
 
 
 def file_attributes(title: str, references: str, config: Any, code_key: str) -> dict[str, Any]:
-    """What every netCDF file carries. No clock time, so equal work gives equal files."""
+    """What every netCDF file carries. There is no clock time, so equal work gives equal files."""
     maker = f"learnbounds {learnbounds.__version__}"
     return {
         "Conventions": "CF-1.11",
@@ -85,12 +93,21 @@ def file_attributes(title: str, references: str, config: Any, code_key: str) -> 
 
 
 def cube_attributes(sweep: Sweep) -> dict[str, Any]:
-    study, grid = sweep.study, sweep.grid
+    study = sweep.study
     references = study.references or f"the function {study.name}"
     attributes = file_attributes(study.title, references, sweep.section, study.code_hash)
     attributes["study"] = study.name
-    if not grid.spans["seed"]:
-        attributes["seed"] = grid.values["seed"].item()
+    if not sweep.grid.spans["seed"]:
+        attributes["seed"] = sweep.grid.values["seed"].item()
     if study.simulation:
         attributes["revision"] = study.simulation.revision
+    return attributes
+
+
+def _coordinate_attributes(
+    name: str, values: NDArray[Any], long_name: str | None = None
+) -> dict[str, str]:
+    attributes = axis_attributes(name, long_name)
+    if values.dtype.kind in "Ub":  # Texts and booleans have no units.
+        del attributes["units"]
     return attributes

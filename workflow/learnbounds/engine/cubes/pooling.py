@@ -1,7 +1,7 @@
-"""Assembles a sweep's cube from simulated rows, closed forms, checks and summaries."""
+"""Combines the replicates of each cell into one value, with its standard error."""
 
 from collections.abc import Callable, Collection, Iterator
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,11 +9,10 @@ from learnbounds.engine.declaration.variables import Estimate, Variable
 from learnbounds.engine.sweeps.sweep import Sweep
 from learnbounds.support.arrays import Floats
 
-if TYPE_CHECKING:
-    pass
+# A function that returns a stored result, with the replicate as its first dimension.
+ReadRows = Callable[[str], Floats]
 
-Reader = Callable[[str], Floats]
-_POOLS: dict[str, Callable[..., Floats]] = {
+_REDUCTIONS: dict[str, Callable[..., Floats]] = {
     "mean": np.mean,
     "sum": np.sum,
     "max": np.max,
@@ -21,63 +20,91 @@ _POOLS: dict[str, Callable[..., Floats]] = {
 }
 
 
-def pooled(sweep: Sweep, names: Collection[str], read: Reader) -> Iterator[tuple[Variable, Floats]]:
-    """`names` were stored, and `read` gives one's rows, with the replicate as first dimension."""
+class CubeArray(NamedTuple):
+    """A variable of a cube, with its values along `Sweep.dims_of(variable)`."""
+
+    variable: Variable
+    values: Floats
+
+
+def pooled(sweep: Sweep, stored: Collection[str], read: ReadRows) -> Iterator[CubeArray]:
+    """Yield each simulated variable. `stored` names the results that the rows have."""
     if not sweep.simulation.variables:
-        yield from _as_returned(sweep, list(names), read)
+        yield from _pooled_as_returned(sweep, stored, read)
+        return
     for variable in sweep.simulation.variables:
-        values = read(variable.name)
-        if sweep.replicates == 1:
-            yield variable, values[0]
-        elif variable.pooling != "error":
-            yield variable, _POOLS[variable.pooling](values, axis=0)
-        elif variable.name not in names:
-            yield variable, _scatter(read(variable.name.removesuffix("_se")))
-        elif variable.draws:
-            means = read(variable.name.removesuffix("_se"))
-            draws = sweep.rows.values[variable.draws]
-            draws = np.expand_dims(draws, tuple(range(draws.ndim, means.ndim)))
-            yield variable, _error_of_all_draws(means, values, draws[0] * 1.0)
-        else:
-            yield variable, _error_of_mean(values)
+        yield CubeArray(variable, _pooled_as_declared(sweep, variable, stored, read))
 
 
-def _as_returned(sweep: Sweep, names: list[str], read: Reader) -> Iterator[tuple[Variable, Floats]]:
-    """Means, with errors from the replicates' scatter or the function's own if larger."""
-    for name in names:
-        if name.endswith("_se") and name.removesuffix("_se") in names:
+def _pooled_as_declared(
+    sweep: Sweep, variable: Variable, stored: Collection[str], read: ReadRows
+) -> Floats:
+    values = read(variable.name)
+    if sweep.replicates == 1:
+        only_replicate: Floats = values[0]
+        return only_replicate
+    if variable.pooling != "error":
+        return _REDUCTIONS[variable.pooling](values, axis=0)
+    estimate = variable.name.removesuffix("_se")
+    if variable.name not in stored:
+        return _error_from_scatter(read(estimate))
+    if not variable.draws:
+        return _error_of_mean(values)
+    means = read(estimate)
+    draws = sweep.rows.values[variable.draws]
+    own_dims = tuple(range(draws.ndim, means.ndim))
+    draws_per_replicate = np.expand_dims(draws, own_dims)[0].astype(np.float64)
+    return _error_of_all_draws(means, values, draws_per_replicate)
+
+
+def _pooled_as_returned(
+    sweep: Sweep, stored: Collection[str], read: ReadRows
+) -> Iterator[CubeArray]:
+    """Average each result. Its error is the larger of the function's own and the scatter's."""
+    for name in stored:
+        if name.endswith("_se") and name.removesuffix("_se") in stored:
             continue
-        mean = Estimate(name, name.replace("_", " "), f"{sweep.study.name}()", sweep.simulated_axes)
-        error, values = mean.error, read(name)
-        errors = [_error_of_mean(read(error.name))] if error.name in names else []
+        long_name = name.replace("_", " ")
+        estimate = Estimate(name, long_name, f"{sweep.study.name}()", sweep.simulated_axes)
+        values = read(name)
+        errors = []
+        if estimate.error.name in stored:
+            errors.append(_error_of_mean(read(estimate.error.name)))
+        if sweep.replicates > 1:
+            errors.append(_error_from_scatter(values))
         with np.errstate(invalid="ignore", over="ignore"):
             means = values.mean(axis=0)
-        if sweep.replicates > 1:
-            errors.append(_scatter(values))
-        yield mean, means
+        yield CubeArray(estimate, means)
         if errors:
-            yield error, np.fmax.reduce(errors)
+            yield CubeArray(estimate.error, np.fmax.reduce(errors))
 
 
-def _scatter(values: Floats) -> Floats:
+def _error_from_scatter(values: Floats) -> Floats:
+    replicates = len(values)
     with np.errstate(invalid="ignore", over="ignore"):
-        error: Floats = _norm(values - values.mean(axis=0))
-    return error / np.sqrt(len(values) * (len(values) - 1.0))
+        deviation = _norm(values - values.mean(axis=0))
+    error: Floats = deviation / np.sqrt(replicates * (replicates - 1.0))
+    return error
 
 
 def _error_of_mean(errors: Floats) -> Floats:
+    """The standard error of a mean of independent estimates that have these errors."""
     return _norm(errors) / len(errors)
 
 
 def _error_of_all_draws(means: Floats, errors: Floats, draws: Floats) -> Floats:
-    """What one run of all the replicates' draws would report."""
+    """The standard error that one run of all the replicates' draws would report."""
+    replicates = len(means)
     within = np.where(draws > 1, _norm(errors) * np.sqrt(draws - 1), 0)
-    between, count = _norm(means - means.mean(axis=0)), len(means)
-    error: Floats = np.hypot(within, between) / np.sqrt(count * (count * draws - 1))
+    between = _norm(means - means.mean(axis=0))
+    error: Floats = np.hypot(within, between) / np.sqrt(replicates * (replicates * draws - 1))
     return error
 
 
 def _norm(values: Floats) -> Floats:
-    """By hypot, since risks of 1e-200 underflow when they are squared."""
+    """The root of the sum of squares over the replicates.
+
+    It uses `hypot`, since a risk of 1e-200 would underflow if it were squared.
+    """
     norm: Floats = np.hypot.reduce(np.abs(values), axis=0)
     return norm

@@ -1,21 +1,24 @@
-"""A study's checks. Its flags, its warnings and the report's caveats all come from this list."""
-
-from __future__ import annotations
+"""A study's checks, from which come its flags, its warnings and the report's caveats."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from learnbounds.engine.axes.keys import Cells
 
-if TYPE_CHECKING:
-    pass
+
+class FlagWording(NamedTuple):
+    """The long name of a flag's variable, and what a cell is called where the flag is 0."""
+
+    long_name: str
+    failure: str
 
 
-# What each flag means when it is 1, and what a cell is when it is not.
 FLAGS = {
-    "converged": ("1 if every diagnostic passes, 0 if not", "not converged"),
-    "near_limit": ("1 if the values stand for their limit, 0 if not", "far from the limit"),
+    "converged": FlagWording("1 if every diagnostic passes, 0 if not", "not converged"),
+    "near_limit": FlagWording(
+        "1 if the values stand for their limit, 0 if not", "far from the limit"
+    ),
 }
 
 
@@ -23,11 +26,31 @@ FLAGS = {
 class Check:
     """A reason not to trust a cell's values, and what to do about it.
 
-    `fails(cells)` says where it applies, from arrays of the pooled results, the axes and the
-    settings by name. The cube's variable `flag` is 0 there, and the run warns of it. A check that
-    is expected to fail early `along` an axis, as at small n, warns only at its largest value.
+    Give a list of them to `@lb.study(checks=...)`. Where a check fails, the run warns, the figures
+    mark the cell, and the report says so. Changing a check costs no simulation. Trust an estimate
+    only where `converged` and `near_limit`, if the cube has them, are 1.
 
-    If the study returns arrays, `cells` has xarray DataArrays, and a cell fails if any entry does.
+    Attributes
+    ----------
+    reason
+        What is wrong with such a cell, such as "the loss is high".
+    remedy
+        What to do about it, such as "raise steps".
+    fails
+        A function that is true where the check fails. It gets a dict with an array for each pooled
+        result, closed form, axis and setting. If the study returns arrays, it gets xarray
+        DataArrays, and a cell fails if any of its entries does.
+    flag
+        The variable of the cube that is 0 where the check fails. Its attribute `equation` lists
+        the reasons. With None, the check sets no flag and only warns.
+    along
+        An axis at whose small values the check is expected to fail, such as the sample size. Every
+        failing cell is flagged, but the run warns only of those at the largest value.
+
+    Examples
+    --------
+    >>> print(Check("the loss is high", "raise steps", lambda cells: cells["loss"] > 1))
+    not converged: the loss is high; raise steps
     """
 
     reason: str
@@ -39,8 +62,8 @@ class Check:
     @property
     def label(self) -> str:
         """What a cell that fails is called, such as "not converged"."""
-        return FLAGS[self.flag][1] if self.flag else ""
+        return FLAGS[self.flag].failure if self.flag else ""
 
     def __str__(self) -> str:
-        advice = "; ".join(filter(None, (self.reason, self.remedy)))
-        return ": ".join(filter(None, (self.label, advice)))
+        advice = "; ".join(text for text in (self.reason, self.remedy) if text)
+        return ": ".join(text for text in (self.label, advice) if text)

@@ -1,13 +1,10 @@
-"""Reads a study's function: its keys from its arguments, and its results from what it returns."""
+"""Reads `where=`, which says which cells of a study are possible."""
 
 from collections.abc import Mapping
-from typing import (
-    Any,
-    NamedTuple,
-)
+from typing import Any, NamedTuple
 
 from learnbounds.engine.axes.keys import Function, Key, as_arrays
-from learnbounds.engine.declaration.callbacks import each_cell, named
+from learnbounds.engine.declaration.callbacks import keys_taken_by, vectorised
 
 
 class Constraint(NamedTuple):
@@ -21,20 +18,24 @@ class Constraint(NamedTuple):
 def read_constraints(
     where: Function | Mapping[str, Function] | None, keys: Mapping[str, Key]
 ) -> tuple[Constraint, ...]:
-    """A lone function is called cell by cell, and those of a dict on arrays."""
-    axes = [name for name, key in keys.items() if key.is_axis]
-    if isinstance(where, Mapping):
-        return tuple(_of_arrays(f, named("where", f, axes), t, keys) for t, f in where.items())
+    """A lone function is called cell by cell, and the functions of a dict get whole arrays."""
     if where is None:
         return ()
-    names = named("where", where, axes)
-    return (Constraint(names, each_cell("where", where, names, bool), "a true `where`"),)
+    if isinstance(where, Mapping):
+        return tuple(_on_arrays(function, wording, keys) for wording, function in where.items())
+    axes = _axes_taken_by(where, keys)
+    return (Constraint(axes, vectorised("where", where, axes, bool), "a true `where`"),)
 
 
-def _of_arrays(
-    function: Function, axes: tuple[str, ...], wording: str, keys: Mapping[str, Key]
-) -> Constraint:
+def _on_arrays(function: Function, wording: str, keys: Mapping[str, Key]) -> Constraint:
+    axes = _axes_taken_by(function, keys)
+
     def holds(*arrays: Any) -> Any:
-        return function(*as_arrays(keys, dict(zip(axes, arrays, strict=True))).values())
+        cells = dict(zip(axes, arrays, strict=True))
+        return function(*as_arrays(keys, cells).values())
 
     return Constraint(axes, holds, wording)
+
+
+def _axes_taken_by(function: Function, keys: Mapping[str, Key]) -> tuple[str, ...]:
+    return keys_taken_by("where", function, [name for name, key in keys.items() if key.is_axis])

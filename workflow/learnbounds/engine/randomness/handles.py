@@ -12,18 +12,19 @@ from typing import Any
 import numpy as np
 
 
-class Handle(ABC):
-    """A user's generator, and the state in which it was found."""
+class GeneratorHandle(ABC):
+    """Controls one of a user's generators, and remembers the state in which it was found."""
 
     def __init__(self, generator: Any) -> None:
         self.generator = generator
-        self.found = self.state()
-        text = json.dumps(self.found, sort_keys=True, default=lambda a: np.asarray(a).tolist())
-        self._found_digest = hashlib.sha256(text.encode()).digest()
+        self.first_state = self.state()
+        text = json.dumps(self.first_state, sort_keys=True, default=_as_list)
+        self._first_state_digest = hashlib.sha256(text.encode()).digest()
 
     def seed_for(self, row_digest: bytes) -> None:
-        """Two generators then draw alike only if they would have done so as they were found."""
-        self._seed(int.from_bytes(hashlib.sha256(row_digest + self._found_digest).digest()))
+        """Seed it for a row. Two generators draw alike only if they were found in one state."""
+        digest = hashlib.sha256(row_digest + self._first_state_digest).digest()
+        self._seed(int.from_bytes(digest))
 
     @abstractmethod
     def state(self) -> Any: ...
@@ -36,11 +37,11 @@ class Handle(ABC):
 
     @abstractmethod
     def mark(self) -> Callable[[], bool]:
-        """A quick test that nothing else has drawn from it since now. The test itself may."""
+        """Return a quick test of whether it is still unused. The test itself may draw from it."""
 
 
-class _BitGenerator(Handle):
-    """It has all the state of the `Generator` that holds it."""
+class _BitGeneratorHandle(GeneratorHandle):
+    """A NumPy `Generator` needs no handle, since its bit generator has all of its state."""
 
     def state(self) -> Any:
         return self.generator.state
@@ -52,12 +53,16 @@ class _BitGenerator(Handle):
         self.restore(type(self.generator)(entropy).state)
 
     def mark(self) -> Callable[[], bool]:
-        draw, draw_from_copy = self.generator.random_raw, copy.deepcopy(self.generator).random_raw
+        draw = self.generator.random_raw
+        draw_from_copy = copy.deepcopy(self.generator).random_raw
         return lambda: draw() == draw_from_copy()
 
 
-class _RandomState(Handle):
-    """Its bit generator has a handle of its own. That leaves the normal draw that it keeps back."""
+class _RandomStateHandle(GeneratorHandle):
+    """A `RandomState` makes normal draws in pairs, and seeding it only discards the spare one.
+
+    The rest of its state lies in its bit generator, which has a handle of its own.
+    """
 
     def state(self) -> Any:
         return self.generator.get_state(legacy=False)
@@ -66,15 +71,16 @@ class _RandomState(Handle):
         self.generator.set_state(state)
 
     def _seed(self, entropy: int) -> None:
-        if (state := self.state())["has_gauss"]:
+        state = self.state()
+        if state["has_gauss"]:
             self.restore(state | {"has_gauss": 0})
 
     def mark(self) -> Callable[[], bool]:
         return lambda: True
 
 
-class _SeedSequence(Handle):
-    """Only what it spawns changes. As a seed, it stays as constant as a number would."""
+class _SeedSequenceHandle(GeneratorHandle):
+    """Seeding a `SeedSequence` changes only what it spawns. Used as a seed, it stays constant."""
 
     def state(self) -> Any:
         return self.generator.state
@@ -85,14 +91,16 @@ class _SeedSequence(Handle):
         self.generator.pool[:] = pool
 
     def _seed(self, entropy: int) -> None:
-        self.restore(self.found | {"spawn_key": (entropy,)})
+        self.restore(self.first_state | {"spawn_key": (entropy,)})
 
     def mark(self) -> Callable[[], bool]:
         children = self.generator.n_children_spawned
         return lambda: self.generator.n_children_spawned == children
 
 
-class _Random(Handle):
+class _RandomHandle(GeneratorHandle):
+    """The methods of `random.Random` are called directly, since a subclass may override them."""
+
     def state(self) -> Any:
         return random.Random.getstate(self.generator)
 
@@ -103,12 +111,12 @@ class _Random(Handle):
         random.Random.seed(self.generator, entropy)
 
     def mark(self) -> Callable[[], bool]:
-        twin = random.Random()
-        twin.setstate(self.state())
-        return lambda: random.Random.random(self.generator) == twin.random()
+        duplicate = random.Random()
+        duplicate.setstate(self.state())
+        return lambda: random.Random.random(self.generator) == duplicate.random()
 
 
-class _TorchGenerator(Handle):
+class _TorchGeneratorHandle(GeneratorHandle):
     def state(self) -> Any:
         return self.generator.get_state()
 
@@ -119,33 +127,39 @@ class _TorchGenerator(Handle):
         self.generator.manual_seed(entropy % 2**64)
 
     def mark(self) -> Callable[[], bool]:
-        return lambda: False  # It has no quick test.
+        return lambda: False  # There is no quick test, so it always counts as used.
 
 
-def handle_types() -> dict[type, type[Handle]]:
-    """By the type of the generator. PyTorch is not imported for this."""
-    types: dict[type, type[Handle]] = {
-        np.random.BitGenerator: _BitGenerator,
-        np.random.RandomState: _RandomState,
-        np.random.SeedSequence: _SeedSequence,
-        random.Random: _Random,
+def handle_types() -> dict[type, type[GeneratorHandle]]:
+    """The handle for each type of generator. PyTorch's is there only if it is imported already."""
+    types: dict[type, type[GeneratorHandle]] = {
+        np.random.BitGenerator: _BitGeneratorHandle,
+        np.random.RandomState: _RandomStateHandle,
+        np.random.SeedSequence: _SeedSequenceHandle,
+        random.Random: _RandomHandle,
     }
     if torch := sys.modules.get("torch._C"):
-        types[torch.Generator] = _TorchGenerator
+        types[torch.Generator] = _TorchGeneratorHandle
     return types
 
 
-def handle_for(generator: Any) -> Handle:
-    kinds = handle_types().items()
-    return next(handle(generator) for kind, handle in kinds if issubclass(type(generator), kind))
+def handle_for(generator: Any) -> GeneratorHandle:
+    for generator_type, handle_type in handle_types().items():
+        if issubclass(type(generator), generator_type):
+            return handle_type(generator)
+    raise TypeError(f"{type(generator).__name__} is not a random generator")
 
 
-def global_generators() -> list[Any]:
-    """Those behind `random.random`, `np.random.normal` and `torch.randn`, and their parts."""
-    python, numpy = vars(random)["_inst"], np.random.mtrand._rand
-    shared: list[Any] = [python, numpy, numpy._bit_generator, numpy._bit_generator.seed_seq]
+def library_generators() -> list[Any]:
+    """The generators behind `random.random`, `np.random.normal` and `torch.randn`."""
+    bit_generator = np.random.mtrand.get_bit_generator()
+    shared = [vars(random)["_inst"], np.random.mtrand._rand, bit_generator, bit_generator.seed_seq]
     if torch := sys.modules.get("torch._C"):
         shared.append(torch.default_generator)
     if cuda := sys.modules.get("torch.cuda"):
         shared += cuda.default_generators
     return shared
+
+
+def _as_list(array: Any) -> Any:
+    return np.asarray(array).tolist()

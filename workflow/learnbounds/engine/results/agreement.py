@@ -1,4 +1,4 @@
-"""Whether a recomputed cell agrees with a stored one."""
+"""Decides whether a recomputed cell agrees with a stored one."""
 
 import os
 import platform
@@ -10,16 +10,18 @@ import numpy as np
 
 from learnbounds.support.fingerprint import key_of
 
-# Relative. Another processor or maths library may round differently.
+# The relative difference that rounding explains, on another processor or with another library.
 _ROUNDING = 1e-7
-# Two chains that part ways can meet again, and leave a diagnostic only this far off, or an
-# estimate this much of its standard error.
-_BRIEF_PARTING = 1e-3
-# Standard errors, for a cell whose draws were others.
-_ERRORS = 5
+# Two Markov chains that rounding has separated can meet again. A diagnostic then differs by no
+# more than this share of its value, and an estimate by this share of its standard error.
+_BRIEF_SEPARATION = 1e-3
+# The standard errors by which an estimate may differ, if the cell was computed with other draws.
+_MAX_STANDARD_ERRORS = 5
 
 
 class Agreement(NamedTuple):
+    """The variables that differ, and whether the cell seems to have had other random draws."""
+
     differing: list[str]
     other_draws: bool
 
@@ -37,25 +39,33 @@ def compare(
     sampled: Collection[str],
     may_redraw: bool,
 ) -> Agreement:
-    """Compare to rounding. `sampled` variables follow the random draws.
+    """Compare two computations of a cell, which should differ only by rounding.
 
-    If `may_redraw` and those moved together, as other draws make them, then only the estimates
-    among them are compared, to their standard errors.
+    `sampled` names the variables that depend on the random draws. If `may_redraw`, and those have
+    changed as other draws would change them, then only the estimates among them are compared, and
+    to within their standard errors.
     """
 
-    def close(name: str, tolerance: float) -> bool:
-        return bool(np.isclose(stored[name], fresh[name], tolerance, 0, equal_nan=True))
+    def is_close(name: str, tolerance: float) -> bool:
+        return bool(np.isclose(stored[name], fresh[name], rtol=tolerance, atol=0, equal_nan=True))
 
-    def within(name: str, errors: float) -> bool:
+    def is_within_errors(name: str, standard_errors: float) -> bool:
         error = np.hypot(stored[f"{name}_se"], fresh[f"{name}_se"])
-        return bool(abs(stored[name] - fresh[name]) <= errors * error)
+        return bool(abs(stored[name] - fresh[name]) <= standard_errors * error)
 
-    unequal = {name for name in stored if not close(name, _ROUNDING)}
-    moved = unequal & set(sampled)
+    def changed_slightly(name: str) -> bool:
+        if name in estimates:
+            return is_within_errors(name, _BRIEF_SEPARATION)
+        return is_close(name, _BRIEF_SEPARATION)
+
+    unequal = {name for name in stored if not is_close(name, _ROUNDING)}
+    changed = unequal & set(sampled)
     estimates = {name for name in sampled if f"{name}_se" in stored}
-    together = len(moved) > 1 and bool(moved - estimates)
-    slightly = all((within if n in estimates else close)(n, _BRIEF_PARTING) for n in moved)
-    if not (may_redraw and estimates and moved and (together or slightly)):
-        return Agreement(sorted(unequal), False)
-    far = {name for name in moved & estimates if not within(name, _ERRORS)}
-    return Agreement(sorted(unequal - moved | far), True)
+    if not (may_redraw and estimates and changed):
+        return Agreement(sorted(unequal), other_draws=False)
+    # Other draws change several variables, and not only estimates, but their errors too.
+    changed_together = len(changed) > 1 and bool(changed - estimates)
+    if not changed_together and not all(map(changed_slightly, changed)):
+        return Agreement(sorted(unequal), other_draws=False)
+    too_far = {n for n in changed & estimates if not is_within_errors(n, _MAX_STANDARD_ERRORS)}
+    return Agreement(sorted((unequal - changed) | too_far), other_draws=True)

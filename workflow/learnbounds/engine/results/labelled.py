@@ -1,4 +1,4 @@
-"""A result that a study returned as an xarray array, in a form that needs no xarray."""
+"""An array that a study has returned, in a form that needs no xarray, which is slow to import."""
 
 import hashlib
 import math
@@ -19,20 +19,25 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Coordinate:
+    """The labels along one or more dimensions of a returned array."""
+
     dims: tuple[str, ...]
     values: NDArray[Any]
     attributes: Mapping[str, str]
 
     @cached_property
     def key(self) -> str:
-        """The same for equal coordinates, which are then held and stored once."""
+        """A hash that equal coordinates share, so that they are held and stored only once."""
         content = hashlib.sha256(self.values.tobytes()).hexdigest()
         return key_of(self.dims, self.values.shape, self.values.dtype.str, content, self.attributes)
 
 
 @dataclass(frozen=True, eq=False)
 class ArrayLayout:
-    """All of a result but its numbers. Each dimension has a coordinate, whose values differ."""
+    """Everything about a result except its numbers.
+
+    Each dimension has a coordinate of the same name, whose values all differ.
+    """
 
     dims: tuple[str, ...]
     coordinates: Mapping[str, Coordinate]
@@ -40,7 +45,9 @@ class ArrayLayout:
 
     @cached_property
     def key(self) -> str:
-        return key_of(self.dims, {n: c.key for n, c in self.coordinates.items()}, self.attributes)
+        """A hash that equal layouts share."""
+        coordinate_keys = {name: coordinate.key for name, coordinate in self.coordinates.items()}
+        return key_of(self.dims, coordinate_keys, self.attributes)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -51,21 +58,25 @@ class ArrayLayout:
         return math.prod(self.shape)
 
     def array(self, values: Floats, leading: tuple[str, ...] = ()) -> "xr.DataArray":
-        """`values` lie along the `leading` dimensions, and then along this layout's."""
+        """Label `values`, which lie along the `leading` dimensions and then along this layout's."""
         import xarray as xr
 
-        coordinates = {n: (c.dims, c.values, c.attributes) for n, c in self.coordinates.items()}
+        coordinates = {
+            name: (coordinate.dims, coordinate.values, coordinate.attributes)
+            for name, coordinate in self.coordinates.items()
+        }
         return xr.DataArray(values, coordinates, (*leading, *self.dims))
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledArray:
-    """A column that has one of these holds objects, and its other rows may hold plain numbers."""
+    """One result of one row. Other rows may have a plain number for the same result."""
 
     values: Floats
     layout: ArrayLayout
 
 
+# The layout of a single number.
 NUMBER = ArrayLayout((), {}, {})
 
 
@@ -74,6 +85,6 @@ def as_labelled(result: LabelledArray | float) -> LabelledArray:
 
 
 def is_absent(result: LabelledArray | float) -> bool:
-    """One NaN stands for a whole array, as it does in a row that lacks the result."""
+    """Whether the result is a single NaN, which also stands for a whole missing array."""
     result = as_labelled(result)
     return not result.layout.dims and bool(np.isnan(result.values))

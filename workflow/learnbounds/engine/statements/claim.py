@@ -1,4 +1,4 @@
-"""A statement that a cube can test."""
+"""A claim, which is an inequality that each cell of a cube can test."""
 
 from __future__ import annotations
 
@@ -12,13 +12,14 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
+# The allowance of a comparison that gives none, which covers only rounding.
 ROUNDING = 1e-9
-# The chance that sampling error alone shows any violation in a row.
+# The chance that sampling error alone makes any cell seem to violate a true claim.
 FALSE_ALARM = 1e-3
 
 
 class Comparison(NamedTuple):
-    """`smaller` ≤ `larger`, cell by cell. A cell where either is NaN is not checked.
+    """Says that `smaller` ≤ `larger` in each cell. A cell where either is NaN is not checked.
 
     A cell is violated when `smaller` exceeds `larger` by more than `allowance`, which covers
     rounding or, for a simulated value, its sampling error.
@@ -30,10 +31,11 @@ class Comparison(NamedTuple):
 
 
 class Measured(NamedTuple):
-    """An estimate of a limit, NaN in the cells where it says nothing about that limit.
+    """An estimate of a limit, which can be compared with a formula for that limit.
 
-    `error` is its standard error, on `degrees` of freedom. It may lie `bias` from the limit on
-    either side, and a `shortfall` further below.
+    `value` is NaN in the cells where it says nothing about the limit. `error` is its standard
+    error, with so many `degrees` of freedom. Apart from that error, the estimate may lie `bias`
+    from the limit on either side, and a further `shortfall` below it.
     """
 
     value: xr.DataArray
@@ -43,30 +45,49 @@ class Measured(NamedTuple):
     degrees: Any = np.inf
 
     def at_most(self, bound: xr.DataArray) -> Comparison:
-        return Comparison(self.value, bound, self._excess(bound))
+        return Comparison(self.value, bound, self._allowance(bound))
 
     def at_least(self, bound: xr.DataArray) -> Comparison:
-        return Comparison(bound, self.value, self._excess(bound) + self.shortfall)
+        return Comparison(bound, self.value, self._allowance(bound) + self.shortfall)
 
     def agrees_with(self, exact: xr.DataArray) -> Comparison:
-        below = (self.value < exact) * self.shortfall
-        return Comparison(abs(self.value - exact), self._excess(exact) + below)
+        import xarray as xr
 
-    def _excess(self, formula: xr.DataArray) -> Any:
+        # Multiplying keeps a NaN shortfall, so that such a cell is not checked on either side.
+        shortfall = xr.where(self.value < exact, 1.0, 0.0) * self.shortfall
+        return Comparison(abs(self.value - exact), self._allowance(exact) + shortfall)
+
+    def _allowance(self, formula: xr.DataArray) -> Any:
+        """The bias plus a two-sided t interval, with Bonferroni's correction for all the cells."""
         from scipy.special import stdtrit
 
-        tail = FALSE_ALARM / (2 * max(int((self.value - formula).count()), 1))
-        return self.bias - stdtrit(self.degrees, tail) * self.error
+        cells = max(int((self.value - formula).count()), 1)
+        t_quantile = -stdtrit(self.degrees, FALSE_ALARM / (2 * cells))
+        return self.bias + t_quantile * self.error
 
 
 @dataclass(frozen=True)
 class Claim:
-    """`name` is the theorem's, `source` the paper's, and `unit` that of the compared values.
+    """A statement that becomes a row of the table of claims.
 
-    `compare` gets the study's cube, with each setting as a coordinate. It works cell by cell,
-    unless it names the axis `along` which it looks. Of the `conditions`, each a wording and a test
-    of the cells, the first that holds wherever the claim is violated is reported. A claim that is
-    `borrowed_from` another study is checked only when that one does not run.
+    Attributes
+    ----------
+    name, source
+        The name of the theorem, and of the paper or the study that it comes from.
+    statement
+        What is compared, in words.
+    unit
+        The unit of the compared values.
+    compare
+        A function that gets the cube, with each setting as a coordinate, and returns a
+        `Comparison` or a tuple of its fields.
+    conditions
+        Tests of the cells, each under its wording. The table reports the first one that holds in
+        every cell where the claim is violated.
+    along
+        The axis that `compare` looks along, if it does not work cell by cell.
+    borrowed_from
+        Another study that has this claim too. It is then checked only if that study does not run.
     """
 
     name: str

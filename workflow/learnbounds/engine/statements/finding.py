@@ -6,12 +6,20 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Finding:
-    r"""Every text is plain, except that `$…$` is LaTeX mathematics and `\$` a dollar sign.
+    r"""A section of the report. Its texts are plain, but `$…$` is LaTeX and `\$` a dollar sign.
 
-    `answer` is one sentence for the report's first screen, in words that need no symbols.
-    `sentences` are two or three more. The numbers go in `table`, a few rows that each map the
-    headings to text. `symbols` gives the meaning of each one that the section uses. If the answer
-    rests on too little for a green badge, `caution` has the few words of a yellow one.
+    Attributes
+    ----------
+    answer
+        One sentence for the report's first screen, in words that need no symbols.
+    sentences
+        Two or three more sentences.
+    table
+        The numbers, as a few rows that each map the headings to text.
+    symbols
+        The meaning of each symbol that the section uses.
+    caution
+        The few words of a yellow badge, if the answer rests on too little for a green one.
     """
 
     answer: str
@@ -21,5 +29,7 @@ class Finding:
     caution: str = ""
 
     def __str__(self) -> str:
-        rows = ("; ".join(f"{key}: {text}" for key, text in row.items()) for row in self.table)
-        return "\n".join([" ".join([self.answer, *self.sentences]), *rows])
+        lines = [" ".join([self.answer, *self.sentences])]
+        for row in self.table:
+            lines.append("; ".join(f"{heading}: {text}" for heading, text in row.items()))
+        return "\n".join(lines)

@@ -21,7 +21,10 @@ from learnbounds.support.errors import InputError
 
 @dataclass(frozen=True)
 class Sweep:
-    """`grid` holds every axis and setting, and the seed. `section` is the config, resolved.
+    """A study with values for its keys, which yields one cube.
+
+    `grid` holds every axis and setting, and the seed. `section` is the sweep's part of the config,
+    with defaults filled in and ranges written out. Paths are relative to `folder`.
 
     A row is one replicate of one cell. It is what a simulation computes and a shard stores.
     """
@@ -41,6 +44,7 @@ class Sweep:
 
     @cached_property
     def axes(self) -> tuple[str, ...]:
+        """The study's axes, without the optional ones that this sweep leaves out."""
         return tuple(axis for axis in self.study.axes if axis in self.grid.spans)
 
     @cached_property
@@ -64,51 +68,56 @@ class Sweep:
 
     @cached_property
     def rows(self) -> Grid:
+        """The same grid with the replicate as its first dimension."""
         return self.simulated.with_first(REPLICATE, np.arange(self.replicates))
 
     def dims_of(self, variable: Variable) -> tuple[str, ...]:
-        """The sweep's dimensions that it lies along, and then those of its own."""
-        closed = any(variable in formula.variables for formula in self.study.closed_forms)
-        spanned = self.grid.span((*(variable.dims or ()), *(() if closed else self.settings)))
-        return (*spanned, *layout_of(variable).dims)
+        """The sweep's dimensions that a variable lies along, followed by those of its own."""
+        keys = list(variable.dims or ())
+        if not any(variable in formula.variables for formula in self.study.closed_forms):
+            keys += self.settings
+        return (*self.grid.span(keys), *layout_of(variable).dims)
 
     def possible(self, grid: Grid) -> Bools:
         return self.study.possible(grid)
 
     def variants(self, wanted: Bools) -> Iterator[tuple[dict[str, Any], Ints]]:
-        """Each choice of settings, with the positions of its `wanted` rows, model by model."""
-        rows, found = self.rows, dict[tuple[Any, ...], list[Ints]]()
-        positions, wanted = np.arange(rows.size).reshape(rows.shape), wanted.reshape(rows.shape)
-        order = np.argsort([dim == self.simulation.along for dim in rows.dims], stable=True)
+        """Yield each choice of settings, with the positions of its `wanted` rows.
+
+        The rows that one call computes are next to each other.
+        """
+        rows = self.rows
+        positions = np.arange(rows.size).reshape(rows.shape)
+        wanted = wanted.reshape(rows.shape)
+        along_last = np.argsort([dim == self.simulation.along for dim in rows.dims], stable=True)
+        # Several steps can have the same settings, if a setting is derived from an axis.
+        by_settings: dict[tuple[Any, ...], list[Ints]] = {}
         for slices in rows.steps(rows.span(self.settings)):
-            part, index = rows.part(slices), rows.index(slices)
-            chosen = positions[index].transpose(order)[wanted[index].transpose(order)]
+            index = rows.index(slices)
+            chosen = positions[index].transpose(along_last)[wanted[index].transpose(along_last)]
             if chosen.size:
-                settings = tuple(part.values[key].item() for key in self.settings)
-                found.setdefault(settings, []).append(chosen)
-        for settings, parts in found.items():
-            arguments = dict(zip(self.settings, settings, strict=True))
-            for key in self.simulation.optional:
-                if key in arguments and arguments[key] is None:
-                    del arguments[key]
-            yield arguments, np.concatenate(parts)
+                values = rows.part(slices).values
+                settings = tuple(values[key].item() for key in self.settings)
+                by_settings.setdefault(settings, []).append(chosen)
+        for settings, parts in by_settings.items():
+            yield self._as_arguments(settings), np.concatenate(parts)
 
     def table(self, positions: Ints) -> dict[str, NDArray[Any]]:
         """The rows at these positions."""
         return self.rows.cells(positions, (*self.simulated_axes, REPLICATE))
 
     def locate(self, rows: CellTable, arguments: Mapping[str, Any]) -> tuple[Bools, Ints]:
-        """Which of `rows`, simulated with `arguments`, this sweep has, and their positions."""
+        """Say which of `rows`, simulated with `arguments`, this sweep has, and where."""
         left_out = dict.fromkeys(self.simulation.optional, np.array(None))
-        table = {**left_out, **rows, **arguments}
+        theirs = {**left_out, **rows, **arguments}
         keys = (*self.simulated_axes, *self.settings, REPLICATE)
         ours = left_out | {key: self.rows.values[key] for key in keys}
-        if ours.keys() != table.keys() or not all(_comparable(ours[k], table[k]) for k in ours):
-            return np.zeros(len(rows[REPLICATE]), dtype=bool), np.zeros(0, dtype=np.int64)
-        return replace(self.rows, values=ours).locate(table)
+        if ours.keys() == theirs.keys() and all(_comparable(ours[k], theirs[k]) for k in ours):
+            return replace(self.rows, values=ours).locate(theirs)
+        return np.zeros(len(rows[REPLICATE]), dtype=bool), np.zeros(0, dtype=np.int64)
 
     def closed_form(self, name: str, grid: Grid) -> dict[str, Floats]:
-        """A closed form on a part of the grid, NaN where a variable's cell is impossible."""
+        """Evaluate a closed form on a part of the grid. It is NaN in impossible cells."""
         formula = next(each for each in self.study.closed_forms if each.name == name)
         axes = {axis: grid.values[axis] for axis in formula.axes if axis in self.axes}
         computed = formula.function(**as_arrays(self.study.keys, axes))
@@ -121,8 +130,18 @@ class Sweep:
             arrays[variable.name] = np.where(self.possible(grid.within(dims)), values, np.nan)
         return arrays
 
+    def _as_arguments(self, settings: tuple[Any, ...]) -> dict[str, Any]:
+        """Name the values of the settings, and leave out an optional one that is None."""
+        return {
+            key: value
+            for key, value in zip(self.settings, settings, strict=True)
+            if value is not None or key not in self.simulation.optional
+        }
+
 
 def _comparable(ours: NDArray[Any], theirs: Any) -> bool:
     """Texts are not compared with numbers. An array that holds None can be compared with both."""
-    kinds = {ours.dtype.kind, np.asarray(theirs).dtype.kind}
-    return "O" in kinds or "U" not in kinds or kinds == {"U"}
+    our_type, their_type = ours.dtype, np.asarray(theirs).dtype
+    if object in (our_type, their_type):
+        return True
+    return (our_type.kind == "U") == (their_type.kind == "U")
