@@ -1,4 +1,9 @@
-"""`lb.run`: the cached pipeline, from Python."""
+"""`lb.run`, which runs the pipeline from Python.
+
+The run takes place in a new process, which executes this module. Snakemake cannot share a
+notebook's event loop, and plugins must be imported afresh. The two processes exchange the
+arguments and the reply through one file, and the progress through the new one's standard output.
+"""
 
 import os
 import pickle
@@ -8,9 +13,12 @@ import sys
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
+from learnbounds.config.sweep_names import sweep_names
+from learnbounds.engine.axes.key_errors import errors_under
 from learnbounds.engine.axes.kinds import Number
+from learnbounds.engine.declaration.study import StudyAddress
 from learnbounds.engine.discovery.plugins import IMPORTING, RUN_ORIGINS
 from learnbounds.pipeline.display import Display, Relay, replay
 from learnbounds.store import layout
@@ -21,6 +29,8 @@ from learnbounds.support.paths import user_path
 if TYPE_CHECKING:
     import xarray as xr
 
+_CORES = Number(1, 10**6, whole=True)
+# The error of a failed run quotes this much of the end of its log.
 _SHOWN_CHARACTERS = 6000
 
 
@@ -45,7 +55,8 @@ def run(
     Parameters
     ----------
     config
-        A config file, or a dict like one. A dict's paths are relative to the working folder.
+        A YAML or JSON file, or a dict like one, as described below. A file's paths are relative to
+        the file, and a dict's to the working folder.
     results
         The results folder.
     cores
@@ -59,39 +70,102 @@ def run(
     Returns
     -------
     dict
-        Each sweep's cube, in memory, by the sweep's name.
+        Each sweep's cube, in memory, by the sweep's name. It is also saved as `cubes/<name>.nc`.
 
     Raises
     ------
     InputError
-        For a fault in the config.
+        For an error in the config, before any job starts. The message names the key.
     RuntimeError
         If a job fails, with the traceback of any cell that raised. Finished cells are kept.
+
+    Notes
+    -----
+    **Top-level keys.** A config has a section for each sweep, and is never merged with a default
+    config. Its other keys are all optional:
+
+    - `plugins` lists the files of your own studies.
+    - `datasets` describes your own tables, and `plots` changes or adds figures.
+    - `seed` is a whole number from 0 to 2**63 - 1, and is 0 by default. A simulated value depends
+      on the seed, its own cell, its study's settings and the number of replicates. It does not
+      depend on other cells, the sweep's name, the shards, the cores or the executor.
+    - `shard_seconds` is the estimated length of one simulation job, and changes no value. By
+      default it is 1/32 of the pending work, but between 5 seconds and an hour.
+    - `max_runtime` is the most minutes that a Slurm job may ask for. By default it is the
+      partition's limit.
+    - `recheck: false` turns off the recomputing of a few stored cells, which a run does when code
+      or libraries have changed or cells are added.
+    - `cell_timeout` fails a cell that takes more than so many seconds.
+    - `keep_going: true` tries every cell, even if a sweep's first cells all fail in the same way.
+    - `keep` is like the argument of that name, but applies to every run.
+
+    **Sweeps.** A section is named after its study, or has any name and a key `study`. Sweeps of one
+    study share its stored cells. `help` on a study's function lists its keys. Write each as:
+
+    - one value, or a list. Values are sorted and repeats are dropped.
+    - a range with a step, like `{start: 1, stop: 7, step: 3}`. Both ends count, and for whole
+      numbers the step is 1 by default.
+    - a range with a count, like `{start: 1, stop: 100, num: 5, scale: log}`, where the scale is
+      `linear` by default. Values are rounded to 12 digits, so a longer range with the same spacing
+      reuses the stored cells. A list may hold ranges too.
+    - arithmetic on other keys, like `input_dim // 2`, which makes a coordinate along their
+      dimensions. It may use `+ - * / // % **` and `min`, `max`, `abs`, `round`, `floor`, `ceil`,
+      `sqrt`, `exp`, `log`, `log2` and `log10`, and keeps 12 digits.
+
+    A sweep may also have these keys:
+
+    - `zip: [depth, sigma]` pairs those lists in the order written, and does not cross them. The
+      first key is the dimension, so its values must differ. Give a list of lists for several
+      groups. What a study finds along an axis, such as a slope in `n_samples`, needs that axis to
+      be a dimension that no other key follows.
+    - `replicates` repeats each simulated cell independently, and pools the repeats. Raising it
+      computes only the new ones. In a built-in study, replicates share a model's simulated truth,
+      and other seeds draw other truths.
+    - `seed` replaces the top-level seed. It is a setting, so a list of seeds adds a dimension.
+
+    **Limits.** A sweep may have 20,000,000 cells, counted as written and times its replicates, and
+    1,000,000 values on an axis. A simulated one may have 1,000,000 cells, where those that come in
+    one call count once, and 1,000 choices of settings and seed. No cell may be estimated to take
+    over 30 days on one core, and at least one must be possible. Arithmetic may have 300 characters.
+    A file may have 20 MB, 30 levels of nesting, and 1,000,000 characters that aliases repeat. YAML
+    is read as version 1.2, so `1e6` is a number, `010` is ten and a date is text. Duplicate keys
+    are refused.
+
+    **Cubes.** Each variable is float64, has only the dimensions that it depends on, and is NaN in
+    impossible cells. `<name>_se` is a standard error, and `<name>_ci_low` and `<name>_ci_high` are
+    95% limits. Logarithms are natural unless the name starts with `log10`. Trust an estimate only
+    where `converged` and `near_limit`, if the cube has them, are 1. The cube's attributes include
+    `study`, `revision`, `seed` (unless it is a dimension), `config` (the resolved section, as
+    JSON), `format_version`, `learnbounds_version`, `code_hash` and `package_versions` (JSON).
     """
     if IMPORTING:
         raise InputError('it calls lb.run on import; put that under `if __name__ == "__main__":`')
-    try:
-        cores = None if cores is None else int(Number(1, 10**6, whole=True).one(cores))
-    except ValueError as error:
-        raise InputError(f"cores: {error}") from None
-    folder = user_path(results)
-    given = dict(config) if isinstance(config, Mapping) else user_path(config)
-    addresses = _in_new_process(
-        _RunArguments(given, folder, cores, _names("recompute", recompute), _names("keep", keep))
+    if cores is not None:
+        with errors_under("cores"):
+            cores = int(_CORES.one(cores))
+    arguments = _RunArguments(
+        config=dict(config) if isinstance(config, Mapping) else user_path(config),
+        results=user_path(results),
+        cores=cores,
+        recompute=_named_sweeps("recompute", recompute),
+        keep=_named_sweeps("keep", keep),
     )
-    RUN_ORIGINS.update((study, origin) for study, origin in addresses.values() if origin)
-    return {name: _loaded(folder / layout.cube(name)) for name in addresses}
+    addresses = _run_in_new_process(arguments)
+    for address in addresses.values():
+        if address.place:
+            RUN_ORIGINS[address.name] = address.place
+    return {name: _load_cube(arguments.results / layout.cube(name)) for name in addresses}
 
 
-def _names(argument: str, given: Any) -> tuple[str, ...]:
-    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
-    if not all(isinstance(name, str) for name in names):
-        raise InputError(f"{argument}: give the names of sweeps, like ['probe']")
-    return names
+def _named_sweeps(argument: str, given: Any) -> tuple[str, ...]:
+    if isinstance(given, Mapping):  # Such as the cubes that an earlier run returned.
+        given = list(given)
+    with errors_under(argument):
+        return sweep_names(given)
 
 
-def _loaded(path: Path) -> "xr.Dataset":
-    """By way of its bytes, since HDF5 refuses to open a file that it cannot `flock`."""
+def _load_cube(path: Path) -> "xr.Dataset":
+    """Load a cube from its bytes, since HDF5 refuses to open a file that it cannot `flock`."""
     import netCDF4
     import xarray as xr
 
@@ -99,59 +173,83 @@ def _loaded(path: Path) -> "xr.Dataset":
     return xr.load_dataset(xr.backends.NetCDF4DataStore(file), decode_times=False)
 
 
-def _in_new_process(request: _RunArguments) -> dict[str, tuple[str, str | None]]:
-    """Snakemake cannot share a notebook's event loop, and plugins must be imported afresh."""
+def _run_in_new_process(arguments: _RunArguments) -> dict[str, StudyAddress]:
+    """Return the address of each sweep's study, by the name of the sweep."""
     with (
         tempfile.TemporaryDirectory() as scratch,
         tempfile.TemporaryFile("w+", errors="replace") as log,
     ):
         message = Path(scratch, "message")
-        message.write_bytes(pickle.dumps(tuple(request)))
-        command = [sys.executable, "-P", "-m", __name__, str(message)]
-        environment = project.child_environment() | {"PYTHONIOENCODING": "utf-8"}
-        pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": log, "encoding": "utf-8"}
-        with subprocess.Popen(command, env=environment, **pipes) as process:
-            try:
-                display = Display(sys.stdout)
-                for line in process.stdout or ():
-                    replay(line, display)
-            except KeyboardInterrupt:
-                process.send_signal(signal.SIGINT)
-                process.communicate()
-                raise
+        # A plain tuple, since the class has another module's name in the new process.
+        message.write_bytes(pickle.dumps(tuple(arguments)))
+        status = _start_and_show_progress(message, log)
         log.seek(0)
-        if process.returncode:
+        if status != 0:
             raise RuntimeError(f"the run failed:\n{log.read()[-_SHOWN_CHARACTERS:]}")
-        print(log.read(), end="", file=sys.stderr)  # Any warnings.
-        reply = pickle.loads(message.read_bytes())
+        print(log.read(), end="", file=sys.stderr)  # The run's warnings.
+        reply: dict[str, StudyAddress] | str = pickle.loads(message.read_bytes())
     if isinstance(reply, str):
         raise InputError(reply)
-    return dict(reply)
+    return reply
 
 
-def _serve(request: _RunArguments) -> Any:
-    """Each sweep's study, or the message of a refusal."""
+def _start_and_show_progress(message: Path, log: IO[str]) -> int:
+    """Return the exit status of the new process. Ctrl-C is passed on, so that it ends cleanly."""
+    command = [sys.executable, "-P", "-m", __name__, str(message)]
+    environment = project.child_environment() | {"PYTHONIOENCODING": "utf-8"}
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, stderr=log, encoding="utf-8"
+    ) as process:
+        try:
+            display = Display(sys.stdout)
+            for line in process.stdout or ():
+                replay(line, display)
+        except KeyboardInterrupt:
+            process.send_signal(signal.SIGINT)
+            process.communicate()
+            raise
+    return process.returncode
+
+
+def _run_here(arguments: _RunArguments) -> dict[str, StudyAddress]:
     from learnbounds.config.model import load_config, parse_config
     from learnbounds.pipeline.launch import check_recompute, run_sweeps
     from learnbounds.pipeline.packing import Packing
 
-    given, keep = request.config, {"keep": request.keep} if request.keep else {}
-    try:
-        if isinstance(given, Path):
-            config = load_config(given, keep)
-        else:
-            config = parse_config(given | keep, Path.cwd())
-        check_recompute(config, request.recompute, request.keep)
-        threads = [s.simulation.threads for s in config.sweeps.values() if s.study.simulation]
-        cores = request.cores or min(max(threads, default=1), host.available_cores())
-        packing, display = Packing(config.options.shard_seconds, cores), Relay(sys.stdout)
-        run_sweeps(config, request.results, packing, cores, (), False, request.recompute, display)
-    except InputError as error:
-        return str(error)
+    overrides = {"keep": arguments.keep} if arguments.keep else {}
+    if isinstance(arguments.config, Path):
+        config = load_config(arguments.config, overrides)
+    else:
+        config = parse_config(arguments.config | overrides, Path.cwd())
+    check_recompute(config, arguments.recompute, arguments.keep)
+    threads = [s.simulation.threads for s in config.sweeps.values() if s.study.simulation]
+    cores = arguments.cores or min(max(threads, default=1), host.available_cores())
+    packing = Packing(config.options.shard_seconds, cores)
+    display = Relay(sys.stdout)
+    run_sweeps(
+        config,
+        arguments.results,
+        packing,
+        cores,
+        options=(),
+        slurm=False,
+        recompute=arguments.recompute,
+        display=display,
+    )
     return {name: sweep.study.address for name, sweep in config.sweeps.items()}
 
 
-if __name__ == "__main__":
+def _answer(message: Path) -> None:
+    """Replace the arguments in the file by the studies' addresses, or by the text of a refusal."""
     host.prepare_process()
-    _message = Path(sys.argv[1])
-    _message.write_bytes(pickle.dumps(_serve(_RunArguments(*pickle.loads(_message.read_bytes())))))
+    arguments = _RunArguments(*pickle.loads(message.read_bytes()))
+    reply: dict[str, StudyAddress] | str
+    try:
+        reply = _run_here(arguments)
+    except InputError as error:
+        reply = str(error)
+    message.write_bytes(pickle.dumps(reply))
+
+
+if __name__ == "__main__":
+    _answer(Path(sys.argv[1]))

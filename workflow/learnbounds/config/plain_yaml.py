@@ -1,4 +1,7 @@
-"""YAML that holds only what JSON could: mappings, lists, text, numbers, booleans and null."""
+"""Parses YAML that holds only what JSON could: mappings, lists, text, numbers, booleans and null.
+
+Every refusal is one short line that names the line of the file.
+"""
 
 import warnings
 from typing import Any
@@ -10,19 +13,26 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from learnbounds.support.errors import InputError
 
-# Ten aliases, nested ten times, stand for ten billion values.
+# Aliases need a limit, since ten of them, nested ten times, stand for ten billion values.
 MAX_REPEATED_CHARACTERS = 1_000_000
+# A message quotes at most so many characters of the file, and of the parser's own explanation.
+QUOTED_CHARACTERS = 60
+_REASON_CHARACTERS = 100
 
-_TAG = "tag:yaml.org,2002:"
-_PLAIN = {_TAG + name for name in ("map", "seq", "str", "int", "float", "bool", "null", "merge")}
-# YAML 1.2 reads `2024-01-31` and `=` as text.
-_TEXT = {_TAG + "timestamp", _TAG + "value"}
+_TAG_PREFIX = "tag:yaml.org,2002:"
+_PLAIN_TAGS = {
+    _TAG_PREFIX + name for name in ("map", "seq", "str", "int", "float", "bool", "null", "merge")
+}
+# The parser gives these tags to `2024-01-31` and `=`, which YAML 1.2 reads as text.
+_TEXT_TAGS = {_TAG_PREFIX + "timestamp", _TAG_PREFIX + "value"}
+# Spaces, tabs, and the Ctrl-Z with which some Windows programs end a file.
+_IGNORED_AT_LINE_END = " \t\x1a"
 
 
 def parse_yaml(text: str) -> Any:
-    lines = [line.rstrip(" \t\x1a") for line in text.splitlines()]
+    lines = [line.rstrip(_IGNORED_AT_LINE_END) for line in text.splitlines()]
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _Constructor
+    yaml.Constructor = _PlainConstructor
     try:
         with warnings.catch_warnings(action="ignore"):
             root = yaml.compose("\n".join(lines))
@@ -35,48 +45,53 @@ def parse_yaml(text: str) -> Any:
     except MarkedYAMLError as error:
         raise InputError(_explained(error, lines)) from None
     except Exception as error:  # The parser also asserts, and lets Python's own errors through.
-        if any(line.startswith("%YAML") for line in lines) and isinstance(error, AssertionError):
+        if isinstance(error, AssertionError) and any(line.startswith("%YAML") for line in lines):
             raise InputError("only YAML 1.1 and 1.2 are read; remove the %YAML line") from None
-        reason = str(error).partition("\n")[0][:100]
+        first_line, _, _ = str(error).partition("\n")
+        reason = first_line[:_REASON_CHARACTERS]
         raise InputError(f"it is not YAML or JSON ({reason}); save it as plain text") from None
 
 
-class _Constructor(SafeConstructor):
+class _PlainConstructor(SafeConstructor):
+    """Leaves dates as text, and names the line of a value that does not fit its tag."""
+
     def construct_object(self, node: Any, deep: bool = False) -> Any:
         if not isinstance(node, ScalarNode):
             return super().construct_object(node, deep)
-        if node.tag in _TEXT:
+        if node.tag in _TEXT_TAGS:
             return node.value
         try:
             return super().construct_object(node, deep)
         except (ValueError, LookupError):
-            kind = str(node.tag).removeprefix(_TAG)
-            fault = f"{node.value[:60]!r} cannot be read as {kind}; correct it, or quote it as text"
-            raise _at(node, fault) from None
+            value = node.value[:QUOTED_CHARACTERS]
+            kind = str(node.tag).removeprefix(_TAG_PREFIX)
+            raise _error_at(
+                node, f"{value!r} cannot be read as {kind}; correct it, or quote it as text"
+            ) from None
 
 
 def _checked_size(node: Node, sizes: dict[int, int | None], limit: int) -> int:
-    """The characters under `node` with every alias written out, found without doing so."""
+    """Count the characters that `node` would have with its aliases written out, and check its tags.
+
+    `sizes` has each list or mapping that was counted, by its id, and None for one that is still
+    being counted.
+    """
     if id(node) in sizes:
-        if (known := sizes[id(node)]) is None:
-            raise _at(node, "this value holds an alias of itself; remove the alias")
-        return known
-    if node.tag not in _PLAIN | _TEXT:
-        raise _at(
-            node, f"the tag {str(node.tag).replace(_TAG, '!!')[:60]!r} is not read; remove it"
-        )
+        known_size = sizes[id(node)]
+        if known_size is None:
+            raise _error_at(node, "this value holds an alias of itself; remove the alias")
+        return known_size
+    if node.tag not in _PLAIN_TAGS and node.tag not in _TEXT_TAGS:
+        tag = str(node.tag).replace(_TAG_PREFIX, "!!")[:QUOTED_CHARACTERS]
+        raise _error_at(node, f"the tag {tag!r} is not read; remove it")
     if isinstance(node, ScalarNode):
         return max(1, len(node.value))
-    children = node.value
-    if isinstance(node, MappingNode):
-        for key, _ in node.value:
-            if not isinstance(key, ScalarNode):
-                raise _at(key, "a list or mapping stands where a key should; give a name")
-        children = [part for pair in node.value for part in pair]
+    children = _children(node)
     sizes[id(node)] = None
-    size = sizes[id(node)] = 1 + sum(_checked_size(child, sizes, limit) for child in children)
+    size = 1 + sum(_checked_size(child, sizes, limit) for child in children)
+    sizes[id(node)] = size
     if size > limit:
-        raise _at(
+        raise _error_at(
             node,
             f"aliases and merges repeat more than the limit of {MAX_REPEATED_CHARACTERS:,} "
             "characters; nest fewer of them",
@@ -84,19 +99,35 @@ def _checked_size(node: Node, sizes: dict[int, int | None], limit: int) -> int:
     return size
 
 
-def _at(node: Node, fault: str) -> InputError:
-    return InputError(f"line {node.start_mark.line + 1}: {fault}")
+def _children(node: Node) -> list[Node]:
+    """The items of a list, or the keys and values of a mapping."""
+    if not isinstance(node, MappingNode):
+        return list(node.value)
+    children = []
+    for key, value in node.value:
+        if not isinstance(key, ScalarNode):
+            raise _error_at(key, "a list or mapping stands where a key should; give a name")
+        children += [key, value]
+    return children
+
+
+def _error_at(node: Node, message: str) -> InputError:
+    return InputError(f"line {node.start_mark.line + 1}: {message}")
 
 
 def _explained(error: MarkedYAMLError, lines: list[str]) -> str:
     number = (error.problem_mark or error.context_mark).line + 1
     line = lines[number - 1] if number <= len(lines) else ""
     if isinstance(error, DuplicateKeyError):
-        key = error.problem.partition('"')[2].partition('"')[0] or "<<"
-        return f"line {number}: duplicate key {key[:60]!r}; keep one"
+        # The parser's message has the key in double quotes, unless it is the merge key.
+        _, _, after_quote = error.problem.partition('"')
+        key, _, _ = after_quote.partition('"')
+        key = key[:QUOTED_CHARACTERS] or "<<"
+        return f"line {number}: duplicate key {key!r}; keep one"
     if "\t" in line:
         return f"line {number}: YAML does not allow tabs; use spaces"
+    reason = str(error.problem or error.context)[:_REASON_CHARACTERS]
     return (
-        f"line {number}: {str(error.problem or error.context)[:100]}; check the indentation, "
-        f"brackets and quotes up to {line.strip()[:60]!r}"
+        f"line {number}: {reason}; check the indentation, brackets and quotes up to "
+        f"{line.strip()[:QUOTED_CHARACTERS]!r}"
     )

@@ -1,27 +1,31 @@
-"""Reads a YAML or JSON config as people really save it."""
+"""Reads a YAML or JSON config file as plain data, in any encoding that a table may have.
+
+Plain `snakemake --configfile` reads the file itself first, and accepts only UTF-8.
+"""
 
 import json
 import re
 from io import BytesIO, StringIO
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
-from learnbounds.config.plain_yaml import parse_yaml
+from learnbounds.config.plain_yaml import QUOTED_CHARACTERS, parse_yaml
 from learnbounds.support.errors import InputError
 from learnbounds.support.text import as_text
 
+# These limits are far above any real config, and keep a faulty file from exhausting the process.
 MAX_BYTES = 20_000_000
 MAX_DEPTH = 30
 MAX_DIGITS = 1000
 
-_TOO_DEEP = (
+_TOO_DEEP_MESSAGE = (
     f"lists and mappings are nested past the limit of {MAX_DEPTH} levels; check the brackets"
 )
-_TOO_LONG = f"a number is past the limit of {MAX_DIGITS:,} digits; shorten it"
-_TOO_LARGE = 10**MAX_DIGITS
+_TOO_LONG_MESSAGE = f"a number is past the limit of {MAX_DIGITS:,} digits; shorten it"
+_FIRST_TOO_LONG_NUMBER = 10**MAX_DIGITS
+# Half of a UTF-16 pair, which an escape such as \ud800 can make and UTF-8 cannot store.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 # Word processors and web pages put these where a space was typed, or between characters.
@@ -29,7 +33,7 @@ _INVISIBLE = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u200b": None, "\ufef
 
 
 def read_config_file(path: Path) -> Any:
-    """The file's data. YAML is read as version 1.2, where `1e3` is a number and `010` is ten."""
+    """Return the file's data. YAML is version 1.2, where `1e3` is a number and `010` is ten."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -43,16 +47,17 @@ def read_config_file(path: Path) -> Any:
     try:
         data = _parse(text)
     except RecursionError:
-        raise InputError(_TOO_DEEP) from None
+        raise InputError(_TOO_DEEP_MESSAGE) from None
     _check_values(data)
     return data
 
 
 def to_yaml(data: Any) -> str:
-    """`data` as YAML that reads back equal."""
-    yaml, stream = YAML(typ="safe", pure=True), StringIO()
+    """Write `data` as YAML that reads back equal, with its keys in their own order."""
+    yaml = YAML(typ="safe", pure=True)
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.width = 100
+    stream = StringIO()
     yaml.dump(data, stream)
     return stream.getvalue()
 
@@ -66,26 +71,27 @@ def _parse(text: str) -> Any:
     except InputError:
         raise
     except ValueError:  # Python's own limit on digits.
-        raise InputError(_TOO_LONG) from None
+        raise InputError(_TOO_LONG_MESSAGE) from None
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping: dict[str, Any] = {}
     for key, value in pairs:
         if key in mapping:
-            raise InputError(f"duplicate key {key[:60]!r}; keep one")
+            raise InputError(f"duplicate key {key[:QUOTED_CHARACTERS]!r}; keep one")
         mapping[key] = value
     return mapping
 
 
 def _check_values(data: Any, depth: int = 0) -> None:
-    """Refuse what would trip the code that quotes, hashes or stores a value."""
+    """Refuse a value that would break the code that later quotes, hashes or stores it."""
     if depth > MAX_DEPTH:
-        raise InputError(_TOO_DEEP)
+        raise InputError(_TOO_DEEP_MESSAGE)
     if isinstance(data, dict | list):
-        for part in chain(data, data.values()) if isinstance(data, dict) else data:
+        parts = [*data.keys(), *data.values()] if isinstance(data, dict) else data
+        for part in parts:
             _check_values(part, depth + 1)
-    elif isinstance(data, int) and abs(data) >= _TOO_LARGE:
-        raise InputError(_TOO_LONG)
+    elif isinstance(data, int) and abs(data) >= _FIRST_TOO_LONG_NUMBER:
+        raise InputError(_TOO_LONG_MESSAGE)
     elif isinstance(data, str) and _SURROGATE.search(data):
-        raise InputError(f"{data[:60]!r} holds half of a character; type it again")
+        raise InputError(f"{data[:QUOTED_CHARACTERS]!r} holds half of a character; type it again")
