@@ -1,8 +1,11 @@
 import gc
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
+
+from learnbounds.engine.randomness import own_generators
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -13,4 +16,21 @@ gc.set_threshold(100_000)  # The default keeps scanning the libraries that the t
 def _one_blas_thread():
     """Idle BLAS threads spin on the other workers' cores. Subprocesses keep their own pools."""
     with threadpool_limits(1, "blas"):
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_search_of_other_test_modules(request):
+    """A sweep searches all of the user's modules for generators, and the whole suite is large."""
+    users_modules = own_generators.users_modules
+
+    def is_other_test(namespace):
+        file = Path(namespace["__file__"])
+        return file.name.startswith("test_") and file != request.path
+
+    def without_other_tests(package):
+        return [namespace for namespace in users_modules(package) if not is_other_test(namespace)]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(own_generators, "users_modules", without_other_tests)
         yield

@@ -85,6 +85,7 @@ def risk(**changes):
         ("", "there is nothing to run"),
         ("- fano", "give `key: value` lines"),
         (b"PK\x03\x04\x00", "not YAML or JSON"),
+        ("keep: {fano: false}\n" + fano(), "keep: give the names of sweeps"),
         ("seed: -1\n" + fano(), "seed: -1 is not allowed"),
         (risk(sampler="layer"), "risk.sampler: 'layer' is not allowed; give 'sufficient' or"),
         (risk(sampler="layers", n_samples="1e12"), "use `sampler: sufficient`"),

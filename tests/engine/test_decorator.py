@@ -14,9 +14,8 @@ def test_replicates_are_pooled_as_numpy_would():
 
     @lb.study
     def own(rng, *, size: int, kind: Literal["a", "b"] = "a", on: bool = False, scale=1.0):
-        value = (
-            drawn.setdefault((size, kind, on), []).append(rng.normal()) or drawn[size, kind, on][-1]
-        )
+        value = rng.normal()
+        drawn.setdefault((size, kind, on), []).append(value)
         return {"value": value, "positive": value > 0}
 
     cube = own.sweep(size=[2, 1], kind=["b", "a"], on=[True, False], replicates=6)

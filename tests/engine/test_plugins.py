@@ -90,6 +90,10 @@ def test_results_are_kept_unless_code_that_they_rest_on_changes(folder, file, ol
     assert (load(folder).sweeps["mine"].simulation.revision == before) == kept
 
 
+def test_the_name_of_stored_results_is_the_one_that_earlier_releases_gave(folder):
+    assert load(folder).sweeps["mine"].simulation.revision == "9e0db1ef981b9e5fa398"
+
+
 def test_a_function_that_is_found_by_name_counts(folder):
     edit(folder / "own.py", "helper(a)", "globals()['helper'](a)")
     before = load(folder).sweeps["mine"].simulation.revision

@@ -91,6 +91,7 @@ def test_pooled_rates_have_the_interval_of_all_their_trials():
     assert cube.mean_error_se == pytest.approx(np.sqrt(test.statistic * (1 - test.statistic) / 200))
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize(("trials", "replicates"), [(1, 40), (10, 4)])
 def test_pooled_errors_match_the_scatter_over_seeds(trials, replicates):
     seeds = 200
