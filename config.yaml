@@ -1,11 +1,11 @@
 # A learnbounds config. Each section sweeps a study and becomes cubes/<name>.nc; leave a section out
-# to skip it. Grow an axis whenever you like: stored cells are never simulated again.
+# to skip it. You can extend an axis at any time, and only the new cells are simulated.
 #
 # An axis is one value, a list, a range, or a list with ranges in it:
 #   4    [2, 4, 8]    {start: 1, stop: 8, step: 1}    {start: 1, stop: 1e6, num: 13, scale: log}
-# A list for a setting adds a dimension too.
+# A setting, such as `trials`, adds a dimension to the cube only if you give it a list.
 
-seed: 0  # with a cell's coordinates and its study's settings, this decides every simulated value
+seed: 0  # a simulated value depends only on this, its own cell and its study's settings
 
 # Fano bounds, risk gaps and exact minimax errors of deep networks, in closed form.
 fano:
@@ -23,9 +23,9 @@ risk:
   sigma: 2
   n_samples: {start: 1, stop: 1e12, num: 25, scale: log}
   trials: 100000        # for each cell (default 10000)
-  sampler: sufficient   # or layers, which pushes n samples through the network
+  sampler: sufficient   # or `layers`, which passes all n samples through the network
 
-# Learners that are really trained on those networks' samples, and the n that each needs.
+# Learners that are trained on those networks' samples, and the sample size that each needs.
 learners:
   input_dim: 16
   depth: 2
@@ -33,12 +33,12 @@ learners:
   sigma: 1
   n_samples: [30, 100, 250, 600, 1500, 3500, 7000]
   learner: [decoder, sample_mean, lda, logistic, relu, relu_tuned]   # the default
-  target_excess: [0.01, 0.03]   # risks above the true mean's; changing them trains nothing again
+  target_excess: [0.01, 0.03]   # excess risks to reach; changing them retrains nothing
   replicates: 2
-  trials: 12            # fits a replicate (default 20); decoder and sample_mean get 20,000
-  max_relu_trials: 3    # fewer for the costly networks, so intervals are wide (default: no cap)
+  trials: 12            # fits in each replicate (default 20); decoder and sample_mean get 20,000
+  max_relu_trials: 3    # fewer fits for the slow ReLU learners, with wider intervals (default: all)
   epochs: 200           # the most passes of relu's SGD, which stops early on held-out samples
-  learning_rate: 0.02   # of that SGD
+  learning_rate: 0.02   # the step size of that SGD
 
 # Learning coefficients of partial concept bottleneck models, in closed form.
 rlct:
@@ -52,17 +52,17 @@ rlct:
   output_classes: [0, 3]             # classes of a categorical output, 0 for none (default 0)
   n_samples: {start: 100, stop: 1e5, num: 7, scale: log}
 
-# The same coefficients measured by annealed Gibbs sampling, with no formula for them.
+# The same coefficients measured by annealed Gibbs sampling, which uses no formula for them.
 rlct_mcmc:
   input_dim: [3, 6, 12]
   output_dim: 5
   tacit_dim: {start: 0, stop: 6}     # 0 is the full CBM
   concept_dim: {start: 0, stop: 6}   # 0 is reduced rank regression
   true_rank: [0, 1, 2]
-  sweeps: 5000               # kept from each chain; raise it if a cell is flagged
-  chains: 8                  # they run eight at a time
+  sweeps: 5000               # Gibbs sweeps kept per chain; raise it if a cell is flagged
+  chains: 8                  # chains run eight at a time
   inverse_temperature: 1e8   # t; the bias is about (multiplicity - 1)/log t
-  prior_sd: 1                # of the normal prior on every weight
+  prior_sd: 1                # the standard deviation of the normal prior on every weight
 
 # Generalization error and free energy of the real posterior, on drawn data sets.
 posterior:
@@ -73,11 +73,11 @@ posterior:
   true_rank: [0, 1]
   n_samples: [10, 30, 100, 300, 1000, 10000, 100000]   # up to 1e12; the cost grows as log n
   datasets: 200   # for each cell
-  sweeps: 200     # kept from each chain; raise it if a cell is flagged
+  sweeps: 200     # Gibbs sweeps kept per chain; raise it if a cell is flagged
   chains: 4       # for each data set
   prior_sd: 1
 
-# Point estimates on the same truths as `posterior`, beside Bayes.
+# Point estimates on the same truths as `posterior`, to compare with Bayesian estimation.
 estimators:
   input_dim: 5
   output_dim: 4
@@ -86,7 +86,7 @@ estimators:
   true_rank: [0, 1]
   estimator: [maximum_likelihood, sequential, sgd]   # sequential fits the concepts first
   n_samples: [30, 100, 1000, 10000, 100000]          # up to 1e12, at the same cost
-  datasets: 200         # for each cell; the estimators meet the same ones
+  datasets: 200         # for each cell; every estimator gets the same ones
   minibatches: 10       # the parts that SGD splits a data set into
   epochs: 200           # SGD's passes over them; raise it if a cell is flagged
   learning_rate: 0.25   # SGD's first step, times the inputs' curvature; it falls linearly to 0
@@ -99,7 +99,7 @@ deep_rlct:
   tacit_dim: [4, 12]
   concept_dim: [0, 2, 6]               # 0 is a deep linear network
   true_rank: 1
-  width: [8, 16]                       # w, of every extra hidden layer
+  width: [8, 16]                       # w, the width of every extra hidden layer
   encoder_depth: {start: 0, stop: 8}   # extra layers before the bottleneck (default 0)
   decoder_depth: {start: 0, stop: 8}   # and after it (default 0)
 
@@ -113,10 +113,10 @@ deep_rlct_mcmc:
   width: 4
   encoder_depth: [0, 1, 2]
   decoder_depth: [0, 1, 2]
-  sweeps: 2000                # kept from each chain; raise it if a cell is flagged
-  chains: 8                   # they run eight at a time
+  sweeps: 2000                # Gibbs sweeps kept per chain; raise it if a cell is flagged
+  chains: 8                   # chains run eight at a time
   inverse_temperature: 1e16   # t; the bias is about (multiplicity - 1)/log t
-  prior_sd: 1                 # of the normal prior on every weight
+  prior_sd: 1                 # the standard deviation of the normal prior on every weight
 
 # PCBMs with tanh units, and eq. 48's separately trained model, by the general sampler. Each cell
 # measures the full CBM too, and takes seconds to minutes.
@@ -143,7 +143,7 @@ softmax_rlct:
   true_rank: 0
   activation: linear
 
-# More sweeps of one study share its stored cells.
+# A second sweep of a study needs a name of its own. The two share their stored cells.
 # diagonal:
 #   study: risk
 #   input_dim: [4, 8, 16]
@@ -172,5 +172,5 @@ softmax_rlct:
 #     concepts: water           # leave it out to choose the rank of a reduced rank regression
 #     groups: batch             # rows that belong together; docs/selection.md has the other keys
 
-# shard_seconds: 600   # the length of one simulation job; by default 1/32 of a sweep's work
+# shard_seconds: 600   # the length of one simulation job; by default 1/32 of the pending work
 # max_runtime: 240     # the most minutes that a Slurm job may ask for; by default the partition's
