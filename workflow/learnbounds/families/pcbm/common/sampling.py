@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import numpy as np
 
 from learnbounds.engine.axes.keys import Cells, Setting
-from learnbounds.engine.declaration.study import Study
 from learnbounds.engine.declaration.variables import Estimate, Variable
+from learnbounds.engine.study_function import StudyFunction
 from learnbounds.families.pcbm.common import keys
 from learnbounds.families.pcbm.theory.rlct import coefficient_variables
 
@@ -46,7 +46,7 @@ TEMPERED_VARIABLES = (
 )
 
 
-def add_coefficients(study: Study) -> None:
+def add_coefficients(study: StudyFunction) -> None:
     """Set the formulas beside a study's measurements."""
     study.closed_form(*keys.COEFFICIENTS, dims=keys.MODEL)(coefficient_variables)
 
