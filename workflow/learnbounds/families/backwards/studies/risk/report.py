@@ -79,7 +79,7 @@ CLAIMS = (
     Claim(
         "Theorem 3.3 (simulated)",
         "YH",
-        "With n <= n_excess_risk, the best decoder has an excess risk of at least the paper's gap "
+        "With n <= n_excess_risk, the best decoder has an excess risk of at least the claimed gap "
         "at least half the time",
         "probability",
         lambda cube: _reaches(cube, "gap_error", half_up_to(cube, "n_excess_risk")),
