@@ -26,6 +26,7 @@ def test_samples_come_from_the_network_that_the_truth_names():
     assert abs(np.cov(white.T) - np.eye(4)).max() < 4 * np.sqrt(2 / len(y))
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize(
     ("learner", "name"), [("decoder", "excess_risk"), ("sample_mean", "plugin_excess_risk")]
 )
@@ -73,6 +74,7 @@ def test_weight_decay_helps_the_network_and_does_not_kill_it(depth):
     assert tuned < 0.6 * plain
 
 
+@pytest.mark.calibration
 def test_lda_and_logistic_regression_follow_their_asymptotics():
     # For LDA, n·excess → p·(1 + a²)·φ(a)/(2a), with a² = wᵀΣ⁻¹w. At so small an a, logistic
     # regression is as efficient.

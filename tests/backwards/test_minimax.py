@@ -26,9 +26,12 @@ def success_by_ode(p, d, r, sigma, n):
     if len(means):
 
         def slope(z, below):
-            return norm.pdf(z - means) * np.r_[1, below[:-1]]
+            change = np.exp(-((z - means) ** 2) / 2) / np.sqrt(2 * np.pi)
+            change[1:] *= below[:-1]
+            return change
 
-        span, start = (0, means[-1] + 10), np.zeros(len(means))
+        span = (0, means[-1] + 10)
+        start = np.zeros(len(means))
         solved = solve_ivp(slope, span, start, "DOP853", rtol=1e-11, atol=1e-13, max_step=0.5)
         ordered = solved.y[-1, -1] * (2 if r == p else 1)
     return ordered * norm.cdf([float(min(x, 50)) for x in tail]).prod()
@@ -37,14 +40,19 @@ def success_by_ode(p, d, r, sigma, n):
 def error_by_mpmath(p, d, r, sigma, n):
     """For r ≤ 3, as one integral over the second coordinate."""
     head, tail = snrs(p, d, r, sigma, n)
+    tail_is_right = mp.fprod(mp.ncdf(x) for x in tail)
+    if r == 1:
+        return 1 - mp.ncdf(head[0]) * tail_is_right
+    first_is_negative = mp.ncdf(-head[0])
 
     def density(z):
         above = mp.ncdf(head[2] - z) if r == 3 else 1
-        return mp.npdf(z - head[1]) * (mp.ncdf(z - head[0]) - mp.ncdf(-head[0])) * above
+        return mp.npdf(z - head[1]) * (mp.ncdf(z - head[0]) - first_is_negative) * above
 
-    cuts = [*mp.linspace(0, head[-1] + 30, 20), mp.inf]
-    ordered = mp.ncdf(head[0]) if r == 1 else mp.quad(density, cuts) * (2 if r == p else 1)
-    return 1 - ordered * mp.fprod(mp.ncdf(x) for x in tail)
+    # Beyond 18 standard deviations lies less than 10⁻⁷⁰.
+    cuts = mp.linspace(max(0, head[1] - 18), head[1] + 18, 7)
+    ordered = mp.quad(density, cuts, method="gauss-legendre") * (2 if r == p else 1)
+    return 1 - ordered * tail_is_right
 
 
 def cell(p, d, r, sigma=1, n=1000):

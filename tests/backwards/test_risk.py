@@ -20,6 +20,7 @@ def assert_binomial(rates, exact, trials):
     assert min(test.pvalue for test in tests) > 1e-3 / len(tests)
 
 
+@pytest.mark.calibration
 def test_the_samplers_agree_with_each_other_and_with_the_exact_errors():
     cubes = [lb.simulate_risk(**SMALL, sampler=s, trials=20_000) for s in ("sufficient", "layers")]
     for cube in cubes:
@@ -98,6 +99,7 @@ def test_the_printed_gap_misses_errors_only_where_lemma_a_13_fails():
     assert ((cube.gap_error < cube.mean_error) == overstated).all()
 
 
+@pytest.mark.calibration
 def test_standard_errors_match_the_spread_over_seeds():
     model = {"input_dim": 4, "depth": 1, "rank": 2, "n_samples": 30, "trials": 400}
     runs = lb.simulate_risk(**model, seed=list(range(200)))

@@ -33,6 +33,7 @@ def test_a_hard_row_is_found_among_many_easier_pairs(make, pairs, trials):
     assert bounds.worst_error - 2 * bounds.worst_error_se > 0.8 * ROW_ERROR
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize(
     ("size", "common", "worst", "trials"),
     [(2, 0.4, 0.42, 2000), (50, 0.4, 0.45, 1000), (300, 0.4, 0.6, 1000), (300, 0, 0.05, 1000)],

@@ -1,6 +1,7 @@
 """`lb.plot`, the default figure and the `plots:` section."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -8,6 +9,9 @@ import xarray as xr
 
 import learnbounds as lb
 from learnbounds.config.model import parse_config
+from learnbounds.engine.discovery.built_in import STUDY_NAMES
+from learnbounds.engine.discovery.registry import load_study
+from learnbounds.plots.options import FigureOptions
 from sweeps import FANO, RISK, RLCT, ROOT
 
 
@@ -38,6 +42,16 @@ def test_the_default_figure_draws_the_cubes_numbers_and_keeps_text_as_text(cube)
 def test_a_figure_on_request_is_drawn_once_it_is_named(plots, drawn):
     figures = parse_config({"rlct": RLCT, "plots": plots}, ROOT).figures
     assert ("learning_curves" in [figure.name for figure in figures]) == drawn
+
+
+def test_the_help_lists_each_figure_and_each_option():
+    for study in map(load_study, STUDY_NAMES):
+        for figure in study.plots:
+            assert (
+                f"`{figure.name}`" if figure.automatic else f"(`{figure.name}`)"
+            ) in lb.plot.__doc__
+    for option in FigureOptions.model_fields:
+        assert re.search(rf"^ *(- `{option}`:|(\w+, )*{option}(, \w+)* : )", lb.plot.__doc__, re.M)
 
 
 def test_choices_of_axes_slices_labels_and_size(cube):

@@ -1,11 +1,10 @@
 """Each figure on the grids most likely to break it."""
 
-from importlib import import_module
-
 import numpy as np
 import pytest
 
 import learnbounds as lb
+from learnbounds.families.backwards.studies.fano.plots import error_curves
 from learnbounds.plots.style import paper_style, save
 from sweeps import drawings
 
@@ -33,7 +32,7 @@ SWEEPS = {
 def test_figures_show_data_and_fit_their_page(sweep, tmp_path):
     for name, drawing in drawings(SWEEPS[sweep]()).items():
         with paper_style():
-            save(drawing.figure, tmp_path / f"{name}.png")
+            save(drawing.figure, tmp_path / f"{name}.png", dpi=20)
         figure = drawing.figure
         assert any(axes.lines or axes.images for axes in figure.axes)
         for legend in figure.legends:
@@ -42,11 +41,7 @@ def test_figures_show_data_and_fit_their_page(sweep, tmp_path):
 
 def test_error_curves_draw_the_cubes_own_numbers():
     cube = lb.simulate_risk(input_dim=4, depth=1, rank=2, n_samples=[1, 10, 100])
-    (axes,) = (
-        import_module("learnbounds.families.backwards.studies.fano.plots")
-        .error_curves({"risk": cube})
-        .figure.axes
-    )
+    (axes,) = error_curves({"risk": cube}).figure.axes
     assert not axes.texts  # With one hidden layer, each network has a mean of its own.
     deep = lb.fano_bounds(input_dim=4, depth=3, rank=3, n_samples=1e9)
     assert lb.plot(deep).axes[0].texts[0].get_text() == "36 networks share each mean"

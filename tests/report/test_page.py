@@ -41,9 +41,9 @@ def test_only_our_own_violated_claims_and_warnings_cost_trust(warnings, source, 
 
 
 def test_fifty_cubes_share_one_budget_and_keep_exact_values_at_both_ends():
-    cube = lb.fano_bounds(**FANO | {"n_samples": range(1, 500)})
-    packed = pack_cubes({f"s{i}": (load_study("fano"), cube) for i in range(50)}, 500_000)
-    assert sum(len(json.dumps(each)) for each in packed.values()) <= 500_000
+    cube = lb.fano_bounds(**FANO | {"n_samples": range(1, 500)})[["minimax_error", "true_risk"]]
+    packed = pack_cubes({f"s{i}": (load_study("fano"), cube) for i in range(50)}, 150_000)
+    assert sum(len(json.dumps(each)) for each in packed.values()) <= 150_000
     (sizes,) = (c["written"] for c in packed["s0"]["coordinates"] if c["name"] == "n_samples")
     sizes = list(map(float, sizes))
     assert (sizes[0], sizes[-1]) == (1, 499)
