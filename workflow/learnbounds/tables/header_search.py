@@ -27,7 +27,7 @@ _COMMENT_MARKS = ("#", "%")
 _NUMBERS_APART = re.compile(r"\d +[+-]?\.?\d")
 
 
-class _Evidence(NamedTuple):
+class _HeaderSigns(NamedTuple):
     """The strong signs of a header, in order. A title or a row of group names lacks the numbers."""
 
     patterns_matched: int
@@ -38,7 +38,7 @@ class _Evidence(NamedTuple):
 class _Merit(NamedTuple):
     """Candidates are compared by these fields in order, and the largest wins."""
 
-    evidence: _Evidence
+    evidence: _HeaderSigns
     names_that_are_words: int
     is_as_wide_as_the_rows: bool
     columns_matched: int
@@ -71,7 +71,7 @@ class HeaderCandidate:
         self.header = Header(names)
         self.matches = [self.header.matches(pattern) for pattern in patterns]
         self.matches_all = all(self.matches)
-        self.evidence = _Evidence(
+        self.evidence = _HeaderSigns(
             patterns_matched=sum(1 for positions in self.matches if positions),
             has_numbers_in_next_row=any(map(self.has_numbers, below[:1])),
             has_numbers_below=any(map(self.has_numbers, below[: MAX_NOTE_ROWS + 1])),
