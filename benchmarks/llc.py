@@ -26,7 +26,7 @@ from torch.nn import functional
 import learnbounds as lb
 from learnbounds.measure.network import NetworkLoss
 from learnbounds.measure.torch_model import borrowed
-from learnbounds.samplers.kinetic.sampler import Sampler
+from learnbounds.samplers.kinetic.sampler import KineticSampler
 from learnbounds.samplers.kinetic.target import LocalPosterior
 from learnbounds.samplers.kinetic.thresholds import BLOCK_STEPS
 from timing import print_table
@@ -320,7 +320,7 @@ def fashion() -> Iterator[list[object]]:
         values, times = zip(
             *(timed(sgld, case, method, s, ours.nbeta, 100, 256) for s in steps), strict=True
         )
-        name = f"{method}, steps {steps[0]:g} to {steps[-1]:g}"
+        name = f"{method}, steps {min(steps):g} to {max(steps):g}"
         yield [name, ", ".join(f"{value:.3g}" for value in values), f"{sum(times):.0f}"]
 
 
@@ -335,7 +335,7 @@ def step_cost(case: Case) -> tuple[float, float]:
     with borrowed(copy.deepcopy(case.model), None, 0) as model:
         rng = np.random.default_rng(0)
         network = NetworkLoss(model, case.data, case.loss, "data", case.n_rows, rng)
-        sampler = Sampler(LocalPosterior(network, 1000, nbeta=100), show=lambda text: None)
+        sampler = KineticSampler(LocalPosterior(network, 1000, nbeta=100), show=lambda text: None)
         sampler.measure_curvature(spread=1)
         advance = partial(sampler.advance, step=0.5, friction=0.05)
         count = BLOCK_STEPS * network.chains

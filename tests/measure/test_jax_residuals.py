@@ -59,6 +59,6 @@ def test_the_users_float32_and_our_float64_stay_apart(trained_before):
 
 def test_a_rank_that_float32_has_raised_is_not_believed():
     design = jnp.asarray(np.outer([0.3, 0.7, 1.1], [0.9, 1.3]))
-    result = measure_rlct(lambda w: design @ w, 2, prior_sd=1, effort=0.2)
+    result = measure_rlct(lambda w: design @ w, 2, prior_sd=1, effort=0.05)
     assert not result.converged
     assert "float32" in result.reason

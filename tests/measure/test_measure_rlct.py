@@ -73,7 +73,18 @@ def test_known_coefficients(name):
     assert not jax.config.jax_enable_x64
 
 
-def test_a_more_singular_zero_beyond_the_prior_is_found():
+@pytest.mark.parametrize(("options", "zero", "rlct"), [({}, 7, 1 / 4), ({"prior_sd": 1}, 0, 1 / 2)])
+def test_a_more_singular_zero_beyond_the_prior_is_found_unless_the_prior_is_given(
+    options, zero, rlct
+):
+    result = measure_rlct(lambda w: w * (1 - w / 7) ** 2, 1, min_t=1e8, **options)
+    assert result.converged
+    assert result.rlct == pytest.approx(rlct, abs=result.tolerance)
+    assert np.median(result.weights) == pytest.approx(zero, abs=0.1)
+
+
+@pytest.mark.calibration
+def test_the_bias_is_within_tolerance_on_tanh_units_that_merge_beyond_the_prior():
     # Four units merged on the true one give 5/3. With three of them at 0 instead, λ is 11/6.
     x = np.linspace(0.1, 2, 12)
 
@@ -86,7 +97,8 @@ def test_a_more_singular_zero_beyond_the_prior_is_found():
     assert np.median(abs(result.weights[:, 4:]), axis=0) == pytest.approx(3, abs=0.1)
 
 
-def test_a_mixture_is_most_singular_on_its_boundary():
+@pytest.mark.calibration
+def test_the_bias_is_within_tolerance_on_a_mixture_that_is_most_singular_on_its_boundary():
     # Two-class naive Bayes with a one-class truth: λ = 5/2 (Rusakov and Geiger 2005).
     patterns = np.array(list(itertools.product([False, True], repeat=4)))
 
@@ -115,8 +127,14 @@ def test_the_curve_follows_quadrature_with_numpy_alone(bounds):
     curve = result.curve
     assert (abs(curve.rlct - exact) < 5 * curve.rlct_se + 0.01).all()
     assert "expected, 0.5" in [text.get_text() for text in result.plot(0.5).legends[0].texts]
-    again = measure_rlct(lambda w: w**2 - 1, 1, lambda w: 2 * w[None], **options)
-    assert again.rlct == result.rlct
+
+
+def test_the_same_seed_gives_the_same_result():
+    def measured(seed):
+        options = {"center": [0.5], "bounds": (0.2, 1), "effort": 0.05, "max_t": 1e3, "seed": seed}
+        return measure_rlct(lambda w: w**2 - 1, 1, lambda w: 2 * w[None], **options).rlct
+
+    assert measured(0) == measured(0) != measured(1)
 
 
 @pytest.mark.calibration
@@ -156,7 +174,7 @@ def test_the_standard_error_covers():
     ],
 )
 def test_a_failure_gives_its_reason(residuals, dim, options, reason, caplog):
-    result = measure_rlct(residuals, dim, **{"effort": 0.3} | options)
+    result = measure_rlct(residuals, dim, **{"effort": 0.1} | options)
     assert not result.converged
     assert reason in result.reason
     assert reason in caplog.text

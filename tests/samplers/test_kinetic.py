@@ -1,6 +1,7 @@
 """The kinetic sampler, on densities in NumPy whose answers are known."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,7 +16,7 @@ from learnbounds.samplers.kinetic.outcome import LlcEstimate, LlcOutcome
 from learnbounds.samplers.kinetic.run import run
 from learnbounds.samplers.kinetic.step import ChainState, build_kernel
 from learnbounds.samplers.kinetic.target import LocalPosterior
-from learnbounds.samplers.kinetic.thresholds import STEP
+from learnbounds.samplers.kinetic.thresholds import RUN, STEP
 from learnbounds.samplers.kinetic.trace import DrawBlock, make_trace
 
 
@@ -150,7 +151,9 @@ def test_flat_directions_that_cannot_be_crossed_pass_on_a_flat_curve():
     assert curve.result.llc == pytest.approx(100, abs=3 * curve.result.se)
 
 
-def test_flat_directions_that_cannot_be_crossed_are_flagged_on_a_rising_curve():
+def test_flat_directions_that_cannot_be_crossed_are_flagged_on_a_rising_curve(monkeypatch):
+    # These chains never settle, so each run would take all the steps that it may.
+    monkeypatch.setattr("learnbounds.samplers.kinetic.run.RUN", replace(RUN, max_steps=500))
     curve = measured(quadratic(np.geomspace(1e-12, 1, 200)), 1e10, precision=0.1)
     assert not curve.near_limit
     assert curve.result.verdict.outcome is LlcOutcome.FROZEN

@@ -23,7 +23,7 @@ from learnbounds.measure.weight_names import Only
 from learnbounds.samplers.kinetic import warmup
 from learnbounds.samplers.kinetic.curve import LlcCurve, curve_at, curve_to_limit
 from learnbounds.samplers.kinetic.outcome import LlcOutcome, LlcVerdict
-from learnbounds.samplers.kinetic.sampler import Sampler
+from learnbounds.samplers.kinetic.sampler import KineticSampler
 from learnbounds.samplers.progress import status_line
 from learnbounds.support.arguments import plain_seed, positive, whole
 from learnbounds.support.errors import InputError
@@ -268,7 +268,7 @@ def _adapted(model: Any, weights: Any, only: Only, seed: int) -> Iterator[Model]
 
 
 def _result(
-    curve: LlcCurve, sampler: Sampler, unused: tuple[str, ...], to_limit: bool
+    curve: LlcCurve, sampler: KineticSampler, unused: tuple[str, ...], to_limit: bool
 ) -> LocalCoefficient:
     import xarray as xr
 

@@ -30,7 +30,8 @@ Read the files in this order. Each imports only from those before it.
 | `curve.py` | measures at a list of nβ, or up to the limit |
 
 The target alone knows which weights move and where a batch of rows comes from, since the sampler
-sees only a vector of weights and a gradient. Every step is taken in `Sampler.advance`, and `run`
-alone decides when a trace is long enough. A quantity that is recorded along the chains is a field
-of `DrawBlock` and a variable of the trace, and one that is computed from those is a reduction.
+sees only a vector of weights and a gradient. Every step is taken in `KineticSampler.advance`, and
+`run` alone decides when a trace is long enough. A quantity that is recorded along the chains is a
+field of `DrawBlock` and a variable of the trace, and one that is computed from those is a
+reduction.
 """

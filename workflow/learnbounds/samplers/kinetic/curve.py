@@ -13,7 +13,7 @@ from learnbounds.samplers.kinetic.judgement import is_flat, rounding_matters
 from learnbounds.samplers.kinetic.limit import extrapolate
 from learnbounds.samplers.kinetic.outcome import LlcEstimate, LlcOutcome, LlcVerdict
 from learnbounds.samplers.kinetic.run import JudgedRun, refine, run
-from learnbounds.samplers.kinetic.sampler import Sampler
+from learnbounds.samplers.kinetic.sampler import KineticSampler
 from learnbounds.samplers.kinetic.thresholds import CHECKS, CURVE, LIMIT, STEP, WARMUP
 from learnbounds.samplers.kinetic.trace import make_trace
 from learnbounds.samplers.kinetic.tuning import DivergedError
@@ -41,7 +41,7 @@ class LlcCurve:
 
 
 def curve_at(
-    sampler: Sampler, nbetas: Sequence[float], precision: float, rounding: float
+    sampler: KineticSampler, nbetas: Sequence[float], precision: float, rounding: float
 ) -> LlcCurve:
     """Measure at each of `nbetas`, which must be in rising order."""
     largest = nbetas[-1]
@@ -77,7 +77,7 @@ def curve_at(
     return LlcCurve({nbeta: points[nbeta] for nbeta in nbetas}, points[largest], flat, trace)
 
 
-def curve_to_limit(sampler: Sampler, precision: float, rounding: float) -> LlcCurve:
+def curve_to_limit(sampler: KineticSampler, precision: float, rounding: float) -> LlcCurve:
     """Measure at each decade, until what the curve has yet to rise is known well enough."""
     points: dict[float, LlcEstimate] = {}
     fitted: list[LlcEstimate] = []
@@ -107,24 +107,26 @@ def curve_to_limit(sampler: Sampler, precision: float, rounding: float) -> LlcCu
     return LlcCurve(points, result, result.converged, fine.trace)
 
 
-def _measure_in_full(sampler: Sampler, precision: float, rounding: float) -> JudgedRun:
+def _measure_in_full(sampler: KineticSampler, precision: float, rounding: float) -> JudgedRun:
     settle(sampler, STEP.coarse_step, WARMUP.relaxations_per_decade)
     coarse = run(sampler, STEP.coarse_step, CURVE.coarse_error_factor * precision)
     return refine(sampler, coarse.estimate, precision, rounding)
 
 
-def _measure_briefly(sampler: Sampler, precision: float) -> JudgedRun:
+def _measure_briefly(sampler: KineticSampler, precision: float) -> JudgedRun:
     return run(sampler, STEP.coarse_step, precision, brief=True)
 
 
-def _limit_so_far(sampler: Sampler, fitted: Sequence[LlcEstimate]) -> LlcEstimate | None:
+def _limit_so_far(sampler: KineticSampler, fitted: Sequence[LlcEstimate]) -> LlcEstimate | None:
     """Return None while it is too early to extrapolate."""
     if len(fitted) >= LIMIT.min_points and sampler.geometry.condition > CURVE.end_from_condition:
         return extrapolate(fitted)
     return None
 
 
-def _obstacle_to_climbing(sampler: Sampler, top: LlcEstimate, rounding: float) -> LlcOutcome | None:
+def _obstacle_to_climbing(
+    sampler: KineticSampler, top: LlcEstimate, rounding: float
+) -> LlcOutcome | None:
     """Return why the next decade cannot be measured, or None if it can."""
     posterior = sampler.posterior
     if top.llc < -CURVE.negative_errors * top.se:
@@ -137,7 +139,9 @@ def _obstacle_to_climbing(sampler: Sampler, top: LlcEstimate, rounding: float) -
     return None
 
 
-def _is_precise_enough(sampler: Sampler, limit: LlcEstimate | None, precision: float) -> bool:
+def _is_precise_enough(
+    sampler: KineticSampler, limit: LlcEstimate | None, precision: float
+) -> bool:
     if limit is None or not limit.converged:
         return False
     relative_condition = sampler.geometry.condition / CURVE.end_from_condition

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from learnbounds.samplers.kinetic.judgement import check_errors, compare_steps, judge
 from learnbounds.samplers.kinetic.outcome import LlcEstimate, LlcOutcome
-from learnbounds.samplers.kinetic.sampler import Sampler
+from learnbounds.samplers.kinetic.sampler import KineticSampler
 from learnbounds.samplers.kinetic.thresholds import BLOCK_STEPS, RUN, STEP
 from learnbounds.samplers.kinetic.trace import DrawBlock, make_trace
 from learnbounds.samplers.kinetic.warmup import settle
@@ -29,7 +29,9 @@ class JudgedRun:
     out_of_steps: bool = False
 
 
-def run(sampler: Sampler, step: float, precision: float, *, brief: bool = False) -> JudgedRun:
+def run(
+    sampler: KineticSampler, step: float, precision: float, *, brief: bool = False
+) -> JudgedRun:
     """Run until the checks pass and the standard error is a share `precision` of the estimate.
 
     A `brief` run is one point of a curve. It need not cross the flat directions, because the
@@ -60,7 +62,12 @@ def run(sampler: Sampler, step: float, precision: float, *, brief: bool = False)
 
 
 def refine(
-    sampler: Sampler, coarse: LlcEstimate, precision: float, rounding: float, *, brief: bool = False
+    sampler: KineticSampler,
+    coarse: LlcEstimate,
+    precision: float,
+    rounding: float,
+    *,
+    brief: bool = False,
 ) -> JudgedRun:
     """Halve the step size until the estimate stays the same, and return the last run.
 
@@ -102,7 +109,7 @@ class _Recorder:
     is recorded at high friction. All lengths are in blocks.
     """
 
-    def __init__(self, sampler: Sampler, step: float, brief: bool) -> None:
+    def __init__(self, sampler: KineticSampler, step: float, brief: bool) -> None:
         self._sampler = sampler
         self._step = step
         self._brief = brief

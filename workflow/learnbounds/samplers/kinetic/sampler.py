@@ -35,7 +35,7 @@ class _TrialBlock(NamedTuple):
     last_step: _LastStep
 
 
-class Sampler:
+class KineticSampler:
     """The chains, together with what they have learned and how they are tuned.
 
     They start at w*. `show` is given a line of text on their progress after each block.

@@ -7,14 +7,14 @@ decade at a time, and after each decade the masses are fitted again and the chai
 import math
 from collections.abc import Callable
 
-from learnbounds.samplers.kinetic.sampler import Sampler
+from learnbounds.samplers.kinetic.sampler import KineticSampler
 from learnbounds.samplers.kinetic.target import LocalPosterior, Target
 from learnbounds.samplers.kinetic.thresholds import BLOCK_STEPS, STEP, WARMUP
 
 
-def start(target: Target, localization: float, show: Callable[[str], None]) -> Sampler:
+def start(target: Target, localization: float, show: Callable[[str], None]) -> KineticSampler:
     """Return chains at w*, with nβ at a power of ten that makes κ small."""
-    sampler = Sampler(LocalPosterior(target, localization, nbeta=localization), show)
+    sampler = KineticSampler(LocalPosterior(target, localization, nbeta=localization), show)
     # The curvature is measured away from w*, because at w* itself the Hessian can be 0.
     sampler.measure_curvature(spread=1)
     loss_condition = max(sampler.geometry.condition - 1, WARMUP.least_loss_condition)
@@ -23,7 +23,7 @@ def start(target: Target, localization: float, show: Callable[[str], None]) -> S
     return sampler
 
 
-def climb(sampler: Sampler, nbeta: float, destination: float | None = None) -> None:
+def climb(sampler: KineticSampler, nbeta: float, destination: float | None = None) -> None:
     """Raise nβ to `nbeta`.
 
     `destination` is the nβ at which an answer is needed next. If the flat directions cannot be
@@ -41,7 +41,7 @@ def climb(sampler: Sampler, nbeta: float, destination: float | None = None) -> N
         settle(sampler, STEP.coarse_step, WARMUP.relaxations_per_decade)
 
 
-def settle(sampler: Sampler, step: float, relaxations: float, *, tune: bool = True) -> None:
+def settle(sampler: KineticSampler, step: float, relaxations: float, *, tune: bool = True) -> None:
     """Let the chains move for so many relaxation times, and keep none of their draws.
 
     The friction falls like 1/time, which damps each direction critically in its turn.
@@ -55,12 +55,12 @@ def settle(sampler: Sampler, step: float, relaxations: float, *, tune: bool = Tr
         time += BLOCK_STEPS
 
 
-def _is_out_of_reach(sampler: Sampler, nbeta: float) -> bool:
+def _is_out_of_reach(sampler: KineticSampler, nbeta: float) -> bool:
     expected_condition = sampler.geometry.condition * nbeta / sampler.posterior.nbeta
     return expected_condition > WARMUP.max_condition
 
 
-def _raise_nbeta(sampler: Sampler, goal: float) -> None:
+def _raise_nbeta(sampler: KineticSampler, goal: float) -> None:
     """Raise nβ to `goal` by equal factors, with one block of steps after each."""
     first = sampler.posterior.nbeta
     blocks = math.ceil(WARMUP.blocks_per_decade * math.log10(goal / first))
