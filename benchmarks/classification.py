@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from learnbounds import PCBMClassifier
 from learnbounds.concepts.choose import label
-from learnbounds.concepts.report.concept_report import report_on
+from learnbounds.concepts.report.assess import report_on
 from timing import print_table
 
 ROWS, FEATURES, CLASSES, CONCEPTS = 10_000, 512, 20, 30

@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from learnbounds import InputError, PCBMClassifier, select_model
-from learnbounds.concepts.choose.label import maximum
-from learnbounds.concepts.fit.logistic import Softmax
+from learnbounds.concepts.fit.logistic import SoftmaxHead
+from learnbounds.concepts.fit.separation import maximum_likelihood
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -84,7 +84,9 @@ def test_a_maximum_is_found_exactly_when_no_direction_separates():
         )
         widest = optimize.linprog(-margins.sum(axis=0), -margins, np.zeros(54), bounds=(-1, 1))
         outcomes.append(-widest.fun < 1e-7)
-        assert (maximum(x, Softmax(y, 3), np.zeros((3, 2))) is not None) == outcomes[-1]
+        assert (maximum_likelihood(x, SoftmaxHead(y, 3), np.zeros((3, 2))) is not None) == outcomes[
+            -1
+        ]
     assert 0 < np.mean(outcomes) < 1
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from learnbounds.concepts.fit.linear import RunningFactor, first_dependence
+from learnbounds.concepts.fit.factor import RunningFactor, first_dependence
 
 
 @pytest.mark.parametrize("centred", [False, True])
@@ -11,7 +11,7 @@ def test_any_blocking_gives_the_cross_products(centred, blocks):
     factor = RunningFactor(20, centred)
     for block in np.array_split(data, blocks):
         factor.add(block)
-    centre = data.mean(axis=0) * centred
+    centre = data.mean(axis=0) if centred else np.zeros(20)
     np.testing.assert_allclose(factor.centre, centre, rtol=1e-13)
     expected = (data - centre).T @ (data - centre)
     np.testing.assert_allclose(factor.triangle.T @ factor.triangle, expected, atol=1e-10)

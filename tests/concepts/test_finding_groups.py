@@ -13,7 +13,7 @@ from scipy import stats
 from learnbounds import InputError, PCBMRegressor, plan_from_pilot, select_model
 from learnbounds.cli.main import main
 from learnbounds.concepts.choose import survey
-from learnbounds.concepts.choose.likeness import Groups, Side, design_effect
+from learnbounds.concepts.choose.intraclass import RowGroups, TableSide, design_effect
 from learnbounds.concepts.options import DatasetSection
 from learnbounds.concepts.stage import write_selection
 
@@ -37,8 +37,8 @@ def select(table, **keys):
 def test_the_design_effect_is_the_growth_of_a_weights_variance():
     tables = [visits(seed, people=100, inputs=1, share=0.6) for seed in range(300)]
     scores = [t.x0 @ t.y1 / 600**0.5 for t in tables]
-    groups, none = Groups(np.arange(600) // 6), np.empty((600, 0))
-    sides = ([Side.of(t[[name]].to_numpy()) for name in ("x0", "y1")] for t in tables[:30])
+    groups, none = RowGroups(np.arange(600) // 6), np.empty((600, 0))
+    sides = ([TableSide.of(t[[name]].to_numpy()) for name in ("x0", "y1")] for t in tables[:30])
     found = [design_effect(x, y, groups, none).mean for x, y in sides]
     assert np.mean(found) == pytest.approx(1 + 5 * 0.6**2, abs=3 * stats.sem(found))
     assert np.mean(found) == pytest.approx(np.var(scores), rel=3 * (2 / 300) ** 0.5)

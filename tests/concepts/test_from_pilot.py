@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from learnbounds import InputError, plan_from_pilot
-from learnbounds.concepts.plan import curves as search
+from learnbounds.concepts.plan import search
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -110,7 +110,7 @@ def test_prices_change_the_choice():
 
 def test_many_concepts_are_searched_along_paths(world, monkeypatch):
     parts = pilot_of(world(20, 1, 3, 1, 0.1, 1.05, 2000))
-    monkeypatch.setattr(search, "MOST_SEARCHED_WHOLE", 0)
+    monkeypatch.setattr(search, "_MOST_TRIED_IN_FULL", 0)
     assert plan_from_pilot(*parts, target_rmse=1.05).best.concepts == ["c1", "c2", "c3"]
 
 

@@ -16,7 +16,7 @@ from folds import folds_of
 from learnbounds import select_model
 from learnbounds.concepts.fit import folds
 from learnbounds.concepts.fit.linear import RidgePath
-from learnbounds.concepts.fit.rows import Block, Sample
+from learnbounds.concepts.fit.rows import Reservoir, TableRows
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -101,13 +101,14 @@ def test_what_is_kept_does_not_grow_with_the_rows(monkeypatch):
     monkeypatch.setattr(folds, "_BUFFERED_VALUES", 2000)
     rows = np.random.default_rng(0).normal(size=(20_000, 3))
     rows[::3, 2] = np.nan
-    gatherer, sample = folds.FoldGatherer(3, intercept=False), Sample(200)
+    compressor = folds.FoldCompressor(3, intercept=False)
+    sample = Reservoir(200)
     fold, zeros = np.arange(len(rows)) % 10, np.zeros(len(rows))
-    whole = Block(rows, np.arange(len(rows)), zeros, zeros, rows[:, :0])
+    whole = TableRows(rows, np.arange(len(rows)), zeros, zeros, rows[:, :0])
     for part in np.array_split(np.arange(len(rows)), 37):
-        gatherer.add(rows[part], fold[part])
+        compressor.add(rows[part], fold[part])
         sample.add(whole.where(part), rows[part, 0])
-    kept = gatherer.folds()
+    kept = compressor.result()
     assert len(kept.values) == 10 * (4 + 3)
     assert_allclose(sample.rows().values, rows[np.argsort(rows[:, 0])[:200]])
     own = kept.where(kept.fold == 4).values[:, 1:], rows[fold == 4]

@@ -15,7 +15,7 @@ from sklearn.preprocessing import scale
 
 from learnbounds import InputError, PCBMClassifier, PCBMRegressor, plan_from_pilot, select_model
 from learnbounds.concepts.fit import splits
-from learnbounds.concepts.fit.rows import Block
+from learnbounds.concepts.fit.rows import TableRows
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -91,9 +91,9 @@ def test_groups_and_time_both_hold_across_blocks_and_past_the_groups_remembered(
     monkeypatch.setattr(splits, "_REMEMBERED_GROUPS", 7)
     keys = np.random.default_rng(0).integers([60, 4], size=(600, 2)) * 1.0
     splitter = splits.Splitter(5, grouped=True, times=keys[:, 1])
-    rows = Block(keys[:, :0], np.arange(600), keys[:, 0], keys[:, 1], keys[:, :0])
+    rows = TableRows(keys[:, :0], np.arange(600), keys[:, 0], keys[:, 1], keys[:, :0])
     parts = np.array_split(np.arange(600), 9)
-    fold = np.concatenate([splitter.deal(rows.where(part), part) for part in parts])
+    fold = np.concatenate([splitter.assign(rows.where(part), part) for part in parts])
     found = list(splitter.splits(fold, np.ones(600), fold))
     assert len(found) == 5
     for train, test in found:

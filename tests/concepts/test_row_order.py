@@ -10,7 +10,8 @@ from scipy import stats
 from sklearn.datasets import load_iris, load_wine
 
 from learnbounds import select_model
-from learnbounds.concepts.fit import rows
+from learnbounds.concepts.fit import shuffling
+from learnbounds.concepts.fit.rows import TableRows
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -33,7 +34,7 @@ def test_a_small_table_gives_the_very_same_numbers(frame, kind):
 
 @pytest.mark.parametrize("discrete", [False, True])
 def test_a_streamed_table_gives_the_same_numbers_but_for_rounding(frame, monkeypatch, discrete):
-    monkeypatch.setattr(rows, "_HELD_ROWS", 10)
+    monkeypatch.setattr(shuffling, "_HELD_ROWS", 10)
     monkeypatch.setattr("learnbounds.tables.arrays.BLOCK_VALUES", 100)
     frame = (frame > frame.median()).astype(int) if discrete else frame
     one, other = (select_model("x1,x2", "y1,y2", data=t) for t in (frame, frame.sort_values("y2")))
@@ -42,12 +43,13 @@ def test_a_streamed_table_gives_the_same_numbers_but_for_rounding(frame, monkeyp
 
 
 def test_the_copies_of_a_row_are_spread_over_the_folds_of_a_streamed_table(monkeypatch):
-    monkeypatch.setattr(rows, "_HELD_ROWS", 10)
+    monkeypatch.setattr(shuffling, "_HELD_ROWS", 10)
     zeros = np.zeros(100)
-    block = rows.Block(np.ones((100, 2)), np.arange(100), zeros, zeros, np.empty((100, 0)))
-    turns = np.concatenate([turns for _, turns in rows.with_turns([block] * 20, slice(1, 2), True)])
-    assert len(set(turns)) == 2000
-    assert stats.chisquare(np.bincount(turns % 10)).pvalue > 0.001
+    block = TableRows(np.ones((100, 2)), np.arange(100), zeros, zeros, np.empty((100, 0)))
+    blocks = shuffling.with_random_positions([block] * 20, slice(1, 2), independent=True)
+    positions = np.concatenate([positions for _, positions in blocks])
+    assert len(set(positions)) == 2000
+    assert stats.chisquare(np.bincount(positions % 10)).pvalue > 0.001
 
 
 @pytest.mark.parametrize("load", [load_iris, load_wine])

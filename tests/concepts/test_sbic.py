@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from learnbounds.concepts.choose.rule import information_criteria
+from learnbounds.concepts.choose.sbic import information_criteria
 
 
 def stacked_coefficient(inputs, outputs, concepts, tacit, true):

@@ -14,8 +14,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from learnbounds.concepts.fit.coding import Coding
-from learnbounds.concepts.options import FitOptions, given
-from learnbounds.concepts.select import in_memory, select_from_table
+from learnbounds.concepts.options import FitOptions, given_roles
+from learnbounds.concepts.select import memory_table, select_from_table
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 from learnbounds.tables.arrays import check_indexes, index_levels, to_pandas
@@ -23,11 +23,15 @@ from learnbounds.tables.cells import Notation, written
 from learnbounds.tables.levels import Levels, spelling_notice, usual_spellings
 from learnbounds.tables.names import Header
 
+# The name by which messages and `keep_case` know a classifier's y.
 _LABEL = "class"
+# How scikit-learn is to check and convert X.
 _NUMBERS = {"accept_sparse": "csr", "dtype": np.float64}
 
 
 class _PCBM(BaseEstimator):
+    """What the regressor and the classifier share."""
+
     # With metadata routing on, these arrive without a call to `set_fit_request`.
     __metadata_request__fit: ClassVar = {"concepts": True, "groups": True, "time": True}
     __metadata_request__predict: ClassVar = {"concepts": True}
@@ -55,41 +59,59 @@ class _PCBM(BaseEstimator):
         return tags
 
     def _options(self) -> FitOptions:
-        keys = {"ridge": self.ridge, "intercept": self.fit_intercept, "drop_constant": True}
-        reading = {name: getattr(self, name) for name in ("missing", "not_missing", "keep_case")}
-        return FitOptions.parse(keys | reading)
+        return FitOptions.parse(
+            {
+                "ridge": self.ridge,
+                "intercept": self.fit_intercept,
+                "drop_constant": True,
+                "missing": self.missing,
+                "not_missing": self.not_missing,
+                "keep_case": self.keep_case,
+            }
+        )
 
     def _select(
         self, X: Any, x: Any, others: dict[str, Any], classes: list[str] | None = None
     ) -> None:
-        """`x` is what scikit-learn made of `X`, whose index may say which rows belong together."""
-        options, names = self._options(), getattr(self, "feature_names_in_", None)
+        """Fit the model and set the fitted attributes. `others` has the values of the other roles.
+
+        `x` is what scikit-learn made of `X`, whose index may still say which rows belong together.
+        """
+        options = self._options()
+        names = getattr(self, "feature_names_in_", None)
         parts = {"inputs": x if names is None else pd.DataFrame(_dense(x), columns=names)}
-        parts |= {role: _by_position(part) for role, part in given(others).items()}
-        tacit: Any = None if self.tacit_dim == "auto" else self.tacit_dim
-        unused = pd.DataFrame({level.name: level for level in index_levels(X)})
-        table, find_groups = in_memory(parts, options, unused), others["groups"] is not False
-        self.selection_ = select_from_table(table, options, tacit, classes, find_groups=find_groups)
-        self.model_ = self.selection_.fit(
-            self.selection_.best if self.tacit_dim == "auto" else tacit
+        parts |= {role: _without_index(part) for role, part in given_roles(others).items()}
+        index_columns = pd.DataFrame({level.name: level for level in index_levels(X)})
+        tacit_dim: Any = None if self.tacit_dim == "auto" else self.tacit_dim
+        self.selection_ = select_from_table(
+            memory_table(parts, options, index_columns),
+            options,
+            tacit_dim,
+            classes,
+            find_groups=others["groups"] is not False,
         )
+        if self.tacit_dim == "auto":
+            tacit_dim = self.selection_.best
+        self.model_ = self.selection_.fit(tacit_dim)
         self.tacit_dim_ = self.model_.tacit_dim
-        self.coef_, self.intercept_ = self.model_.input_to_output, self.model_.output_intercept
+        self.coef_ = self.model_.input_to_output
+        self.intercept_ = self.model_.output_intercept
 
     def predict_concepts(self, X: Any) -> Floats:
         """The concepts, of shape (rows, concepts). A classifier's binary ones are probabilities."""
-        x = self._checked(X)
+        x = self._coded_inputs(X)
         return self.model_.expected_concepts(x)
 
     def _coded(self, X: Any, concepts: Any) -> tuple[Floats, Floats | None]:
-        x = self._checked(X)
+        x = self._coded_inputs(X)
         if concepts is None:
             return x, None
         return x, self._coding().concept_matrix(concepts, len(x), X)
 
-    def _checked(self, X: Any) -> Floats:
+    def _coded_inputs(self, X: Any) -> Floats:
         check_is_fitted(self, "model_")
-        x = self._coding().input_matrix(_dense(validate_data(self, X, reset=False, **_NUMBERS)))
+        validated = validate_data(self, X, reset=False, **_NUMBERS)
+        x = self._coding().input_matrix(_dense(validated))
         if np.isnan(x).any():
             row, column = np.argwhere(np.isnan(x))[0]
             raise InputError(
@@ -99,7 +121,7 @@ class _PCBM(BaseEstimator):
         return x
 
     def _coding(self) -> Coding:
-        """The model's, but `not_missing` may have been set since the fit."""
+        """The model's coding, with `not_missing` as it is now, since it can be set after a fit."""
         return self.model_.coding._replace(not_missing=list(self._options().not_missing))
 
 
@@ -107,7 +129,7 @@ def _dense(x: Any) -> Floats:
     return np.asarray(x.toarray() if sparse.issparse(x) else x)
 
 
-def _by_position(values: Any) -> Any:
+def _without_index(values: Any) -> Any:
     return values.reset_index(drop=True) if isinstance(values, pd.DataFrame | pd.Series) else values
 
 
@@ -141,6 +163,13 @@ class PCBMRegressor(MultiOutputMixin, RegressorMixin, _PCBM):
     selection_ : Selection
         The scores of every number of units, the `concept_report`, and any warnings.
 
+    Notes
+    -----
+    X may be sparse. Data frames whose indexes disagree are refused, and arrays are paired by
+    position. In a pipeline, prefix `concepts` with the step's name, as in
+    ``params={"pcbmregressor__concepts": c}``. With metadata routing on, pass it with no prefix.
+    `score` uses no concepts, so cross-validation sees none of the held-out rows'.
+
     Examples
     --------
     >>> rng = np.random.default_rng(0)
@@ -162,24 +191,28 @@ class PCBMRegressor(MultiOutputMixin, RegressorMixin, _PCBM):
         """
         check_indexes({"X": X, "y": y, "concepts": concepts, "groups": groups, "time": time})
         named = to_pandas(y)
-        names = pd.DataFrame(named).columns if isinstance(named, pd.DataFrame | pd.Series) else None
+        names = None
+        if isinstance(named, pd.DataFrame | pd.Series):
+            names = pd.DataFrame(named).columns
         x, y = validate_data(
             self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=2, **_NUMBERS
         )
         outputs = pd.DataFrame(y, columns=names)
-        self._select(
-            X, x, {"outputs": outputs, "concepts": concepts, "groups": groups, "time": time}
-        )
+        others = {"outputs": outputs, "concepts": concepts, "groups": groups, "time": time}
+        self._select(X, x, others)
         if y.ndim == 1:
-            self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
+            self.coef_ = self.coef_[0]
+            self.intercept_ = self.intercept_[0]
         return self
 
     def predict(self, X: Any, concepts: Any = None, return_std: bool = False) -> Any:
         """The outputs, corrected by any `concepts` that are known. See `FittedModel.predict`."""
-        rows = self._coded(X, concepts)
+        x, known = self._coded(X, concepts)
         shape = (-1,) if self.coef_.ndim == 1 else (-1, len(self.coef_))
-        outputs = self.model_.respond(*rows).reshape(shape)
-        return (outputs, self.model_.deviations(*rows).reshape(shape)) if return_std else outputs
+        outputs = self.model_.respond(x, known).reshape(shape)
+        if return_std:
+            return outputs, self.model_.deviations(x, known).reshape(shape)
+        return outputs
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of the predictions from `X` alone."""
@@ -190,7 +223,9 @@ class PCBMRegressor(MultiOutputMixin, RegressorMixin, _PCBM):
 class PCBMClassifier(ClassifierMixin, _PCBM):
     """A linear PCBM of a class, p(y | x) = softmax(A₁B₁x + A₂B₂x), shrunk by a ridge penalty.
 
-    B₂x is the log-odds of each concept that is 0 or 1, and the mean of each other one.
+    B₂x is the log-odds of each concept that is 0 or 1, and the mean of each other one. If the
+    penalty is chosen by cross-validation, the probabilities are then calibrated. The notes of
+    `PCBMRegressor` hold here too.
 
     Parameters
     ----------
@@ -235,24 +270,25 @@ class PCBMClassifier(ClassifierMixin, _PCBM):
         check_classification_targets(y)
         self.classes_, label = self._classes_and_label(y)
         others = {"label": label, "concepts": concepts, "groups": groups, "time": time}
-        self._select(X, x, others, [*map(str, self.classes_)])
+        class_names = [str(value) for value in self.classes_]
+        self._select(X, x, others, class_names)
         # A class is gone if each of its rows had a missing input.
-        self.classes_ = self.classes_[np.isin([*map(str, self.classes_)], self.model_.outputs)]
+        self.classes_ = self.classes_[np.isin(class_names, self.model_.outputs)]
         return self
 
     def _classes_and_label(self, y: NDArray[Any]) -> tuple[NDArray[Any], pd.Series]:
         """The classes, and a column that the table will read as their positions.
 
-        The table could not be given `y` itself: it would take a class "NA" for a gap.
+        The table could not be given `y` itself: it would take a class "NA" for a missing value.
         """
-        options = self._options()
         values, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
-        notation = Notation(options)
+        notation = Notation(self._options())
         is_marker = np.array([notation.is_marker(written(value)) for value in values])
         usual = values
         if isinstance(values[0], str) and not self._keeps_case():
-            texts = dict(zip(values[~is_marker].tolist(), counts[~is_marker].tolist(), strict=True))
-            spellings = usual_spellings(texts, _LABEL)
+            names = values[~is_marker].tolist()
+            count_of_name = dict(zip(names, counts[~is_marker].tolist(), strict=True))
+            spellings = usual_spellings(count_of_name, _LABEL)
             usual = np.array([spellings.get(value, value) for value in values], values.dtype)
             for notice in spelling_notice(spellings, _LABEL):
                 warnings.warn(notice, stacklevel=3)
@@ -263,12 +299,14 @@ class PCBMClassifier(ClassifierMixin, _PCBM):
         return classes, pd.Series(cells.astype(object)[codes], name=_LABEL)
 
     def _keeps_case(self) -> bool:
-        return any(map(Header([_LABEL]).matches, self._options().keep_case))
+        """Whether `keep_case` names the label."""
+        header = Header([_LABEL])
+        return any(header.matches(pattern) for pattern in self._options().keep_case)
 
     def predict_proba(self, X: Any, concepts: Any = None) -> Floats:
         """Each class's probability, given any `concepts` that are known. See `FittedClassifier`."""
-        rows = self._coded(X, concepts)
-        return self.model_.respond(*rows)
+        x, known = self._coded(X, concepts)
+        return self.model_.respond(x, known)
 
     def predict(self, X: Any, concepts: Any = None) -> NDArray[Any]:
         """The likeliest class, given any `concepts` that are known."""

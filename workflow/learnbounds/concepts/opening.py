@@ -12,7 +12,9 @@ from learnbounds.tables.table import FileTable, Table, faults_in
 
 TableT = TypeVar("TableT", bound=Table)
 
+#: A row may lack values in these roles, and still be used.
 OPTIONAL_ROLES = ("concepts",)
+# The role in which a label of several columns is read, as numbers.
 _INDICATORS = "label columns"
 
 
@@ -22,10 +24,18 @@ def open_file(path: Path, options: ColumnOptions) -> FileTable:
 
 
 def open_named(opener: Callable[[Roles], TableT], options: ColumnOptions) -> TableT:
-    """A label that names several columns is read as their indicators of the classes."""
-    if len(options.label) > 1 or set("*?[") & set("".join(options.label)):
-        roles = {_INDICATORS if r == "label" else r: names for r, names in options.roles.items()}
-        if len((table := opener(roles)).names[_INDICATORS]) > 1:
+    """Open a table with the columns that the options name.
+
+    A label that names several columns is read as their indicators of the classes.
+    """
+    has_glob = any(character in pattern for pattern in options.label for character in "*?[")
+    if len(options.label) > 1 or has_glob:
+        roles = {
+            _INDICATORS if role == "label" else role: patterns
+            for role, patterns in options.roles.items()
+        }
+        table = opener(roles)
+        if len(table.names[_INDICATORS]) > 1:
             return table
     return opener(options.roles)
 

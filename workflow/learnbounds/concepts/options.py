@@ -9,6 +9,8 @@ from learnbounds.support.errors import InputError
 from learnbounds.tables.names import split_list
 from learnbounds.tables.options import ReadingOptions, Switch
 
+_LARGEST_PENALTY = 1e30
+
 
 def _not_empty(patterns: tuple[str, ...]) -> tuple[str, ...]:
     if not patterns:
@@ -23,18 +25,21 @@ def _penalty(value: Any) -> str | float | None:
         number = math.nan if isinstance(value, bool) else float(value)
     except (TypeError, ValueError, OverflowError):
         number = math.nan
-    if not 0 <= number <= 1e30:
+    if not 0 <= number <= _LARGEST_PENALTY:
         raise ValueError(f"{value!r:.40} is not allowed; give auto, or a number from 0 to 1e30")
     return number
 
 
 def check_response(has_outputs: bool, has_label: bool) -> None:
-    if has_outputs == has_label:
-        fault = "both outputs and a label are" if has_label else "neither outputs nor a label is"
-        raise InputError(f"{fault} given; give outputs to predict numbers, or label for a class")
+    """Raise an `InputError` unless exactly one of the two is given."""
+    fix = "give outputs to predict numbers, or label for a class"
+    if has_outputs and has_label:
+        raise InputError(f"both outputs and a label are given; {fix}")
+    if not has_outputs and not has_label:
+        raise InputError(f"neither outputs nor a label is given; {fix}")
 
 
-def given(parts: dict[str, Any]) -> dict[str, Any]:
+def given_roles(parts: dict[str, Any]) -> dict[str, Any]:
     """The roles that have columns or values. `groups=False` says that there are no groups."""
     if parts.get("groups") is False:
         parts = parts | {"groups": None}
@@ -49,7 +54,7 @@ Columns = Annotated[tuple[str, ...], BeforeValidator(split_list)]
 
 
 class FitOptions(ReadingOptions):
-    """The model, and how to read its data."""
+    """The options of the model, and those for reading its table. See `select_model`."""
 
     noise: Literal["full", "unit"] = "full"
     intercept: Switch = True
@@ -58,7 +63,7 @@ class FitOptions(ReadingOptions):
 
 
 class ColumnOptions(FitOptions):
-    """FitOptions that also choose the columns, by name or glob."""
+    """`FitOptions` that also choose the columns, by name or glob."""
 
     inputs: Annotated[Columns, AfterValidator(_not_empty)]
     outputs: Columns = ()
@@ -74,9 +79,18 @@ class ColumnOptions(FitOptions):
 
     @property
     def roles(self) -> dict[str, tuple[str, ...]]:
-        response = {"label": self.label} if self.label else {"outputs": self.outputs}
-        order = {role: names for role in ("groups", "time") if (names := getattr(self, role))}
-        return {"inputs": self.inputs, **response, "concepts": self.concepts, **order}
+        """The patterns that choose each role's columns, in the order that a fit reads them."""
+        roles = {"inputs": self.inputs}
+        if self.label:
+            roles["label"] = self.label
+        else:
+            roles["outputs"] = self.outputs
+        roles["concepts"] = self.concepts
+        if self.groups:
+            roles["groups"] = self.groups
+        if self.time:
+            roles["time"] = self.time
+        return roles
 
 
 class DatasetSection(ColumnOptions):

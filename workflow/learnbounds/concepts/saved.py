@@ -3,24 +3,25 @@
 import csv
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 from pydantic import ValidationError
 
-from learnbounds.concepts.fit.model import (
-    ARRAYS,
+from learnbounds.concepts.fit.model import FittedClassifier, FittedModel
+from learnbounds.concepts.fit.model_format import (
+    CLASSIFIER_ARRAYS,
+    COMMON_ARRAYS,
+    FIRST_VERSION,
     FORMAT,
-    OF_CLASSIFIER,
-    OF_REGRESSION,
-    VERSIONS,
-    FittedClassifier,
-    FittedModel,
+    LATEST_VERSION,
+    REGRESSION_ARRAYS,
     SavedNames,
 )
+from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 from learnbounds.support.paths import user_path
 from learnbounds.support.wording import counted, spreadsheet_text
@@ -39,7 +40,7 @@ def load_model(path: str | os.PathLike[str]) -> FittedModel:
     ----------
     path : path
         A file from `FittedModel.save` or `learnbounds select --save`, or the pipeline's
-        ``selection/<name>.nc``.
+        ``selection/<name>.nc``. Neither holds any code.
 
     Examples
     --------
@@ -57,96 +58,141 @@ def load_model(path: str | os.PathLike[str]) -> FittedModel:
     content = _read(path)
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise InputError(f"{path}: it holds no model; {_FIX}")
-    if content.get("version") not in VERSIONS:
+    if content.get("version") not in range(FIRST_VERSION, LATEST_VERSION + 1):
         raise InputError(
             f"{path}: its format is version {content.get('version')!r:.20}, and this learnbounds "
-            f"reads up to version {VERSIONS[-1]}; upgrade learnbounds"
+            f"reads up to version {LATEST_VERSION}; upgrade learnbounds"
         )
     try:
         return _build(content)
     except ValidationError as error:
-        fault = str(error.errors()[0]["loc"][0])
-    except _DamageError as error:
-        fault = str(error)
-    raise InputError(f"{path}: the model is damaged at {fault!r}; save it again")
+        key = str(error.errors()[0]["loc"][0])
+    except _DamagedKeyError as error:
+        key = str(error)
+    raise InputError(f"{path}: the model is damaged at {key!r}; save it again")
 
 
-class _DamageError(Exception):
-    pass
+class _DamagedKeyError(Exception):
+    """Its message is the key of a saved model whose value is wrong."""
 
 
 def _read(path: Path) -> Any:
+    """The content of a JSON or netCDF file, or None if it is plainly neither."""
     with path.open("rb") as file:
         start = file.read(len(_NETCDF_SIGNATURE))
     try:
-        if start != _NETCDF_SIGNATURE:
-            # This spares reading a large table that was given in the model's place.
-            return json.loads(path.read_bytes()) if start.lstrip()[:1] in b"{" else None
-        import xarray as xr
-
-        result = xr.load_dataset(path, engine="netcdf4")
-        arrays = {name: variable.values for name, variable in result.data_vars.items()}
-        return json.loads(result.attrs.get("model", "{}")) | arrays
+        if start == _NETCDF_SIGNATURE:
+            return _read_netcdf(path)
+        # This spares reading a large table that was given in the model's place.
+        may_be_json = not start.strip() or start.lstrip().startswith(b"{")
+        return json.loads(path.read_bytes()) if may_be_json else None
     except (ValueError, OSError, RecursionError, TypeError):
         raise InputError(f"{path}: it is cut short or holds no model; {_FIX}") from None
 
 
+def _read_netcdf(path: Path) -> Any:
+    import xarray as xr
+
+    result = xr.load_dataset(path, engine="netcdf4")
+    arrays = {name: variable.values for name, variable in result.data_vars.items()}
+    return json.loads(result.attrs.get("model", "{}")) | arrays
+
+
 def _build(content: Mapping[str, Any]) -> FittedModel:
-    names = SavedNames.model_validate(dict(content)).model_dump()
-    sizes = {role: len(names[role]) for role in ("inputs", "outputs", "concepts")}
-    coded = [len((names["levels"] or {}).get(name, ())) for name in names["input_columns"] or ()]
-    if coded and sum(max(levels - 1, 1) for levels in coded) != sizes["inputs"]:
-        raise _DamageError("input_columns")
-    sizes["targets"] = sizes["outputs"] + sizes["concepts"]
-    if (label := names.pop("label")) is not None:
-        shapes = ARRAYS | OF_CLASSIFIER
-    else:
-        shapes = ARRAYS | {name: dims for name, dims in OF_REGRESSION.items() if name in content}
-        if "error_covariance" in content:
-            shapes |= OF_REGRESSION
-    arrays: dict[str, Any] = {}
-    for name, dims in shapes.items():
-        try:
-            # The netCDF file leaves out an array with no entries.
-            array = np.array(content.get(name, []), dtype=np.float64)
-            shape = [sizes.setdefault(dim, len(array)) for dim in dims]
-            arrays[name] = array.reshape(shape) if array.size == 0 else array
-        except (TypeError, ValueError, OverflowError):
-            raise _DamageError(name) from None
-        if list(arrays[name].shape) != shape or not np.isfinite(array).all():
-            raise _DamageError(name)
-    if label is None:
-        return FittedModel(**names, **arrays)
-    arrays["binary"] = arrays["binary"] > 0
-    return FittedClassifier(**names, **arrays, label=label)
+    names = SavedNames.model_validate(dict(content))
+    _check_input_columns(names)
+    sizes = {
+        "inputs": len(names.inputs),
+        "outputs": len(names.outputs),
+        "concepts": len(names.concepts),
+        "targets": len(names.outputs) + len(names.concepts),
+    }
+    fields = names.model_dump(exclude={"label"})
+    for name, dims in _expected_arrays(content, is_classifier=names.label is not None).items():
+        fields[name] = _checked_array(content, name, dims, sizes)
+    if names.label is None:
+        return FittedModel(**fields)
+    fields["binary"] = fields["binary"] > 0
+    return FittedClassifier(**fields, label=names.label)
+
+
+def _check_input_columns(names: SavedNames) -> None:
+    """The table's columns must give as many inputs as the model has, once they are dummy-coded."""
+    if not names.input_columns:
+        return
+    levels = names.levels or {}
+    widths = [max(len(levels.get(column, ())) - 1, 1) for column in names.input_columns]
+    if sum(widths) != len(names.inputs):
+        raise _DamagedKeyError("input_columns")
+
+
+def _expected_arrays(content: Mapping[str, Any], is_classifier: bool) -> dict[str, tuple[str, ...]]:
+    if is_classifier:
+        return COMMON_ARRAYS | CLASSIFIER_ARRAYS
+    if "error_covariance" in content:  # Standard deviations need the other arrays too.
+        return COMMON_ARRAYS | REGRESSION_ARRAYS
+    present = {name: dims for name, dims in REGRESSION_ARRAYS.items() if name in content}
+    return COMMON_ARRAYS | present
+
+
+def _checked_array(
+    content: Mapping[str, Any], name: str, dims: tuple[str, ...], sizes: dict[str, int]
+) -> Floats:
+    """One array of a saved model. The first array to have a dimension adds its size to `sizes`."""
+    try:
+        # The netCDF file leaves out an array with no entries.
+        array = np.array(content.get(name, []), dtype=np.float64)
+        shape = tuple(sizes.setdefault(dim, len(array)) for dim in dims)
+        if array.size == 0:
+            array = array.reshape(shape)
+    except (TypeError, ValueError, OverflowError):
+        raise _DamagedKeyError(name) from None
+    if array.shape != shape or not np.isfinite(array).all():
+        raise _DamagedKeyError(name)
+    return array
+
+
+class _WeightArray(NamedTuple):
+    """An array of a model, the names of its columns and rows, and whether the data fix it."""
+
+    name: str
+    sources: list[str]
+    targets: list[str]
+    identified: bool
 
 
 def write_weights(model: FittedModel, target: Path) -> None:
-    """One row a weight, saying whether endless rows would fix it, and any 95% interval."""
+    """Write a CSV row for each weight, with whether it is identified and any 95% interval."""
     tacit = [f"tacit {unit + 1}" for unit in range(model.tacit_dim)]
-    ones = ["intercept"]
-    layers = (
-        ("concept_to_output", model.concepts, model.outputs, model.weights_identified),
-        ("input_to_output", model.inputs, model.outputs, True),
-        ("output_intercept", ones, model.outputs, True),
-        ("input_to_concept", model.inputs, model.concepts, True),
-        ("concept_intercept", ones, model.concepts, True),
-        ("input_to_tacit", model.inputs, tacit, False),
-        ("tacit_to_output", tacit, model.outputs, False),
-    )
+    layers = [
+        _WeightArray("concept_to_output", model.concepts, model.outputs, model.weights_identified),
+        _WeightArray("input_to_output", model.inputs, model.outputs, identified=True),
+        _WeightArray("output_intercept", ["intercept"], model.outputs, identified=True),
+        _WeightArray("input_to_concept", model.inputs, model.concepts, identified=True),
+        _WeightArray("concept_intercept", ["intercept"], model.concepts, identified=True),
+        _WeightArray("input_to_tacit", model.inputs, tacit, identified=False),
+        _WeightArray("tacit_to_output", tacit, model.outputs, identified=False),
+    ]
     with target.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(["layer", "from", "to", "weight", "identified", "low", "high"])
-        for layer, sources, ends, identified in layers:
-            weights, margins = getattr(model, layer).ravel(), (model.margins or {}).get(layer)
-            ends_of = (
-                [] if margins is None else [weights - margins.ravel(), weights + margins.ravel()]
-            )
-            numbers = np.column_stack([weights, *ends_of]).tolist()
-            for names, (weight, *interval) in zip(product(ends, sources), numbers, strict=True):
-                end, source = map(spreadsheet_text, names)
-                flag = str(identified).lower()
-                writer.writerow([layer, source, end, weight, flag, *(interval or ["", ""])])
+        for layer in layers:
+            writer.writerows(_weight_rows(model, layer))
+
+
+def _weight_rows(model: FittedModel, layer: _WeightArray) -> Iterator[list[Any]]:
+    weights = getattr(model, layer.name).ravel()
+    margins = (model.margins or {}).get(layer.name)
+    lows = highs = [""] * len(weights)
+    if margins is not None:
+        lows = (weights - margins.ravel()).tolist()
+        highs = (weights + margins.ravel()).tolist()
+    identified = "true" if layer.identified else "false"
+    names = product(map(spreadsheet_text, layer.targets), map(spreadsheet_text, layer.sources))
+    for (target, source), weight, low, high in zip(
+        names, weights.tolist(), lows, highs, strict=True
+    ):
+        yield [layer.name, source, target, weight, identified, low, high]
 
 
 def predict_file(
@@ -157,26 +203,17 @@ def predict_file(
     concepts: Sequence[str] = (),
     std: bool = False,
 ) -> list[str]:
-    """Write a row for each of the file's, and return any warnings about it.
+    """Write a CSV row of predictions for each row of the file, and return any warnings about it.
 
-    `concepts` names the concepts to intervene with. A row that lacks an input keeps its place,
-    with empty cells. `std` adds each output's standard deviation.
+    Each row has its number, its outputs or its class and probabilities, and its concepts. A row
+    that lacks an input keeps its place, with empty cells. A name that a spreadsheet would run as a
+    formula gets a leading apostrophe.
+
+    `concepts` names the concepts to intervene with. `std` adds each output's standard deviation.
     """
     if std and isinstance(model, FittedClassifier):
         raise InputError("--std is for outputs; a class comes with its probabilities")
-    columns = list(model.concept_columns)
-    header, chosen = Header(columns), set()
-    for pattern in concepts:
-        # A matrix's name stands for its numbered columns.
-        numbered = header.matches(f"{pattern}[0-9]*") or header.matches(f"{pattern}_[0-9]*")
-        if not (positions := header.matches(pattern) or numbered):
-            choice = f"choose among {listed(columns)}" if columns else "it has none"
-            raise InputError(f"concepts: {pattern!r} matches no concept of the model; {choice}")
-        chosen |= set(positions)
-    roles = {
-        "inputs": model.coding.input_columns,
-        "concepts": [columns[position] for position in sorted(chosen)],
-    }
+    known = _matching_concepts(model, concepts)
     coding = model.coding
     markers = {
         "missing": (*options.missing, *coding.missing),
@@ -185,43 +222,68 @@ def predict_file(
     with faults_in(path):
         table = FileTable(
             path,
-            roles,
+            {"inputs": coding.input_columns, "concepts": known},
             options.model_copy(update=markers),
             may_be_missing=["concepts"],
             levels=coding.levels,
             ranges=coding.ranges,
         )
-        n_empty = _write_predictions(model, table, roles["concepts"], std, target)
+        n_empty = _write_predictions(model, table, known, std, target)
     warnings = table.warnings
     if n_empty:
         warnings.append(f"Left {counted(n_empty, 'row')} empty, for a missing input.")
     return [f"{path}: {warning}" for warning in warnings]
 
 
+def _matching_concepts(model: FittedModel, patterns: Sequence[str]) -> list[str]:
+    """The model's concepts that match any of the patterns, in the model's order."""
+    columns = list(model.concept_columns)
+    header = Header(columns)
+    chosen: set[int] = set()
+    for pattern in patterns:
+        # A matrix's name stands for its numbered columns.
+        numbered = header.matches(f"{pattern}[0-9]*") or header.matches(f"{pattern}_[0-9]*")
+        positions = header.matches(pattern) or numbered
+        if not positions:
+            fix = f"choose among {listed(columns)}" if columns else "it has none"
+            raise InputError(f"concepts: {pattern!r} matches no concept of the model; {fix}")
+        chosen.update(positions)
+    return [columns[position] for position in sorted(chosen)]
+
+
+def _prediction_headings(model: FittedModel, std: bool) -> list[str]:
+    if isinstance(model, FittedClassifier):
+        headings = [f"{model.label}_predicted", *(f"{name}_probability" for name in model.classes)]
+    else:
+        headings = [f"{name}_predicted" for name in model.outputs]
+    headings += [f"{name}_predicted" for name in model.concepts]
+    if std:
+        headings += [f"{name}_std" for name in model.outputs]
+    return ["row", *map(spreadsheet_text, headings)]
+
+
 def _write_predictions(
     model: FittedModel, table: Table, concepts: list[str], std: bool, file: TextIO
 ) -> int:
-    """Returns the number of rows that have no prediction."""
-    names = [f"{name}_predicted" for name in (*model.outputs, *model.concepts)]
-    names += [f"{name}_std" for name in model.outputs if std]
-    if isinstance(model, FittedClassifier):
-        chances = [f"{name}_probability" for name in model.classes]
-        names = [f"{model.label}_predicted", *chances, *names[len(chances) :]]
-        classes = np.array([spreadsheet_text(name) for name in model.classes], dtype=object)
+    """Write the predictions, and return the number of rows that have none."""
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(["row", *map(spreadsheet_text, names)])
-    row, n_empty = 1, 0
+    writer.writerow(_prediction_headings(model, std))
+    output_names = np.array([spreadsheet_text(name) for name in model.outputs], dtype=object)
+    first_row = 1
+    n_empty = 0
     for block in table.blocks():
         x, values = np.split(block, [len(model.inputs)], axis=1)
         known = model.coding.known_concepts(concepts, values) if concepts else None
         responses = model.respond(x, known)
-        deviations = [model.deviations(x, known)] if std else []
-        cells = np.hstack([responses, model.expected_concepts(x), *deviations]).astype(object)
+        numbers = [responses, model.expected_concepts(x)]
+        if std:
+            numbers.append(model.deviations(x, known))
+        cells = np.hstack(numbers).astype(object)
         if isinstance(model, FittedClassifier):
-            cells = np.column_stack([classes[responses.argmax(axis=1)], cells])
+            cells = np.column_stack([output_names[responses.argmax(axis=1)], cells])
         is_empty = np.isnan(x).any(axis=1)
         cells[is_empty] = ""
         n_empty += int(is_empty.sum())
-        writer.writerows([number, *line] for number, line in enumerate(cells.tolist(), row))
-        row += len(block)
+        writer.writerows([number, *line] for number, line in enumerate(cells.tolist(), first_row))
+        first_row += len(block)
     return n_empty

@@ -1,21 +1,22 @@
 """Scores a PCBM of real outputs. With i tacit units, it is a regression of rank concepts + i."""
 
 from dataclasses import replace
-from functools import cache, partial
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from learnbounds.concepts.choose.noise_floor import ONE_IN, noise_gains, widened_for_tails
 from learnbounds.concepts.choose.rule import (
-    Evidence,
-    by_likelihood,
+    LikelihoodScores,
+    TacitChoice,
+    choose_by_likelihood,
+    choose_for_dependent_rows,
+    choose_for_shrunk_fit,
     clearly_lower,
-    for_dependent_rows,
-    for_shrunk_fit,
-    no_evidence,
+    likelihood_fields,
 )
-from learnbounds.concepts.choose.selection import Selection, asked_for
+from learnbounds.concepts.choose.selection import Selection, measured_dims, reported_dim
 from learnbounds.concepts.choose.series import most_units
 from learnbounds.concepts.choose.warnings import (
     column_warnings,
@@ -23,159 +24,235 @@ from learnbounds.concepts.choose.warnings import (
     level_warnings,
     likelihood_warnings,
 )
-from learnbounds.concepts.fit.bottleneck import Fits
+from learnbounds.concepts.fit.bottleneck import ModelFactory
+from learnbounds.concepts.fit.candidates import Candidates
 from learnbounds.concepts.fit.checks import (
-    refuse_unfit,
     refuse_unusable,
+    refuse_without_maximum,
     row_shortage,
     varying_inputs,
 )
-from learnbounds.concepts.fit.folds import equal_rows
+from learnbounds.concepts.fit.choice_inputs import LogLikelihoods
+from learnbounds.concepts.fit.folds import pattern_numbers
 from learnbounds.concepts.fit.regressions import Regressions
-from learnbounds.concepts.fit.scan import Scan
+from learnbounds.concepts.fit.scan import ScannedTable
 from learnbounds.concepts.fit.splits import total_error
-from learnbounds.concepts.fit.validation import Candidates
+from learnbounds.concepts.fit.validation import Validated
 from learnbounds.concepts.options import FitOptions
-from learnbounds.concepts.report.concept_report import report_on
-from learnbounds.concepts.report.held_out import HeldOutOutputs
-from learnbounds.support.arrays import Floats
+from learnbounds.concepts.report.assess import report_on
+from learnbounds.concepts.report.held_out_outputs import HeldOutOutputs
+from learnbounds.support.arrays import Bools, Floats
 from learnbounds.support.errors import InputError
 from learnbounds.tables.options import option
 
 # Each step of the search inverts a covariance for every pattern of missing concepts.
 _MOST_COVARIANCE_ENTRIES = 20_000
+# A user who forbids a penalty is warned if one would cut the error to this share of its size.
 _WORTH_SHRINKING = 0.9
 
 
+class _ChosenRegression(NamedTuple):
+    """A choice, with the fits that it is among and the cross-validation of those fits.
+
+    `cv_ridge` is the error with the best penalty, even if the user forbids one.
+    """
+
+    choice: TacitChoice
+    factory: ModelFactory
+    validated: Validated
+    scores: LikelihoodScores | None
+    cv_ridge: float
+    warnings: list[str]
+
+
 def select_for_outputs(
-    whole: Scan, options: FitOptions, fields: dict[str, Any], tacit_dim: int | None
+    whole: ScannedTable, options: FitOptions, model_fields: dict[str, Any], tacit_dim: int | None
 ) -> Selection:
-    """`fields` are those that every fitted model shares. See `asked_for` for `tacit_dim`."""
-    refuse_unusable(whole.statistics)
-    used, independent = np.ones(len(fields["inputs"]), dtype=bool), whole.splitter.independent
-    if not independent and options.ridge is None:
+    """Choose and fit. The report is on `tacit_dim` units, or by default on the best number.
+
+    `model_fields` are the fields that every fitted model shares.
+    """
+    refuse_unusable(whole.summary)
+    if not whole.splitter.independent and options.ridge is None:
         options = options.model_copy(update={"ridge": "auto"})
-    if options.drop_constant or options.ridge or row_shortage(whole.statistics, options):
-        used = varying_inputs(whole.statistics, options.intercept)
+    used = _used_inputs(whole, options)
     scan = whole.keeping(used)
-    statistics = scan.statistics
-    warnings = [*column_warnings(whole.statistics, used), *level_warnings(statistics)]
-    obstacle = _obstacle(scan, options)
+    summary = scan.summary
+    warnings = [*column_warnings(whole.summary, used), *level_warnings(summary)]
+    obstacle = _obstacle_to_likelihood(scan, options)
     if obstacle and not options.ridge:
         warnings.append(f"The fit is shrunk, and sBIC has no say, since {obstacle}.")
-    regressions = Regressions(scan, options, fields, used)
-    ranks, validation = regressions.ranks(not obstacle), regressions.validation
-    evidence, fits = None, None
-    if not obstacle and independent:
-        evidence, fits = _likelihood(regressions)
-        warnings += likelihood_warnings(statistics, options)
 
-    penalties = validation.path.penalties()
-    if options.ridge and options.ridge != "auto":
-        penalties = np.array([options.ridge])
-    elif not obstacle:
-        penalties = np.append(0, penalties)
-    candidates = Candidates(ranks, penalties, regressions.fixed_noise)
-    validated = validation.validated(candidates)
-    losses = partial(validation.losses, best=validated.errors.sum(axis=0)[-1])
-    has_concepts, sizes = bool(statistics.concepts), validation.splits.sizes
-    most = most_units(*np.split(scan.series, np.cumsum(regressions.shape[:2]), axis=1))
-    if independent:
-        best, rule = for_shrunk_fit(
-            evidence, losses(validated.errors), regressions.relation, has_concepts
-        )
-    else:
-        rule = "cross_validation"
-        best = for_dependent_rows(losses(validated.errors), sizes, most)
-    rival = validated.errors[:, best]
-    cv_ridge = float(regressions.output_errors(rival).sum())
-    if options.ridge == 0:
-        fits = fits or regressions.unshrunk_fits()[2]
-        validated = validation.validated(replace(candidates, penalties=np.zeros(1)))
-        if evidence:
-            best, rule = by_likelihood(evidence)
-        else:
-            best = for_dependent_rows(losses(validated.errors), sizes, most)
-        own = validated.errors[:, best]
-        error = regressions.output_errors(own).sum()
-        if cv_ridge < _WORTH_SHRINKING * error and clearly_lower(losses(rival), losses(own)):
-            warnings.append(
-                f"A shrunk fit predicts clearly better, with a cross-validated error of "
-                f"{cv_ridge:.4g} against {error:.4g}. To use it, give {option('ridge', 'auto')}."
-            )
-    else:
-        fits = regressions.tuned_fits(candidates, validated)
+    regressions = Regressions(scan, options, model_fields, used)
+    chosen = _choose(regressions, has_likelihood=not obstacle)
+    best = chosen.choice.best
+    validated = chosen.validated
+    count = len(validated.penalties)
+    warnings += chosen.warnings
+    warnings += few_parts_warnings(regressions.validation.splits)
 
-    tacit, by_split = asked_for(tacit_dim, best, len(ranks)), validated.full_penalties
+    reported = reported_dim(tacit_dim, best, count)
     weights = cache(validated.weights)
-    for number in {tacit, 0 if has_concepts else tacit}:
-        fits = regressions.measured(fits, number, weights(number))
-    model, report = fits.model(tacit), None
-    warnings += few_parts_warnings(validation.splits)
-    if has_concepts:
-        held = HeldOutOutputs(regressions, model, weights, by_split)
-        report = report_on(held, model, whole.sample[:, : len(used)], np.ones(len(model.concepts)))
+    factory = chosen.factory
+    for tacit in measured_dims(reported, has_concepts=bool(summary.concepts)):
+        factory = regressions.with_held_out_errors(factory, tacit, weights(tacit))
+    report = None
+    if summary.concepts:
+        model = factory.model(reported)
+        held = HeldOutOutputs(regressions, model, weights, validated.full_rank_penalties)
+        x = whole.sample[:, : len(used)]
+        report = report_on(held, model, x, steps=np.ones(len(model.concepts)))
 
-    def error_of(weights: list[Floats]) -> float:
-        return float(regressions.output_errors(validation.errors(weights)).sum())
-
-    errors = regressions.output_errors(validated.errors)
     return Selection(
-        **(evidence.fields() if evidence else no_evidence(len(ranks), regressions.shape)),
-        tacit_dim=np.arange(len(ranks)),
+        **likelihood_fields(chosen.scores, count, regressions.widths),
+        **_held_out_fields(regressions, validated),
+        tacit_dim=np.arange(count),
         best=best,
-        rule=rule,
+        rule=chosen.choice.rule,
         ridge=float(validated.penalties[best]),
-        n_samples=statistics.n_samples,
-        n_dropped=statistics.n_dropped,
-        n_labelled=statistics.factor.rows if has_concepts else None,
+        n_samples=summary.n_samples,
+        n_dropped=summary.n_dropped,
+        n_labelled=summary.n_complete if summary.concepts else None,
         noise=options.noise,
         intercept=options.intercept,
         warnings=warnings,
-        cv_error=errors.sum(axis=0),
-        cv_error_se=total_error(errors, None if independent else sizes),
-        cv_concept_error=regressions.concept_errors(validated.errors) if has_concepts else None,
-        cv_least_squares=error_of(validation.unconstrained(np.zeros(len(by_split)))),
-        cv_cbm=error_of(validation.through_concepts(by_split)) if has_concepts else None,
-        cv_ridge=cv_ridge,
+        cv_ridge=chosen.cv_ridge,
         concept_report=report,
-        _fits=fits,
+        _fits=factory,
     )
 
 
-def _obstacle(scan: Scan, options: FitOptions) -> str:
-    """Why the likelihood is of no use, if a penalty may stand in for it. Otherwise this raises."""
-    statistics = scan.statistics
-    shortage = row_shortage(statistics, options)
+def _used_inputs(scan: ScannedTable, options: FitOptions) -> Bools:
+    """Which inputs to fit. A constant one is kept, to be refused, unless the fit may drop it."""
+    if options.drop_constant or options.ridge or row_shortage(scan.summary, options):
+        return varying_inputs(scan.summary, options.intercept)
+    return np.ones(len(scan.summary.inputs), dtype=bool)
+
+
+def _obstacle_to_likelihood(scan: ScannedTable, options: FitOptions) -> str:
+    """Why the likelihood cannot be used. It is empty if the likelihood can be.
+
+    This raises an `InputError` instead if the options let no penalty stand in for it.
+    """
+    summary = scan.summary
+    shortage = row_shortage(summary, options)
     if shortage and options.ridge != 0:
         return f"the rows are too few: {shortage}"
     try:
-        refuse_unfit(statistics, options)
+        refuse_without_maximum(summary, options)
     except InputError as error:
         if options.ridge:
             return str(error)
-        partly_labelled = statistics.factor.rows < statistics.n_samples
-        if (
-            partly_labelled
-            and options.ridge is None
-            and np.all(statistics.lowest < statistics.highest)
-        ):
+        is_partly_labelled = summary.n_complete < summary.n_samples
+        all_vary = np.all(summary.lowest < summary.highest)
+        if options.ridge is None and is_partly_labelled and all_vary:
             return "some columns are collinear on the rows that have every concept"
         raise
-    patterns = equal_rows(np.isnan(scan.folds.values)).max() + 1
-    entries = patterns * (len(statistics.outputs) + len(statistics.concepts)) ** 2
+    patterns = pattern_numbers(np.isnan(scan.compressed.values)).max() + 1
+    entries = patterns * (len(summary.outputs) + len(summary.concepts)) ** 2
     if patterns > 1 and entries > _MOST_COVARIANCE_ENTRIES and options.ridge != 0:
         return f"the concepts are missing in {patterns:,} patterns, too many for the likelihood"
     return ""
 
 
-def _likelihood(regressions: Regressions) -> tuple[Evidence, Fits]:
-    full, relative, fits = regressions.unshrunk_fits()
-    (inputs, outputs, concepts), scan = regressions.shape, regressions.scan
-    first, unit = regressions.ranks(True)[0], regressions.fixed_noise is not None
+def _choose(regressions: Regressions, has_likelihood: bool) -> _ChosenRegression:
+    scan = regressions.scan
+    options = regressions.options
+    validation = regressions.validation
+    scores = None
+    unshrunk_factory = None
+    warnings: list[str] = []
+    if has_likelihood and scan.splitter.independent:
+        likelihoods, unshrunk_factory = regressions.maximum_likelihood()
+        scores = _likelihood_scores(regressions, likelihoods)
+        warnings += likelihood_warnings(scan.summary, options)
+
+    # The best penalty is sought even if the user forbids one, to tell them what it would gain.
+    candidates = _candidates(regressions, has_likelihood)
+    shrunk = validation.validate(candidates)
+    full_rank_errors = shrunk.errors.sum(axis=0)[-1]
+
+    def losses(errors: Floats) -> Floats:
+        return validation.losses(errors, full_rank_errors)
+
+    inputs, outputs, _ = regressions.widths
+    most = most_units(*np.split(scan.series, [inputs, inputs + outputs], axis=1))
+    part_sizes = validation.splits.part_sizes
+    if scan.splitter.independent:
+        has_concepts = bool(scan.summary.concepts)
+        choice = choose_for_shrunk_fit(
+            scores, losses(shrunk.errors), regressions.relation_sample, has_concepts
+        )
+    else:
+        choice = choose_for_dependent_rows(losses(shrunk.errors), part_sizes, most)
+    shrunk_errors = shrunk.errors[:, choice.best]
+    cv_ridge = float(regressions.output_errors(shrunk_errors).sum())
+    if options.ridge != 0:
+        factory = regressions.tuned_fits(candidates, shrunk)
+        return _ChosenRegression(choice, factory, shrunk, scores, cv_ridge, warnings)
+
+    if unshrunk_factory is None:
+        _, unshrunk_factory = regressions.maximum_likelihood()
+    unshrunk = validation.validate(replace(candidates, penalties=np.zeros(1)))
+    if scores:
+        choice = choose_by_likelihood(scores)
+    else:
+        choice = choose_for_dependent_rows(losses(unshrunk.errors), part_sizes, most)
+    unshrunk_errors = unshrunk.errors[:, choice.best]
+    cv_error = regressions.output_errors(unshrunk_errors).sum()
+    is_much_lower = cv_ridge < _WORTH_SHRINKING * cv_error
+    if is_much_lower and clearly_lower(losses(shrunk_errors), losses(unshrunk_errors)):
+        warnings.append(
+            f"A shrunk fit predicts clearly better, with a cross-validated error of "
+            f"{cv_ridge:.4g} against {cv_error:.4g}. To use it, give {option('ridge', 'auto')}."
+        )
+    return _ChosenRegression(choice, unshrunk_factory, unshrunk, scores, cv_ridge, warnings)
+
+
+def _candidates(regressions: Regressions, has_likelihood: bool) -> Candidates:
+    ridge = regressions.options.ridge
+    penalties = regressions.validation.path.penalties()
+    if ridge and ridge != "auto":
+        penalties = np.array([ridge])
+    elif has_likelihood:
+        penalties = np.append(0, penalties)
+    return Candidates(regressions.ranks(has_likelihood), penalties, regressions.fixed_noise)
+
+
+def _likelihood_scores(regressions: Regressions, likelihoods: LogLikelihoods) -> LikelihoodScores:
+    scan = regressions.scan
+    widths = regressions.widths
     # Where concepts are missing, the few rows that have them set how much noise can gain.
-    rows = scan.statistics.factor.rows
-    floor = noise_gains(inputs, outputs + concepts, rows, scan.intercept, unit, ONE_IN)
-    x, z = np.split(scan.sample[~np.isnan(scan.sample).any(axis=1)], [inputs], axis=1)
-    floor = widened_for_tails(floor[first:], np.diff(relative), x, z, first)
-    return Evidence.of(full, relative, floor, scan.statistics.n_samples, regressions.shape), fits
+    floor = noise_gains(
+        widths.inputs,
+        widths.outputs + widths.concepts,
+        scan.summary.n_complete,
+        scan.intercept,
+        unit_noise=regressions.fixed_noise is not None,
+        one_in=ONE_IN,
+    )
+    complete_sample = scan.sample[~np.isnan(scan.sample).any(axis=1)]
+    x, z = np.split(complete_sample, [widths.inputs], axis=1)
+    first = widths.ranks[0]
+    floor = widened_for_tails(floor[first:], likelihoods.gains, x, z, first)
+    return LikelihoodScores.of(likelihoods, floor, scan.summary.n_samples, widths)
+
+
+def _held_out_fields(regressions: Regressions, validated: Validated) -> dict[str, Any]:
+    """The fields of a `Selection` that give its cross-validated errors and their baselines."""
+    validation = regressions.validation
+    splits = validation.splits
+
+    def error_of(weights: list[Floats]) -> float:
+        return float(regressions.output_errors(validation.errors(weights)).sum())
+
+    errors = regressions.output_errors(validated.errors)
+    fields = {
+        "cv_error": errors.sum(axis=0),
+        "cv_error_se": total_error(errors, None if splits.independent else splits.part_sizes),
+        "cv_least_squares": error_of(validation.full_rank_weights(np.zeros(len(splits)))),
+    }
+    if regressions.widths.concepts:
+        fields["cv_concept_error"] = regressions.concept_errors(validated.errors)
+        fields["cv_cbm"] = error_of(validation.sequential_weights(validated.full_rank_penalties))
+    return fields

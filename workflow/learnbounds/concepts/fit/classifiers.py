@@ -1,190 +1,261 @@
-"""The shrunk classifiers of every rank for one table."""
+"""The shrunk classifiers of every rank for one table.
+
+The class, and each kind of concept, is first fitted at full rank with a penalty of its own. The
+lower ranks are then fitted jointly, within the span of those fits. Their logits are scaled up until
+the training rows are calibrated, at most to the size of the full fit's.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from learnbounds.concepts.fit.bottleneck import Fits, StandardSolutions, concept_rank
+from learnbounds.concepts.fit.bottleneck import (
+    FitWidths,
+    ModelFactory,
+    StandardisedFits,
+    by_tacit_dim,
+    concept_rank,
+)
+from learnbounds.concepts.fit.choice_inputs import RelationSample
 from learnbounds.concepts.fit.class_rows import ClassRows
 from learnbounds.concepts.fit.linear import principal_axes
 from learnbounds.concepts.fit.logistic import (
-    FOLD_TOLERANCE,
-    Bernoulli,
-    Concepts,
+    FINE_TOLERANCE,
+    ROUGH_TOLERANCE,
+    GaussianHead,
     Head,
-    Multinomial,
-    Normal,
-    Softmax,
-    Stack,
+    JointHead,
+    SoftmaxHead,
+    concept_head,
     fit_head,
     fit_ranks,
-    span,
+    spanning_basis,
 )
-from learnbounds.concepts.fit.tuning import Tuned, calibrated, nested, penalty_grid
+from learnbounds.concepts.fit.tuning import TunedFit, calibrated, nested_fits, penalty_grid
 from learnbounds.concepts.options import FitOptions
 from learnbounds.support.arrays import Bools, Floats, Ints
 
 # Past this many values, single precision is worth its rounding.
 _LARGE_DESIGN = 500_000
-# Of a real concept's variance. A concept with no noise would outweigh every other.
+# As a share of a real concept's variance. A concept with no noise would outweigh every other.
 _LEAST_VARIANCE = 1e-4
 
 
-def orthogonal_design(values: Floats, intercept: bool) -> tuple[Floats, Floats, Floats]:
-    """The intercept's column and the principal components, with their strengths and axes."""
-    left, strengths, axes = principal_axes(values)
-    return np.column_stack([np.full(len(values), intercept), left * strengths]), strengths, axes
+class OrthogonalDesign(NamedTuple):
+    """`matrix` has the intercept's column, and then the principal components of some values."""
+
+    matrix: Floats
+    singular_values: Floats
+    axes: Floats
+
+
+def orthogonal_design(values: Floats, intercept: bool) -> OrthogonalDesign:
+    left, singular_values, axes = principal_axes(values)
+    ones = np.ones(len(values)) if intercept else np.zeros(len(values))
+    return OrthogonalDesign(np.column_stack([ones, left * singular_values]), singular_values, axes)
+
+
+def centre_and_spreads(values: Floats, intercept: bool) -> tuple[Floats, Floats]:
+    """What standardises each column, ignoring NaN. A column with no spread is given 1."""
+    centre = np.nanmean(values, axis=0) if intercept else np.zeros(values.shape[1])
+    spreads = np.sqrt(np.nanmean((values - centre) ** 2, axis=0))
+    has_no_spread = spreads == 0
+    if intercept:  # Rounding can leave a constant column a little off its mean.
+        has_no_spread |= np.nanmin(values, axis=0) == np.nanmax(values, axis=0)
+    return centre, np.where(has_no_spread, 1, spreads)
+
+
+class RankWeights(NamedTuple):
+    """One rank's calibrated weights, fitted to the `whole` table and to each split."""
+
+    whole: Floats
+    by_split: list[Floats]
 
 
 class Classifiers:
-    """Scores run over the class, then the concepts: binary, text, and standardised real ones."""
+    """Fits a table of classes.
+
+    Scores and weights have the class's columns first. Those of the concepts follow kind by kind:
+    binary, then text, and then real ones, which are standardised.
+    """
 
     def __init__(self, data: ClassRows, options: FitOptions) -> None:
-        self.data, self.intercept, self.splits = data, options.intercept, data.splits
+        self.data = data
+        self.intercept = options.intercept
+        self.splits = data.splits
         x = data.x[:, data.used]
-        self.shape = x.shape[1], len(data.classes) - 1, data.concepts.shape[1]
-        self._input_centre, self._input_spreads = moments(x, options.intercept)
+        self.widths = FitWidths(x.shape[1], len(data.classes) - 1, data.concepts.shape[1])
+
+        self._input_centre, self._input_spreads = centre_and_spreads(x, self.intercept)
         x = (x - self._input_centre) / self._input_spreads
-        # `exact` is the design in double precision.
-        self.exact, self._strengths, self._axes = orthogonal_design(x, options.intercept)
+        self.exact_design, self._singular_values, self._axes = orthogonal_design(x, self.intercept)
         precision: Any = np.float32 if x.size > _LARGE_DESIGN else np.float64
-        self.design: Floats = self.exact.astype(precision, copy=False)
+        self.design: Floats = self.exact_design.astype(precision, copy=False)
+
         self.binary = np.asarray(np.isin(np.nan_to_num(data.concepts), (0, 1)).all(axis=0))
-        centre, spreads = moments(data.concepts, options.intercept)
-        self.centre, self.spreads = centre * ~self.binary, np.where(self.binary, 1, spreads)
-        sizes = np.array([len(own) for own in data.positions], dtype=np.int64)
-        owners, text = np.repeat(np.arange(len(sizes)), sizes), np.repeat(sizes > 1, sizes)
-        kinds = [kind for kind in (self.binary & ~text, text, ~self.binary) if kind.any()]
-        #: The table's position of each concept's score.
-        self.order = np.argsort(text + 2 * ~self.binary, kind="stable")
-        self.softmax = Softmax(data.codes, len(data.classes))
-        grid = penalty_grid(self._strengths)
+        centre, spreads = centre_and_spreads(data.concepts, self.intercept)
+        self.concept_centre = np.where(self.binary, 0, centre)
+        self.concept_spreads = np.where(self.binary, 1, spreads)
+
+        self.softmax = SoftmaxHead(data.codes, len(data.classes))
+        concept_heads, order = self._concept_heads()
+        #: The class's head, and then one for each kind of concept that there is.
+        self.heads: list[Head] = [self.softmax, *concept_heads]
+        #: For each column of the concepts' scores, the position of its concept in the table.
+        self.concept_order = order
+
+        grid = penalty_grid(self._singular_values)
         if isinstance(options.ridge, float):
             grid = np.append(grid[grid > options.ridge], options.ridge)
-        standard = ((data.concepts - self.centre) / self.spreads).astype(precision)
-        heads = [concept_head(standard[:, k], self.binary[k].all(), owners[k]) for k in kinds]
-        #: The class's head, then one for each kind of concept that there is.
-        self.heads: list[Head] = [self.softmax, *heads]
-        chosen = not isinstance(options.ridge, float)
+        tune = not isinstance(options.ridge, float)
         #: Each head's fits of full rank.
-        self.nested = [nested(self.design, head, self.splits, grid, chosen) for head in self.heads]
-        self.full = [fits.whole.weights for fits in self.nested]
-        self._joint = self._weighed_heads([fits.whole for fits in self.nested])[0]
+        self.head_fits = [nested_fits(self.design, h, self.splits, grid, tune) for h in self.heads]
+        self.class_fits = self.head_fits[0]
+        self._whole_fits = [fits.whole for fits in self.head_fits]
+        #: Each head's weights of full rank on all the rows.
+        self.full_weights = [fit.weights for fit in self._whole_fits]
 
     def ranks(self, has_likelihood: bool) -> range:
-        """The rank of the fit for each number of tacit units."""
-        inputs, outputs, concepts = len(self._strengths), *self.shape[1:]
-        if not has_likelihood:
-            concepts = concept_rank(self._strengths[:, None] * np.hstack(self.full)[1:, outputs:])
-        return range(min(concepts, inputs), min(concepts + outputs, inputs) + 1)
+        """The rank of the fit for each number of tacit units.
 
-    def relation(self) -> tuple[Floats, Floats, Floats]:
-        """The rows' principal components, their strengths and the classes' indicators."""
-        indicators = self.softmax.basis.T[self.data.codes].astype(self.design.dtype)
-        return self.design[:, 1:], self._strengths, indicators
+        Where the likelihood has no maximum, fitted concepts may repeat each other. Only the
+        directions that they span then count.
+        """
+        widths = self.widths._replace(inputs=len(self._singular_values))
+        if has_likelihood:
+            return widths.ranks
+        concept_weights = np.hstack(self.full_weights)[1:, widths.outputs :]
+        concepts = concept_rank(self._singular_values[:, None] * concept_weights)
+        return widths._replace(concepts=concepts).ranks
 
-    def held_out(self, ranks: range) -> Iterator[list[Floats]]:
-        """For each rank, the weights fitted to all the rows, and then to each split's."""
-        every, whole = np.ones(len(self.design), dtype=bool), [fits.whole for fits in self.nested]
-        found = [self._ranks_on(every, whole, ranks, FOLD_TOLERANCE / 100)]
-        for train, tuned in self._tuned_by_split():
-            found.append(self._ranks_on(train, tuned, ranks, FOLD_TOLERANCE))
-        return map(list, zip(*found, strict=True))
+    def relation_sample(self) -> RelationSample:
+        indicators = self.softmax.indicators.astype(self.design.dtype)
+        return RelationSample(self.design[:, 1:], self._singular_values, indicators)
 
-    def through_concepts(self) -> Floats:
+    def fit_ranks(self, ranks: range) -> list[RankWeights]:
+        all_rows = np.ones(len(self.design), dtype=bool)
+        whole = self._fit_ranks_on(all_rows, self._whole_fits, ranks, FINE_TOLERANCE)
+        by_split = [
+            self._fit_ranks_on(train, fits, ranks, ROUGH_TOLERANCE)
+            for train, fits in self._fits_by_split()
+        ]
+        return [
+            RankWeights(whole[tacit], [weights[tacit] for weights in by_split])
+            for tacit in range(len(ranks))
+        ]
+
+    def sequential_scores(self) -> Floats:
         """The held-out class scores of a model that sees only the concepts' own fits."""
         weights = []
-        for train, (own, *concepts) in self._tuned_by_split():
-            basis = span(self.design, np.hstack([tuned.weights for tuned in concepts]))
-            design, softmax = self.design[train], self.softmax.where(train)
-            reduced = design @ basis.astype(design.dtype)
-            found = fit_head(reduced, softmax, own.penalty, 1e-6, basis.T @ own.weights)
-            weights.append(calibrated(design, softmax, basis @ found.weights, own))
+        for train, (class_fit, *concept_fits) in self._fits_by_split():
+            basis = spanning_basis(self.design, np.hstack([fit.weights for fit in concept_fits]))
+            design = self.design[train]
+            softmax = self.softmax.where(train)
+            reduced_design = design @ basis.astype(design.dtype)
+            start = basis.T @ class_fit.weights
+            found = fit_head(reduced_design, softmax, class_fit.penalty, FINE_TOLERANCE, start)
+            weights.append(calibrated(design, softmax, basis @ found.weights, class_fit))
         return self.splits.scores(self.design, weights)
 
-    def guesses(self, scores: Floats) -> Ints:
-        """The likeliest class under scores that start with the class's."""
-        return np.asarray((scores[:, : self.softmax.width] @ self.softmax.basis).argmax(axis=1))
+    def class_logits(self, scores: Floats) -> Floats:
+        """Each row's logits of the classes, from scores that start with the class's."""
+        return scores[:, : self.softmax.width] @ self.softmax.basis
+
+    def predicted_classes(self, scores: Floats) -> Ints:
+        return np.asarray(self.class_logits(scores).argmax(axis=1))
 
     def concept_scores(self, scores: Floats) -> Floats:
         """The concepts' part of all the heads' `scores`, in the table's order and units."""
-        own = scores[:, self.softmax.width :][:, np.argsort(self.order)]
-        return self.centre + self.spreads * own
+        standardised = scores[:, self.softmax.width :][:, np.argsort(self.concept_order)]
+        return self.concept_centre + self.concept_spreads * standardised
 
-    def for_inputs(self, weights: Floats) -> Floats:
+    def joint_losses(self, scores: Floats) -> Floats:
+        """Each row's loss in nats, over the class and the concepts, for calibrated scores."""
+        weighted, _ = self._joint_head(self._whole_fits)
+        head = JointHead([self.softmax, *weighted.heads[1:]])
+        return head.evaluate(scores).losses.astype(np.float64)
+
+    def on_inputs(self, weights: Floats) -> Floats:
         """Weights on the standardised inputs, from those on the design."""
         return np.vstack([weights[:1], self._axes.T @ weights[1:]])
 
-    def fits(self, weights: list[Floats], fields: dict[str, Any]) -> Fits:
-        classes, concepts = len(self.data.classes), self.shape[2]
+    def factory(self, weights: list[Floats], model_fields: dict[str, Any]) -> ModelFactory:
+        """The models that have these `weights`, which run by number of tacit units."""
+        classes = len(self.data.classes)
+        concepts = self.widths.concepts
         target_map = np.zeros((classes - 1 + concepts, classes + concepts))
         target_map[: classes - 1, :classes] = self.softmax.basis
-        target_map[classes - 1 :, classes:] = np.diag(self.spreads)[self.order]
-        standard = StandardSolutions(
-            weights=[*map(self.for_inputs, weights)].__getitem__,
-            strengths=self._strengths,
+        target_map[classes - 1 :, classes:] = np.diag(self.concept_spreads)[self.concept_order]
+        fits = StandardisedFits(
+            weights=by_tacit_dim([self.on_inputs(each) for each in weights]),
+            singular_values=self._singular_values,
             axes=self._axes,
             input_spreads=self._input_spreads,
-            target_centre=np.append(np.zeros(classes), self.centre),
+            target_centre=np.append(np.zeros(classes), self.concept_centre),
             target_map=target_map,
         )
-        return Fits(
-            fields=fields,
-            solutions=standard,
+        return ModelFactory(
+            model_fields=model_fields,
+            fits=fits,
             used=self.data.used,
             input_centre=self._input_centre,
-            target_spreads=np.append(np.ones(classes), self.spreads),
+            target_spreads=np.append(np.ones(classes), self.concept_spreads),
             n_samples=len(self.data.x),
-            most=len(weights) - 1,
+            most_tacit=len(weights) - 1,
         )
 
-    def joint_losses(self, scores: Floats) -> Floats:
-        """Each row's loss in nats, for calibrated scores."""
-        return Stack([self.softmax, *self._joint.heads[1:]]).evaluate(scores)[0].astype(np.float64)
+    def _concept_heads(self) -> tuple[list[Head], Ints]:
+        """A head for each kind of concept that there is, and the order of their columns."""
+        sizes = np.array([len(columns) for columns in self.data.positions], dtype=np.int64)
+        concept_of_column = np.repeat(np.arange(len(sizes)), sizes)
+        is_text = np.repeat(sizes > 1, sizes)
+        kinds = [self.binary & ~is_text, is_text, ~self.binary]
+        standardised = (self.data.concepts - self.concept_centre) / self.concept_spreads
+        standardised = standardised.astype(self.design.dtype)
+        heads: list[Head] = []
+        for kind in kinds:
+            if kind.any():
+                is_binary = bool(self.binary[kind].all())
+                heads.append(
+                    concept_head(standardised[:, kind], is_binary, concept_of_column[kind])
+                )
+        return heads, np.concatenate([np.flatnonzero(kind) for kind in kinds])
 
-    def _tuned_by_split(self) -> Iterator[tuple[Bools, list[Tuned]]]:
+    def _fits_by_split(self) -> Iterator[tuple[Bools, list[TunedFit]]]:
         """Each split's training rows, and each head's fit to them."""
         for split, train in enumerate(self.splits.train):
-            yield train, [fits.by_split[split] for fits in self.nested]
+            yield train, [fits.by_split[split] for fits in self.head_fits]
 
-    def _ranks_on(
-        self, rows: Bools, tuned: list[Tuned], ranks: range, tolerance: float
+    def _fit_ranks_on(
+        self, rows: Bools, fits: list[TunedFit], ranks: range, tolerance: float
     ) -> list[Floats]:
         """The calibrated weights of each rank on these rows, from each head's fit to them."""
-        design, softmax = self.design[rows], self.softmax.where(rows)
-        joint, penalties = self._weighed_heads(tuned)
-        full = np.hstack([each.weights for each in tuned])
-        found = fit_ranks(design, joint.where(rows), penalties, full, ranks, tolerance)
-        return [calibrated(design, softmax, each.weights, tuned[0]) for each in found]
+        design = self.design[rows]
+        joint, penalties = self._joint_head(fits)
+        full = np.hstack([fit.weights for fit in fits])
+        solutions = fit_ranks(design, joint.where(rows), penalties, full, ranks, tolerance)
+        softmax = self.softmax.where(rows)
+        class_fit = fits[0]
+        return [calibrated(design, softmax, each.weights, class_fit) for each in solutions]
 
-    def _weighed_heads(self, tuned: list[Tuned]) -> tuple[Stack, Floats]:
-        """The heads and penalties of the joint fit, in which all losses are on the scale of nats.
+    def _joint_head(self, fits: list[TunedFit]) -> tuple[JointHead, Floats]:
+        """The head and penalties of the joint fit, in which all losses are on the scale of nats.
 
         Multiplying a head's loss and its penalty alike leaves its fit of full rank as it is.
         """
-        stretch, last = tuned[0].stretch or 1.0, tuned[-1]
-        heads = [replace(self.softmax, share=stretch), *self.heads[1:]]
-        penalties = [np.full(h.width, t.penalty) for h, t in zip(heads, tuned, strict=True)]
-        penalties[0] *= stretch
-        if isinstance(real := heads[-1], Normal) and last.variances is not None:
-            variances = np.maximum(last.variances, _LEAST_VARIANCE)
-            heads[-1], penalties[-1] = replace(real, variances=variances), penalties[-1] / variances
-        return Stack(heads), np.concatenate(penalties)
-
-
-def concept_head(values: Floats, binary: Any, owners: Ints) -> Concepts:
-    """For concepts of one kind, whose columns have these `owners`. Real ones have unit noise."""
-    parts = np.nan_to_num(values), (~np.isnan(values)).astype(values.dtype)
-    if not binary:
-        return Normal(*parts, np.ones(values.shape[1]))
-    concepts, owners = np.unique(owners, return_inverse=True)
-    return Bernoulli(*parts) if len(concepts) == len(owners) else Multinomial(*parts, owners)
-
-
-def moments(values: Floats, intercept: bool) -> tuple[Floats, Floats]:
-    centre = np.nanmean(values, axis=0) * intercept
-    spreads = np.sqrt(np.nanmean((values - centre) ** 2, axis=0))
-    constant = intercept & (np.nanmin(values, axis=0) == np.nanmax(values, axis=0))
-    return centre, np.where(constant | (spreads == 0), 1, spreads)
+        heads = []
+        penalties = []
+        for head, fit in zip(self.heads, fits, strict=True):
+            penalty = np.full(head.width, fit.penalty)
+            if isinstance(head, SoftmaxHead) and fit.scale:
+                head = replace(head, weight=fit.scale)
+                penalty *= fit.scale
+            elif isinstance(head, GaussianHead) and fit.variances is not None:
+                variances = np.maximum(fit.variances, _LEAST_VARIANCE)
+                head = replace(head, variances=variances)
+                penalty /= variances
+            heads.append(head)
+            penalties.append(penalty)
+        return JointHead(heads), np.concatenate(penalties)

@@ -1,26 +1,33 @@
-"""A table's folds in brief: few rows, with the same sums of squares."""
+"""Compresses each fold of a table to a few rows that have the same cross-products.
 
-from dataclasses import dataclass
+A regression needs nothing else of the rows, so its memory does not grow with their number.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from learnbounds.concepts.fit.linear import RunningFactor
+from learnbounds.concepts.fit.factor import RunningFactor
 from learnbounds.support.arrays import Bools, Floats, Ints
 
+# New rows are compressed in batches of at least this many values, since each batch has a cost.
 _BUFFERED_VALUES = 1 << 19
 
 
-def equal_rows(flags: Bools) -> Ints:
-    """A number for each row, the same for equal rows, from 0 up."""
+def pattern_numbers(flags: Bools) -> Ints:
+    """Numbers the distinct rows of `flags` from 0 up, and gives each row's number."""
     if not flags.any():
         return np.zeros(len(flags), dtype=np.int64)
+    # Sorting each row as one string of bytes is much quicker than `np.unique(axis=0)`.
     packed = np.ascontiguousarray(np.packbits(flags, axis=1))
-    return np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
+    strings = packed.view(f"V{packed.shape[1]}").ravel()
+    _, numbers = np.unique(strings, return_inverse=True)
+    return numbers
 
 
 @dataclass(frozen=True)
-class Folds:
-    """Rows that give the same sums of squares as the table's, fold by fold, but are few.
+class CompressedRows:
+    """A few rows that have the same cross-products as the table's, fold by fold.
 
     The first column of `values` stands for the intercept's ones. Rows of one fold that lack the
     same concepts are replaced by their triangular factor, and keep their NaNs. `counts` says how
@@ -31,62 +38,73 @@ class Folds:
     counts: Floats
     fold: Ints
 
-    def where(self, chosen: Bools) -> "Folds":
-        return Folds(self.values[chosen], self.counts[chosen], self.fold[chosen])
+    def where(self, chosen: Bools) -> "CompressedRows":
+        return CompressedRows(self.values[chosen], self.counts[chosen], self.fold[chosen])
 
-    def compressed(self) -> "Folds":
-        gaps = np.isnan(self.values)
-        group = equal_rows(gaps) * (self.fold.max(initial=0) + 1) + self.fold
-        columns = self.values.shape[1]
-        large = np.flatnonzero(np.bincount(group) > columns)
-        parts = [self.where(~np.isin(group, large))]
-        for rows in (np.flatnonzero(group == number) for number in large):
-            known = ~gaps[rows[0]]
-            factor = RunningFactor(size := int(known.sum()), centred=False)
-            factor.add(self.values[rows] if size == columns else self.values[np.ix_(rows, known)])
-            values = np.full((size, columns), np.nan)
-            values[:, known] = factor.triangle
-            counts = np.full(size, self.counts[rows].sum() / size)
-            parts.append(Folds(values, counts, np.full(size, self.fold[rows[0]])))
-        return joined(parts)
+    def compressed(self) -> "CompressedRows":
+        """The same table in as few rows as possible."""
+        n_folds = self.fold.max(initial=0) + 1
+        group = pattern_numbers(np.isnan(self.values)) * n_folds + self.fold
+        # A factor is square, so it saves nothing on a group that has fewer rows than columns.
+        large = np.flatnonzero(np.bincount(group) > self.values.shape[1])
+        factors = [self._factor_of(np.flatnonzero(group == number)) for number in large]
+        return _joined([self.where(~np.isin(group, large)), *factors])
 
-    def pooled(self) -> "Folds":
-        """The same rows as one fold, which takes fewer."""
-        return Folds(self.values, self.counts, np.zeros_like(self.fold)).compressed()
+    def pooled(self) -> "CompressedRows":
+        """The same table as a single fold, which takes fewer rows."""
+        return replace(self, fold=np.zeros_like(self.fold)).compressed()
+
+    def _factor_of(self, rows: Ints) -> "CompressedRows":
+        """The triangular factor of rows that are in one fold and lack the same columns."""
+        known = ~np.isnan(self.values[rows[0]])
+        size = int(known.sum())
+        factor = RunningFactor(size, centred=False)
+        factor.add(self.values[rows] if known.all() else self.values[np.ix_(rows, known)])
+        values = np.full((size, len(known)), np.nan)
+        values[:, known] = factor.triangle
+        counts = np.full(size, self.counts[rows].sum() / size)
+        return CompressedRows(values, counts, np.full(size, self.fold[rows[0]]))
 
 
-def joined(parts: list[Folds]) -> Folds:
-    return Folds(
-        np.vstack([part.values for part in parts]),
-        np.concatenate([part.counts for part in parts]),
-        np.concatenate([part.fold for part in parts]),
+def _joined(parts: list[CompressedRows]) -> CompressedRows:
+    return CompressedRows(
+        values=np.vstack([part.values for part in parts]),
+        counts=np.concatenate([part.counts for part in parts]),
+        fold=np.concatenate([part.fold for part in parts]),
     )
 
 
-class FoldGatherer:
-    """Gathers `Folds` of the rows less `origin`."""
+class FoldCompressor:
+    """Builds `CompressedRows` from blocks of rows, after subtracting `origin` from each row."""
 
     def __init__(self, columns: int, intercept: bool) -> None:
         self.rows = 0
         self.origin = np.zeros(columns)
         self._intercept = intercept
-        self._parts = [Folds(np.empty((0, columns + 1)), np.empty(0), np.empty(0, dtype=np.int64))]
-        self._waiting = 0
+        self._compressed = CompressedRows(
+            values=np.empty((0, columns + 1)), counts=np.empty(0), fold=np.empty(0, dtype=np.int64)
+        )
+        self._buffer: list[CompressedRows] = []
+        self._n_buffered = 0
 
     def add(self, block: Floats, fold: Ints) -> None:
-        """Take in one or more rows."""
+        """Take in one or more rows, and the fold of each."""
+        n_rows, columns = block.shape
         if self._intercept and not self.rows:
             # Subtracting a row first removes a large offset with no rounding error.
             first_known = np.isnan(block).argmin(axis=0)
-            self.origin = np.nan_to_num(block[first_known, np.arange(block.shape[1])])
-        values = np.empty((len(block), block.shape[1] + 1))
-        values[:, 0] = self._intercept
+            self.origin = np.nan_to_num(block[first_known, np.arange(columns)])
+        values = np.empty((n_rows, columns + 1))
+        values[:, 0] = 1 if self._intercept else 0
         np.subtract(block, self.origin, out=values[:, 1:])
-        self._parts.append(Folds(values, np.ones(len(block)), fold))
-        self._waiting += values.size
-        if self._waiting > max(_BUFFERED_VALUES, 2 * self._parts[0].values.size):
-            self._parts, self._waiting = [self.folds()], 0
-        self.rows += len(block)
+        self._buffer.append(CompressedRows(values, np.ones(n_rows), fold))
+        self._n_buffered += values.size
+        if self._n_buffered > max(_BUFFERED_VALUES, 2 * self._compressed.values.size):
+            self._compressed = self.result()
+            self._buffer = []
+            self._n_buffered = 0
+        self.rows += n_rows
 
-    def folds(self) -> Folds:
-        return joined(self._parts).compressed()
+    def result(self) -> CompressedRows:
+        """All the rows that have been added so far."""
+        return _joined([self._compressed, *self._buffer]).compressed()

@@ -7,27 +7,29 @@ import numpy as np
 
 from learnbounds.support.arrays import Floats, Ints
 
-#: Neighbouring rows are held out in this many stretches.
-STRETCHES = 10
+#: Neighbouring rows are held out in this many blocks.
+NEIGHBOUR_BLOCKS = 10
 
 
 class Grouping(ABC):
+    """A rule that puts each row of a table in a group."""
+
     #: The positions, among the table's unused columns, of those that `groups` needs.
     spare: tuple[int, ...] = ()
 
     @property
     @abstractmethod
     def name(self) -> str:
-        """For `Selection.groups`."""
+        """What `Selection.groups` calls this grouping."""
 
     @property
-    def rows(self) -> str:
+    def subject(self) -> str:
         """The rows that are alike, as the subject of a sentence."""
         return self.name.capitalize()
 
     @abstractmethod
     def groups(self, numbers: Ints, spare: Floats) -> Floats:
-        """A key for each of the rows that have these numbers, and these keys in `spare`."""
+        """Each row's group, given the rows' `numbers` and their values in the `spare` columns."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class SameValue(Grouping):
         return self.column
 
     @property
-    def rows(self) -> str:
+    def subject(self) -> str:
         return f"Rows with the same {self.column!r}"
 
     def groups(self, numbers: Ints, spare: Floats) -> Floats:
@@ -51,25 +53,25 @@ class SameValue(Grouping):
 
 
 @dataclass(frozen=True)
-class Period(Grouping):
-    """Every so many rows, as in a table of people that is sorted by wave."""
+class FixedStep(Grouping):
+    """Rows that are a multiple of `step` apart, as in a table of people that is sorted by wave."""
 
-    length: int
+    step: int
 
     @property
     def name(self) -> str:
-        return f"rows {self.length} apart"
+        return f"rows {self.step} apart"
 
     def groups(self, numbers: Ints, spare: Floats) -> Floats:
-        return (numbers % self.length).astype(float)
+        return (numbers % self.step).astype(float)
 
 
 @dataclass(frozen=True)
 class Neighbours(Grouping):
-    """Stretches of rows, as in a series or a table that is sorted by person.
+    """Blocks of neighbouring rows, as in a series or a table that is sorted by person.
 
-    `edges` are 0 and the number of rows. If the table is sorted by class, they include where each
-    class starts, and a group has one stretch of every class.
+    `edges` are 0 and the number of rows. If the table is sorted by class, they also include where
+    each class starts, and a group has one block of every class.
     """
 
     edges: tuple[int, ...] = ()
@@ -84,5 +86,6 @@ class Neighbours(Grouping):
 
     def groups(self, numbers: Ints, spare: Floats) -> Floats:
         edges = np.array(self.edges)
-        part = np.searchsorted(edges, numbers, side="right") - 1
-        return (STRETCHES * (numbers - edges[part]) // np.diff(edges)[part]).astype(float)
+        section = np.searchsorted(edges, numbers, side="right") - 1
+        offsets = numbers - edges[section]
+        return (NEIGHBOUR_BLOCKS * offsets // np.diff(edges)[section]).astype(float)

@@ -1,123 +1,161 @@
-"""How a classifier's concepts depend on the class, so that a known concept can correct it."""
+"""Fits how a classifier's concepts depend on the class, so that a known concept can correct it.
 
-from typing import Any
+An intervention uses p(y | x, c) ∝ p(y | x)·Πⱼ p(cⱼ | y, x)^τⱼ. Each factor is a regression of a
+concept on the class and on that concept's held-out score. The power τ is called the *trust*.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 from scipy.special import log_softmax
 
-from learnbounds.concepts.fit.classifiers import Classifiers, concept_head
-from learnbounds.concepts.fit.coding import concept_positions, first_levels
-from learnbounds.concepts.fit.logistic import FINAL_TOLERANCE, fit_head
-from learnbounds.concepts.fit.model import ConceptLaws, law_scores
+from learnbounds.concepts.fit.classifiers import Classifiers
+from learnbounds.concepts.fit.coding import concept_positions, first_levels, text_concepts
+from learnbounds.concepts.fit.concept_likelihoods import ConceptLikelihoods, one_against_rest
+from learnbounds.concepts.fit.logistic import FINAL_TOLERANCE, concept_head, fit_head
 from learnbounds.support.arrays import Bools, Floats
 
-_PENALTY, _PENALTY_IF_DETERMINED = 1.0, 0.01
+# The ridge penalty of a concept's regression on the class.
+_PENALTY = 1.0
+# A concept that the class determines is hardly shrunk, so that knowing it rules classes out.
+_PENALTY_IF_DETERMINED = 0.01
+
+
+class _ConceptFit(NamedTuple):
+    """One concept's slope, and its offset and standard deviation in each class."""
+
+    slope: float
+    offsets: Floats
+    deviations: Floats
 
 
 class Interventions:
-    """How the concepts depend on the class: `laws` from all the rows, and each split's own.
+    """The concepts' `likelihoods` given the class, from all the rows and `by_split`.
 
-    Its arrays have the columns of a model's `concepts`, so every level of a text one. A level's
-    law is that of having it or not, and a row's chances of the levels are scaled to sum to 1.
+    The arrays here have the columns of a model's `concepts`, and so every level of a text concept.
+    Each level is fitted as a binary concept of its own.
     """
 
-    def __init__(self, models: Classifiers, fields: dict[str, Any]) -> None:
-        self._models, splits = models, models.splits
-        self.positions = concept_positions(fields["concepts"], fields["levels"])
-        self._fitted = ~first_levels(self.positions)
-        self.values = self.widened(models.data.concepts)
-        self._binary = (self.widened(models.binary[None])[0] > 0) | ~self._fitted
-        own_scores = np.hstack([fits.scores for fits in models.nested])
+    def __init__(self, classifiers: Classifiers, model_fields: dict[str, Any]) -> None:
+        self._classifiers = classifiers
+        self._codes = classifiers.data.codes
+        self._n_classes = len(classifiers.data.classes)
+        self.positions = concept_positions(model_fields["concepts"], model_fields["levels"])
+        self._is_fitted = ~first_levels(self.positions)
+        self._binary = self.with_first_levels(classifiers.binary, fill=1) > 0
+        self._centre = self.with_first_levels(classifiers.concept_centre)
+        self._spreads = self.with_first_levels(classifiers.concept_spreads, fill=1)
+
+        #: The concepts' true values, with NaN where they are unknown.
+        self.values = self.with_first_levels(classifiers.data.concepts)
+        held_out_scores = np.hstack([fits.held_out_scores for fits in classifiers.head_fits])
         #: The held-out scores of the concepts' own fits.
-        self.scores = self.widened(models.concept_scores(own_scores))
-        self._law_scores = self.scores.copy()
-        for own in self.positions.values():
-            if len(own) > 1:
-                self.values[:, own[0]] = 1 - self.values[:, own[1:]].sum(axis=1)
-            self._law_scores[:, own] = law_scores(self.scores[:, own])
-        by_split = [self._laws(train) for train in splits.train]
+        self.scores = self.with_first_levels(classifiers.concept_scores(held_out_scores))
+        self._predictors = self.scores.copy()
+        for levels in text_concepts(self.positions):
+            self.values[:, levels[0]] = 1 - self.values[:, levels[1:]].sum(axis=1)
+            self._predictors[:, levels] = one_against_rest(self.scores[:, levels])
+
+        splits = classifiers.splits
+        by_split = [self._fit(train) for train in splits.train]
         evidence = self._held_out_evidence(by_split)
-        self.laws = self._trusted(self._laws(splits.tested), evidence, splits.tested)
+        self.likelihoods = self._with_trust(self._fit(splits.tested), evidence, splits.tested)
         self.by_split = [
-            self._trusted(laws, evidence, train)
-            for laws, train in zip(by_split, splits.train, strict=True)
+            self._with_trust(likelihoods, evidence, train)
+            for likelihoods, train in zip(by_split, splits.train, strict=True)
         ]
 
-    def widened(self, columns: Floats | Bools) -> Floats:
-        """The fitted concepts' columns, with 0 for each first level."""
-        wide = np.zeros((len(columns), len(self._fitted)))
-        wide[:, self._fitted] = columns
-        return wide
+    def with_first_levels(self, values: Floats | Bools, fill: float = 0) -> Floats:
+        """The values, whose last axis has the fitted concepts, with `fill` for each first level."""
+        padded = np.full((*values.shape[:-1], len(self._is_fitted)), fill, dtype=np.float64)
+        padded[..., self._is_fitted] = values
+        return padded
 
-    def _determined(self, rows: Bools) -> Bools:
+    def _fit(self, rows: Bools) -> ConceptLikelihoods:
+        """The likelihoods on these rows. Only concepts that the class determines have trust yet."""
+        determined = self._determined_by_class(rows)
+        n_concepts = len(determined)
+        slopes = np.empty(n_concepts)
+        offsets = np.empty((n_concepts, self._n_classes))
+        deviations = np.empty((n_concepts, self._n_classes))
+        for concept in range(n_concepts):
+            penalty = _PENALTY_IF_DETERMINED if determined[concept] else _PENALTY
+            fit = self._fit_concept(concept, rows, penalty)
+            slopes[concept] = fit.slope
+            offsets[concept] = fit.offsets
+            deviations[concept] = fit.deviations
+        trust = np.where(determined, 1.0, 0.0)
+        return ConceptLikelihoods(self._binary, slopes, offsets, deviations, trust)
+
+    def _fit_concept(self, concept: int, rows: Bools, penalty: float) -> _ConceptFit:
+        """Given the class, the concept's mean or log-odds is slope·score + offset."""
+        centre = self._centre[concept]
+        spread = self._spreads[concept]
+        deviations = np.full(self._n_classes, spread)
+        known = rows & ~np.isnan(self.values[:, concept])
+        if not known.any():
+            return _ConceptFit(1.0, np.zeros(self._n_classes), deviations)
+        values = (self.values[known, concept, None] - centre) / spread
+        scores = (self._predictors[known, concept, None] - centre) / spread
+        indicators = np.eye(self._n_classes)[self._codes[known]]
+        design = np.column_stack([np.ones(len(values)), scores, indicators])
+        head = concept_head(values, self._binary[concept], np.zeros(1, dtype=np.int64))
+        weights = fit_head(design, head, penalty, FINAL_TOLERANCE).weights
+
+        is_seen = indicators.any(axis=0)
+        (mean_square,) = head.squared_errors(design @ weights)
+        # One made-up row of variance 1 keeps a few labels from seeming exact.
+        variance = (mean_square * len(values) + 1) / max(len(values) - is_seen.sum(), 1)
+        deviations[is_seen] *= np.sqrt(variance)
+        intercept, slope, *class_effects = weights[:, 0]
+        offsets = centre * (1 - slope) + spread * (intercept + np.array(class_effects))
+        return _ConceptFit(slope, offsets, deviations)
+
+    def _determined_by_class(self, rows: Bools) -> Bools:
         """Which concepts the class determines, to judge by these rows."""
-        codes, determined = self._models.data.codes, np.zeros_like(self._binary)
-        for own in self.positions.values():
-            known = rows & ~np.isnan(self.values[:, own[0]])
-            classes, first, place = np.unique(codes[known], return_index=True, return_inverse=True)
-            values = self.values[np.ix_(known, own)]
-            # If no class has shown two values, few rows are enough to trust that none will.
-            is_constant = np.array_equal(values, values[first[place]])
-            determined[own] = is_constant and len(classes) <= known.sum() / 2
+        determined = np.zeros_like(self._binary)
+        for columns in self.positions.values():
+            known = rows & ~np.isnan(self.values[:, columns[0]])
+            classes, first_rows, class_of_row = np.unique(
+                self._codes[known], return_index=True, return_inverse=True
+            )
+            values = self.values[np.ix_(known, columns)]
+            # If no class has shown two values, two rows per class are taken to show that none will.
+            is_constant = np.array_equal(values, values[first_rows[class_of_row]])
+            determined[columns] = is_constant and len(classes) <= known.sum() / 2
         return determined
 
-    def _laws(self, rows: Bools) -> ConceptLaws:
-        """Given the class, a concept's mean or log-odds is slope·score + offset.
-
-        Only the concepts that the class determines are trusted yet.
-        """
-        determined = self._determined(rows)
-        models, classes = self._models, len(self._models.data.classes)
-        centres, spreads = self.widened(np.array([models.centre, models.spreads]))
-        spreads[~self._fitted] = 1
-        slopes, (offsets, deviations) = np.ones(len(centres)), np.zeros((2, len(centres), classes))
-        for concept, (centre, spread) in enumerate(zip(centres, spreads, strict=True)):
-            known = rows & ~np.isnan(self.values[:, concept])
-            deviations[concept] = spread
-            if not known.any():
-                continue
-            values, scores = (
-                (part[known, concept, None] - centre) / spread
-                for part in (self.values, self._law_scores)
-            )
-            head = concept_head(values, self._binary[concept], np.zeros(1, dtype=np.int64))
-            indicators = np.eye(classes)[models.data.codes[known]]
-            design = np.column_stack([np.ones(len(values)), scores, indicators])
-            penalty = _PENALTY_IF_DETERMINED if determined[concept] else _PENALTY
-            weights = fit_head(design, head, penalty, FINAL_TOLERANCE).weights
-            seen, squares = indicators.any(axis=0), head.squared_errors(design @ weights)[0]
-            # One made-up row of variance 1 keeps a few labels from seeming exact.
-            variance = (squares * len(values) + 1) / max(len(values) - seen.sum(), 1)
-            deviations[concept, seen] *= np.sqrt(variance)
-            slopes[concept] = slope = weights[1, 0]
-            offsets[concept] = centre * (1 - slope) + spread * (weights[0, 0] + weights[2:, 0])
-        return ConceptLaws(self._binary, slopes, offsets, deviations, determined.astype(float))
-
-    def _held_out_evidence(self, by_split: list[ConceptLaws]) -> Floats:
-        """What the concepts that are not yet trusted say of each tested row's class."""
-        models = self._models
-        evidence = np.zeros((len(self.values), len(models.data.classes)))
-        for laws, test in zip(by_split, models.splits.test, strict=True):
-            values, scores = self.values[test], self.scores[test]
-            others = laws._replace(concept_trust=1 - laws.concept_trust)
-            for own in self.positions.values():
-                if others.concept_trust[own[0]]:
-                    evidence[test] += others.evidence(own, values[:, own], scores[:, own])
+    def _held_out_evidence(self, by_split: list[ConceptLikelihoods]) -> Floats:
+        """What the concepts that have no trust yet say about each tested row's class."""
+        evidence = np.zeros((len(self.values), self._n_classes))
+        for likelihoods, test in zip(by_split, self._classifiers.splits.test, strict=True):
+            values = self.values[test]
+            scores = self.scores[test]
+            fully_trusted = likelihoods._replace(concept_trust=np.ones(len(self._binary)))
+            for columns in self.positions.values():
+                if likelihoods.concept_trust[columns[0]] == 0:
+                    evidence[test] += fully_trusted.evidence(
+                        columns, values[:, columns], scores[:, columns]
+                    )
         return evidence
 
-    def _trusted(self, laws: ConceptLaws, evidence: Floats, rows: Bools) -> ConceptLaws:
-        """The laws, with the power of the `evidence` that best predicts these rows' classes.
+    def _with_trust(
+        self, likelihoods: ConceptLikelihoods, evidence: Floats, rows: Bools
+    ) -> ConceptLikelihoods:
+        """The likelihoods, with the trust in the `evidence` that best predicts these rows' classes.
 
-        It is below 1 if concepts repeat each other within a class, or if their laws are noise.
+        It is below 1 if concepts repeat each other within a class, or if their fits are noise.
         """
-        models, evidence, power = self._models, evidence[rows], 0.0
-        logits = models.softmax.log_probabilities(models.nested[0].scores[rows]).T
-        truth = np.arange(len(logits)), models.data.codes[rows]
+        evidence = evidence[rows]
+        if not np.ptp(evidence, axis=1).any():
+            return likelihoods
+        class_scores = self._classifiers.class_fits.held_out_scores[rows]
+        logits = self._classifiers.softmax.log_probabilities(class_scores).T
+        true_class = (np.arange(len(logits)), self._codes[rows])
 
-        def loss(power: float) -> float:
-            return float(-log_softmax(logits + power * evidence, axis=1)[truth].sum())
+        def loss(trust: float) -> float:
+            return float(-log_softmax(logits + trust * evidence, axis=1)[true_class].sum())
 
-        if np.ptp(evidence, axis=1).any():
-            power = float(scipy.optimize.minimize_scalar(loss, bounds=(0, 1)).x)
-        return laws._replace(concept_trust=np.maximum(laws.concept_trust, power))
+        trust = float(scipy.optimize.minimize_scalar(loss, bounds=(0, 1)).x)
+        return likelihoods._replace(concept_trust=np.maximum(likelihoods.concept_trust, trust))

@@ -1,67 +1,45 @@
-"""Fitted models of outputs and of a class: their predictions, interventions and saved form."""
+"""Fitted models of outputs and of a class, and their predictions."""
 
-import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, FiniteFloat
-from scipy.special import expit, logit, logsumexp, softmax
+from scipy.special import softmax
 
-from learnbounds.concepts.fit.coding import Coding, concept_positions, first_levels
-from learnbounds.concepts.fit.folds import equal_rows
+from learnbounds.concepts.fit.coding import Coding, concept_positions, first_levels, text_concepts
+from learnbounds.concepts.fit.concept_likelihoods import ConceptLikelihoods, concept_means
+from learnbounds.concepts.fit.folds import pattern_numbers
+from learnbounds.concepts.fit.model_format import model_json
 from learnbounds.support.arrays import Bools, Floats, Ints
 from learnbounds.support.errors import InputError
 from learnbounds.support.paths import user_path
 from learnbounds.support.wording import counted
 from learnbounds.tables.codes import Ranges
 
-# Version 2 added text concepts. A model that has none is still written as version 1.
-FORMAT, VERSIONS = "learnbounds model", (1, 2)
-
-ARRAYS = {
-    "concept_to_output": ("outputs", "concepts"),
-    "identified_contrasts": ("contrasts", "outputs"),
-    "input_to_concept": ("concepts", "inputs"),
-    "input_to_tacit": ("tacit", "inputs"),
-    "tacit_to_output": ("outputs", "tacit"),
-    "input_centre": ("inputs",),
-    "output_centre": ("outputs",),
-    "concept_centre": ("concepts",),
-}
-OF_REGRESSION = {
-    "noise_covariance": ("targets", "targets"),
-    "error_covariance": ("targets", "targets"),
-    "concept_rows": ("concepts",),
-}
-OF_CLASSIFIER = {
-    "binary": ("concepts",),
-    "concept_slope": ("concepts",),
-    "concept_trust": ("concepts",),
-    "concept_offset": ("concepts", "outputs"),
-    "concept_sd": ("concepts", "outputs"),
-}
+#: The arrays whose entries get 95% intervals.
 WITH_MARGINS = (
-    *("concept_to_output", "identified_weights"),
-    *("input_to_output", "output_intercept", "input_to_concept", "concept_intercept"),
+    "concept_to_output",
+    "identified_weights",
+    "input_to_output",
+    "output_intercept",
+    "input_to_concept",
+    "concept_intercept",
 )
+# A whole number that fits 64 bits, written in the one way that turns back into the same text.
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-class SavedNames(BaseModel):
-    inputs: list[str] = Field(min_length=1)
-    outputs: list[str] = Field(min_length=1)
-    concepts: list[str]
-    input_columns: list[str] | None
-    levels: dict[str, list[str]] | None
-    missing: list[str] | None
-    label: str | None
-    not_missing: list[str] | None = None
-    ranges: dict[str, tuple[FiniteFloat, FiniteFloat]] | None = None
+class _Correction(NamedTuple):
+    """Some `rows` that know the same `concepts`, and the `slopes` Σ_cc⁻¹·Σ_cy of those concepts."""
+
+    rows: Ints
+    concepts: Ints
+    slopes: Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,27 +47,27 @@ class FittedModel:
     """A PCBM with a given number of tacit units, in the columns' own units.
 
     With x an input less `input_centre`, the concepts are ``concept_centre + B₂x`` and the outputs
-    ``output_centre + A₁B₁x + A₂B₂x``.
+    ``output_centre + A₁B₁x + A₂B₂x``. Each matrix has a row for each thing that it predicts.
 
     Attributes
     ----------
+    inputs, outputs, concepts : lists
+        The names of the matrices' rows and columns. A text concept appears once for each level, as
+        in "shape=round". Its weights in A₂ are relative to its first level.
     concept_to_output : array (outputs, concepts)
-        A₂. Unless `weights_identified`, it is one of many that fit equally well: the one for
-        which the tacit units are uncorrelated with the fitted concepts.
+        A₂. Unless `weights_identified`, it is one of many that fit equally well. See the notes.
     identified_contrasts : array (contrasts, outputs)
-        The combinations of outputs that no tacit unit moves. `identified_weights` gives their
-        concept weights, on which all equally good fits agree.
+        U, the combinations of outputs that no tacit unit moves. `identified_weights` gives their
+        concept weights UA₂, on which all equally good fits agree.
     input_to_concept : array (concepts, inputs)
         B₂, which is always identified.
     input_to_tacit, tacit_to_output : arrays (tacit units, inputs) and (outputs, tacit units)
-        B₁ and A₁, for uncorrelated tacit units of variance 1.
+        B₁ and A₁, for uncorrelated tacit units of variance 1. They are not identified.
     input_centre, output_centre, concept_centre : arrays
         The columns' means, or zeros for a model without an intercept.
     noise_covariance : array
-        That of the errors in the outputs and then the concepts. Interventions use it.
-    concepts : list
-        A text concept stands here once for each level, as in "shape=round". Its weights in A₂ are
-        against its first level.
+        The covariance of the errors in the outputs and then the concepts, which interventions use.
+        It comes from held-out errors, unless the fit had ``ridge=0`` and every concept.
     input_columns, levels : list and dict
         The inputs as the table named them, and the levels of the inputs and concepts that are text.
     missing, not_missing : lists
@@ -98,10 +76,25 @@ class FittedModel:
     ranges : dict
         Each column's lowest and highest value. A likely marker far outside them is refused.
     error_covariance, concept_rows : arrays or None
-        Like `noise_covariance`, for held-out rows; and how many of those had each concept.
+        The covariance of this model's own held-out errors, and how many of the held-out rows had
+        each concept. They give the standard deviations of predictions.
     margins : dict or None
-        Half the width of each weight's 95% interval, by the name of its array. These three are
-        measured for 0 tacit units and for the number chosen. The margins are not saved.
+        Half the width of each weight's 95% interval, by the name of its array. The intervals come
+        from the jackknife over the folds, and are not saved. Like `error_covariance`, they are
+        measured for the chosen number of tacit units, and if there are concepts also for 0.
+
+    Notes
+    -----
+    Adding TB₂ to B₁ and taking A₁T from A₂ changes no prediction, for any matrix T. So with tacit
+    units, no amount of data fixes a single concept-to-output weight. `concept_to_output` is the
+    solution whose tacit units are uncorrelated with the fitted concepts, which credits the concepts
+    with all that they can explain.
+
+    In a regression with M outputs and i tacit units, the data do fix the weights of the M − i
+    combinations of outputs that those units leave unmoved. This holds if i is the true number and
+    the inputs predict every concept separately. If they cannot, A₂ is not identified even at i = 0.
+
+    A weight that is identified can still be too unstable to read, so look at its interval.
     """
 
     inputs: list[str]
@@ -126,8 +119,10 @@ class FittedModel:
     ranges: Ranges | None = None
 
     def __repr__(self) -> str:
-        sizes = ", ".join(f"{r}={len(getattr(self, r))}" for r in ("inputs", "outputs", "concepts"))
-        return f"{type(self).__name__}({sizes}, tacit_dim={self.tacit_dim})"
+        return (
+            f"{type(self).__name__}(inputs={len(self.inputs)}, outputs={len(self.outputs)}, "
+            f"concepts={len(self.concepts)}, tacit_dim={self.tacit_dim})"
+        )
 
     @property
     def tacit_dim(self) -> int:
@@ -142,9 +137,14 @@ class FittedModel:
     @property
     def coding(self) -> Coding:
         """How new rows become the model's inputs and concepts."""
-        columns = self.input_columns or self.inputs
-        markers = self.missing or [], self.not_missing or []
-        return Coding(columns, self.concept_columns, self.levels or {}, *markers, self.ranges or {})
+        return Coding(
+            input_columns=self.input_columns or self.inputs,
+            concept_columns=self.concept_columns,
+            levels=self.levels or {},
+            missing=self.missing or [],
+            not_missing=self.not_missing or [],
+            ranges=self.ranges or {},
+        )
 
     @property
     def input_to_output(self) -> Floats:
@@ -179,7 +179,7 @@ class FittedModel:
             return "There are no concepts, and so no concept-to-output weights."
         if self.weights_identified:
             claim = "With no tacit units, all concept-to-output weights are identified"
-            return claim + self._stability()
+            return claim + self._interval_clause()
         if self.tacit_dim == 0:
             return (
                 "Some fitted concepts are combinations of the others, so the concept-to-output "
@@ -191,10 +191,11 @@ class FittedModel:
             "over part of any concept's effect. These, and any intervals, assume that the tacit "
             "units are uncorrelated with the fitted concepts."
         )
-        if contrasts := len(self.identified_contrasts):
-            fixed = counted(contrasts, "combination")
-            return f"{caution} The weights of {fixed} of outputs are identified{self._stability()}"
-        return caution
+        if not len(self.identified_contrasts):
+            return caution
+        combinations = counted(len(self.identified_contrasts), "combination")
+        claim = f"The weights of {combinations} of outputs are identified"
+        return f"{caution} {claim}{self._interval_clause()}"
 
     def predict(self, inputs: Any, concepts: Any = None, return_std: bool = False) -> Any:
         """The outputs for each row of `inputs`, of shape (rows, outputs).
@@ -206,7 +207,8 @@ class FittedModel:
             with a missing value or an unseen level gives NaN.
         concepts : array or data frame, optional
             The concepts that are known, with NaN for the others. A data frame may hold only some.
-            The prediction then moves by Σ_yc·Σ_cc⁻¹·(c − ĉ), for the `noise_covariance` Σ.
+            The prediction then moves by Σ_yc·Σ_cc⁻¹·(c − ĉ), for the `noise_covariance` Σ. That
+            conditions on the concepts, and is not a causal effect.
         return_std : bool
             Also return the standard deviation of each prediction's error. See `deviations`.
         """
@@ -216,14 +218,17 @@ class FittedModel:
 
     def predict_concepts(self, inputs: Any) -> Floats:
         """The concepts for each row of `inputs`, of shape (rows, concepts). See `predict`."""
-        return self.expected_concepts(self.coded(inputs)[0])
+        x, _ = self.coded(inputs)
+        return self.expected_concepts(x)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, for `load_model` and `learnbounds predict`."""
-        names = (*ARRAYS, *OF_REGRESSION, *OF_CLASSIFIER)
-        arrays = {n: a.tolist() for n in names if (a := getattr(self, n, None)) is not None}
-        text = json.dumps(model_header(self) | arrays, allow_nan=False)
-        user_path(path).write_text(f"{text}\n", encoding="utf-8")
+        """Write the model as JSON, for `load_model` and `learnbounds predict`.
+
+        The file holds the names, weights, levels, markers of missing values and each column's
+        range, and no code. Its "format" is "learnbounds model". Its "version" is 1, or 2 if the
+        model has text concepts.
+        """
+        user_path(path).write_text(model_json(self), encoding="utf-8")
 
     def coded(self, inputs: Any, concepts: Any = None) -> tuple[Floats, Floats | None]:
         """A user's inputs and concepts as matrices in the model's order."""
@@ -236,9 +241,9 @@ class FittedModel:
         """The outputs for `coded` rows."""
         outputs = self._output_scores(x)
         if known is not None:
-            surprises = known - self._concept_scores(x)
+            concept_errors = known - self._concept_scores(x)
             for rows, concepts, slopes in self._corrections(known):
-                outputs[rows] += surprises[np.ix_(rows, concepts)] @ slopes
+                outputs[rows] += concept_errors[np.ix_(rows, concepts)] @ slopes
         return outputs
 
     def deviations(self, x: Floats, known: Floats | None = None) -> Floats:
@@ -252,67 +257,93 @@ class FittedModel:
                 "this model has no standard deviations. A regression measures them for the number "
                 "of tacit units that it chooses or is told; fit one with this number"
             )
-        m, covariance = len(self.outputs), self.error_covariance
-        variances = np.tile(np.diagonal(covariance)[:m], (len(x), 1))
-        for rows, concepts, slopes in () if known is None else self._corrections(known):
-            targets, mix = np.r_[:m, m + concepts], np.vstack([np.eye(m), -slopes])
-            # The slopes were fitted to the same rows, which flatters them.
-            spare = max(self.concept_rows[concepts].min(initial=np.inf) - len(concepts) - 2, 1)
-            squares = np.sum(mix * (covariance[np.ix_(targets, targets)] @ mix), axis=0)
-            variances[rows] = np.maximum(squares, 0) * (1 + 2 * len(concepts) / spare)
+        n_outputs = len(self.outputs)
+        variances = np.tile(np.diagonal(self.error_covariance)[:n_outputs], (len(x), 1))
+        if known is not None:
+            for correction in self._corrections(known):
+                variances[correction.rows] = _corrected_variances(
+                    correction, self.error_covariance, self.concept_rows
+                )
         return np.where(np.isnan(x).any(axis=1, keepdims=True), np.nan, np.sqrt(variances))
 
     def expected_concepts(self, x: Floats) -> Floats:
         """The concepts for `coded` inputs. A text concept's levels have chances that sum to 1."""
         scores = self._concept_scores(x)
-        for levels in (own for own in self.concept_columns.values() if len(own) > 1):
+        for levels in text_concepts(self.concept_columns):
             chances = np.maximum(scores[:, levels], 0)
             scores[:, levels] = chances / chances.sum(axis=1, keepdims=True)
         return scores
 
     def to_dict(self) -> dict[str, Any]:
-        """The names and weights as JSON values."""
-        arrays = (*WITH_MARGINS, "identified_contrasts", "input_to_tacit", "tacit_to_output")
-        names = ("inputs", "outputs", "concepts")
-        plain = ("tacit_dim", *names, "weights_identified", "identification")
-        return (
-            {name: getattr(self, name) for name in plain}
-            | {name: getattr(self, name).tolist() for name in arrays}
-            | {f"{name}_margin": values.tolist() for name, values in (self.margins or {}).items()}
-        )
+        """The names and weights as JSON values. Each of the `margins` is named <array>_margin."""
+        content = {
+            "tacit_dim": self.tacit_dim,
+            "inputs": self.inputs,
+            "outputs": self.outputs,
+            "concepts": self.concepts,
+            "weights_identified": self.weights_identified,
+            "identification": self.identification,
+        }
+        for name in *WITH_MARGINS, "identified_contrasts", "input_to_tacit", "tacit_to_output":
+            content[name] = getattr(self, name).tolist()
+        for name, margins in (self.margins or {}).items():
+            content[f"{name}_margin"] = margins.tolist()
+        return content
 
-    def _stability(self) -> str:
+    def _interval_clause(self) -> str:
         """The end of a sentence that calls `identified_weights` identified."""
         if self.margins is None:
-            return ": endless rows would fix them. This model has no intervals to say if these do."
-        free = ~first_levels(self.concept_columns)
-        steady = (np.abs(self.identified_weights) > self.margins["identified_weights"])[:, free]
-        if steady.all():
+            return (
+                ", so enough rows would determine them. This model has no intervals to show "
+                "whether these rows do."
+            )
+        excludes_zero = np.abs(self.identified_weights) > self.margins["identified_weights"]
+        excludes_zero = excludes_zero[:, ~first_levels(self.concept_columns)]
+        if excludes_zero.all():
             return ", and no 95% interval includes 0."
         return (
-            f" in principle, but these rows leave the sign of {np.sum(~steady):,} of the "
-            f"{steady.size:,} unknown: the 95% interval includes 0."
+            f" in principle, but these rows leave the sign of {np.sum(~excludes_zero):,} of the "
+            f"{excludes_zero.size:,} unknown: the 95% interval includes 0."
         )
 
-    def _corrections(self, known: Floats) -> Iterator[tuple[Ints, Ints, Floats]]:
-        """Rows that know the same concepts, those concepts, and Σ_cc⁻¹·Σ_cy for them."""
+    def _corrections(self, known: Floats) -> Iterator[_Correction]:
+        """A correction for each set of concepts that some row knows."""
         if self.noise_covariance is None:
             raise InputError("concepts: this model holds no noise covariance; fit it again")
-        m, scales = len(self.outputs), np.sqrt(np.diagonal(self.noise_covariance)) + 1e-150
+        n_outputs = len(self.outputs)
+        # Working in correlations makes the solution independent of the columns' units.
+        scales = np.sqrt(np.diagonal(self.noise_covariance)) + 1e-150
         correlations = self.noise_covariance / np.outer(scales, scales)
         unused = np.isnan(known) | first_levels(self.concept_columns)
-        pattern = equal_rows(unused)
+        pattern = pattern_numbers(unused)
         order = np.argsort(pattern, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(pattern[order])) + 1):
-            used = m + np.flatnonzero(~unused[rows[:1]])
-            slopes = np.linalg.lstsq(correlations[np.ix_(used, used)], correlations[used, :m])[0]
-            yield rows, used - m, slopes / scales[used, None] * scales[:m]
+            concepts = np.flatnonzero(~unused[rows[:1]])
+            targets = n_outputs + concepts
+            slopes, *_ = np.linalg.lstsq(
+                correlations[np.ix_(targets, targets)], correlations[targets, :n_outputs]
+            )
+            yield _Correction(rows, concepts, slopes / scales[targets, None] * scales[:n_outputs])
 
     def _output_scores(self, x: Floats) -> Floats:
         return self.output_centre + (x - self.input_centre) @ self.input_to_output.T
 
     def _concept_scores(self, x: Floats) -> Floats:
         return self.concept_centre + (x - self.input_centre) @ self.input_to_concept.T
+
+
+def _corrected_variances(
+    correction: _Correction, covariance: Floats, concept_rows: Floats
+) -> Floats:
+    """The variances of the outputs' errors after a correction, given the errors' `covariance`."""
+    n_concepts, n_outputs = correction.slopes.shape
+    targets = np.append(np.arange(n_outputs), n_outputs + correction.concepts)
+    combinations = np.vstack([np.eye(n_outputs), -correction.slopes])
+    variances = np.sum(combinations * (covariance[np.ix_(targets, targets)] @ combinations), axis=0)
+    # The slopes were fitted to the same rows, which flatters them.
+    n_rows = concept_rows[correction.concepts].min(initial=np.inf)
+    freedom = max(n_rows - n_concepts - 2, 1)
+    return np.maximum(variances, 0) * (1 + 2 * n_concepts / freedom)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -326,11 +357,15 @@ class FittedClassifier(FittedModel):
     binary : array (concepts,)
         Which concepts are 0 or 1. Their scores B₂x are log-odds, or enter the softmax of a text
         concept's levels.
-    concept_slope, concept_offset, concept_sd : arrays (concepts,), (concepts, classes) twice
-        How a concept depends on the class: its mean or log-odds is slope·score + offset, and a
-        real one is normal with that standard deviation. Interventions use these.
+    concept_slope, concept_offset : arrays (concepts,) and (concepts, classes)
+        How a concept depends on the class: its mean or log-odds is slope·score + offset. These are
+        fitted to the concept's held-out scores, and interventions use them.
+    concept_sd : array (concepts, classes)
+        A real concept is normal about that mean, with this standard deviation.
     concept_trust : array (concepts,)
-        The power τ, from 0 to 1, of each concept's likelihood in an intervention.
+        The power τ of each concept's likelihood in an intervention. It is 1 for a concept that the
+        class determines. The others share a cross-validated τ from 0 to 1, which is lower if they
+        repeat each other within a class, or tell nothing.
     """
 
     label: str
@@ -350,11 +385,14 @@ class FittedClassifier(FittedModel):
 
         Classes are text, unless they are all whole numbers.
         """
-        numbered = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in self.classes)
-        classes = np.array(self.classes).astype(int if numbered else object)
+        are_numbers = all(_WHOLE_NUMBER.fullmatch(name) for name in self.classes)
+        classes = np.array(self.classes).astype(int if are_numbers else object)
         probabilities = self.predict_proba(inputs, concepts)
-        likeliest, lacking = classes[probabilities.argmax(axis=1)], np.isnan(probabilities[:, 0])
-        return np.where(lacking, np.array(None), likeliest) if lacking.any() else likeliest
+        likeliest = classes[probabilities.argmax(axis=1)]
+        lacks_input = np.isnan(probabilities[:, 0])
+        if lacks_input.any():
+            return np.where(lacks_input, np.array(None), likeliest)
+        return np.asarray(likeliest)
 
     def predict_proba(self, inputs: Any, concepts: Any = None) -> Floats:
         """The probability of each class, of shape (rows, classes).
@@ -371,16 +409,17 @@ class FittedClassifier(FittedModel):
         """The classes' probabilities for `coded` rows."""
         logits = self._output_scores(x)
         if known is not None:
+            self._check_binary(known)
             scores = self._concept_scores(x)
-            odd = self.binary & (known != 0) & (known != 1) & ~np.isnan(known)
-            for row, concept in np.argwhere(odd)[:1]:
-                raise InputError(
-                    f"concepts: {self.concepts[concept]!r} is binary, but holds "
-                    f"{known[row, concept]:g}; give 0, 1 or a missing value"
-                )
-            laws = ConceptLaws(*(getattr(self, name) for name in ConceptLaws._fields))
-            for own in self.concept_columns.values():
-                logits += laws.evidence(own, known[:, own], scores[:, own])
+            likelihoods = ConceptLikelihoods(
+                binary=self.binary,
+                concept_slope=self.concept_slope,
+                concept_offset=self.concept_offset,
+                concept_sd=self.concept_sd,
+                concept_trust=self.concept_trust,
+            )
+            for columns in self.concept_columns.values():
+                logits += likelihoods.evidence(columns, known[:, columns], scores[:, columns])
         probabilities: Floats = softmax(logits, axis=1)
         return probabilities
 
@@ -389,54 +428,15 @@ class FittedClassifier(FittedModel):
         return concept_means(self._concept_scores(x), self.binary, self.concept_columns)
 
     def to_dict(self) -> dict[str, Any]:
+        """The names and weights as JSON values, with the label, classes and binary concepts."""
         own = {"label": self.label, "classes": self.classes, "binary": self.binary.tolist()}
         return super().to_dict() | own
 
-
-def concept_means(scores: Floats, binary: Bools, positions: Mapping[str, Ints]) -> Floats:
-    """A classifier's concepts, from their scores."""
-    means = np.where(binary, expit(scores), scores)
-    for levels in (own for own in positions.values() if len(own) > 1):
-        means[:, levels] = softmax(scores[:, levels], axis=1)
-    return means
-
-
-def law_scores(scores: Floats) -> Floats:
-    """One concept's scores as its law takes them: for levels, each one's log-odds."""
-    if scores.shape[1] == 1:
-        return scores
-    return np.asarray(logit(np.clip(softmax(scores, axis=1), 1e-12, 1 - 1e-12)))
-
-
-class ConceptLaws(NamedTuple):
-    """The fields of a `FittedClassifier` that say how each concept depends on the class."""
-
-    binary: Bools
-    concept_slope: Floats
-    concept_offset: Floats
-    concept_sd: Floats
-    concept_trust: Floats
-
-    def evidence(self, own: Ints, values: Floats, scores: Floats) -> Floats:
-        """What one concept, at these positions, adds to each row's logits: 0 if it is unknown."""
-        known, first = ~np.isnan(values[:, 0] + scores[:, 0]), own[0]
-        values, scores = values[known, :, None], law_scores(scores[known])[:, :, None]
-        means = self.concept_slope[own, None] * scores + self.concept_offset[own]
-        if not self.binary[first]:
-            deviations = self.concept_sd[first]
-            densities = -(((values - means)[:, 0] / deviations) ** 2) / 2 - np.log(deviations)
-        elif len(own) == 1:
-            densities = -np.logaddexp(0, (1 - 2 * values) * means)[:, 0]
-        else:
-            logs = -np.logaddexp(0, -means)
-            densities = np.sum(values * logs, axis=1) - logsumexp(logs, axis=1)
-        evidence = np.zeros((len(known), means.shape[2]))
-        evidence[known] = self.concept_trust[first] * densities
-        return evidence
-
-
-def model_header(model: FittedModel) -> dict[str, Any]:
-    """All of a model but its arrays."""
-    names = {name: getattr(model, name, None) for name in SavedNames.model_fields}
-    has_text = len(model.concept_columns) < len(model.concepts)
-    return {"format": FORMAT, "version": VERSIONS[has_text]} | names
+    def _check_binary(self, known: Floats) -> None:
+        is_wrong = self.binary & (known != 0) & (known != 1) & ~np.isnan(known)
+        if is_wrong.any():
+            row, concept = np.argwhere(is_wrong)[0]
+            raise InputError(
+                f"concepts: {self.concepts[concept]!r} is binary, but holds "
+                f"{known[row, concept]:g}; give 0, 1 or a missing value"
+            )

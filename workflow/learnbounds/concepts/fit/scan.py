@@ -1,4 +1,8 @@
-"""All that a regression needs of a table, gathered in one pass and in constant memory."""
+"""Gathers all that a regression needs of a table, in one pass and in constant memory.
+
+For p columns, that takes time rows × p² + p³, and about 10 p² numbers for each pattern of missing
+concepts.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,24 +10,32 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from learnbounds.concepts.fit.folds import FoldGatherer, Folds
-from learnbounds.concepts.fit.linear import RunningFactor
-from learnbounds.concepts.fit.rows import Sample, with_turns
+from learnbounds.concepts.fit.factor import RunningFactor
+from learnbounds.concepts.fit.folds import CompressedRows, FoldCompressor
+from learnbounds.concepts.fit.rows import Reservoir
+from learnbounds.concepts.fit.shuffling import with_random_positions
 from learnbounds.concepts.fit.splits import Splitter
 from learnbounds.concepts.fit.table import FitTable
 from learnbounds.support.arrays import Bools, Floats
 
-MAX_LEVELS = 20
-_SAMPLED_VALUES, _SAMPLED_ROWS = 1 << 20, 50_000
+# An output or concept with more distinct values than this is never taken to be categorical.
+_MOST_LEVELS = 20
+# The tests that need whole rows get a sample within both of these sizes.
+_SAMPLED_VALUES = 1 << 20
+_SAMPLED_ROWS = 50_000
+_FOLDS = 10
+# Each fold costs a decomposition, which is slow for many columns, so a wide table gets fewer.
+_FOLDS_IF_WIDE = 5
+_WIDE_COLUMNS = 300
 # Made once, since finding the libraries takes longer than fitting a small table.
 THREADS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
-class Tally:
-    """Arrays run over the inputs, then the outputs, then the concepts.
+class ColumnSummary:
+    """The names and ranges of a table's columns, and how many rows were used and dropped.
 
-    `gaps` counts each column's missing values.
+    `n_missing`, `lowest` and `highest` run over the inputs, then the outputs, then the concepts.
     """
 
     inputs: list[str]
@@ -31,7 +43,7 @@ class Tally:
     concepts: list[str]
     n_samples: int
     n_dropped: int
-    gaps: list[int]
+    n_missing: list[int]
     lowest: Floats
     highest: Floats
 
@@ -41,109 +53,141 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Statistics(Tally):
-    """`factor` is of the rows that have every column.
+class RegressionSummary(ColumnSummary):
+    """A `ColumnSummary` with the QR `factor` of the rows that have every column.
 
-    `levels` gives the number of distinct values of each output or concept that has at most
-    `MAX_LEVELS`, by position.
+    `n_levels` maps the position of each output or concept that has few distinct values to the
+    number of those values.
     """
 
-    levels: dict[int, int]
+    n_levels: dict[int, int]
     factor: RunningFactor
+
+    @property
+    def n_complete(self) -> int:
+        """The number of rows that have every concept."""
+        return self.factor.rows
 
     @property
     def spreads(self) -> Floats:
         """Each column's standard deviation, or without an intercept its root mean square."""
-        return np.linalg.norm(self.factor.triangle, axis=0) / math.sqrt(self.factor.rows)
+        return np.linalg.norm(self.factor.triangle, axis=0) / math.sqrt(self.n_complete)
 
 
 @dataclass(frozen=True)
-class Scan:
-    """The statistics, and the rows in brief.
+class ScannedTable:
+    """What is kept of a table of outputs after reading it.
 
-    `folds` are less `origin`. A random `sample` is as it was, and so are the last rows of a
-    `series`, in order. There are none of those in a table that is no series.
+    Attributes
+    ----------
+    compressed
+        The rows, less `origin`, compressed fold by fold.
+    sample : array
+        A random sample of the rows, as they were.
+    series : array
+        The last rows of a series, in order. It is empty if the table is no series.
     """
 
-    statistics: Statistics
-    folds: Folds
+    summary: RegressionSummary
+    compressed: CompressedRows
     origin: Floats
     sample: Floats
     series: Floats
     intercept: bool
     splitter: Splitter
 
-    def keeping(self, inputs: Bools) -> "Scan":
-        """The scan of a table with only these inputs."""
+    def keeping(self, inputs: Bools) -> "ScannedTable":
+        """The scan of a table that has only these of the inputs."""
         if inputs.all():
             return self
-        old = self.statistics
+        old = self.summary
         kept = np.concatenate([inputs, np.ones(len(old.names) - len(inputs), dtype=bool)])
-        folds = replace(self.folds, values=self.folds.values[:, np.append(True, kept)])
-        statistics = replace(
+        n_removed = int(np.sum(~kept))
+        kept_and_ones = np.append(True, kept)
+        compressed = replace(self.compressed, values=self.compressed.values[:, kept_and_ones])
+        summary = replace(
             old,
             inputs=[name for name, keep in zip(old.inputs, inputs, strict=True) if keep],
-            gaps=np.array(old.gaps)[kept].tolist(),
+            n_missing=np.array(old.n_missing)[kept].tolist(),
             lowest=old.lowest[kept],
             highest=old.highest[kept],
-            levels={p - int(np.sum(~kept)): count for p, count in old.levels.items()},
-            factor=_complete_factor(folds, self.origin[kept], self.intercept),
+            n_levels={position - n_removed: count for position, count in old.n_levels.items()},
+            factor=_complete_factor(compressed, self.origin[kept], self.intercept),
         )
-        rows = self.origin[kept], self.sample[:, kept], self.series[:, kept]
-        return Scan(statistics, folds, *rows, self.intercept, self.splitter)
+        return replace(
+            self,
+            summary=summary,
+            compressed=compressed,
+            origin=self.origin[kept],
+            sample=self.sample[:, kept],
+            series=self.series[:, kept],
+        )
 
 
-def scan_table(table: FitTable, intercept: bool) -> Scan:
+def scan_table(table: FitTable, intercept: bool) -> ScannedTable:
     """Read the rows of a table of outputs."""
-    columns = table.required + len(table.concepts)
-    # Each fold costs a decomposition, which is slow for many columns.
-    splitter = table.splitter(10 if columns <= 300 else 5)
-    gatherer = FoldGatherer(columns, intercept)
-    sample, latest = Sample(sample_size(columns)), Sample(sample_size(columns))
-    lowest, highest = np.full(columns, np.inf), np.full(columns, -np.inf)
-    seen = {position: np.empty(0) for position in range(len(table.inputs), columns)}
-    outputs = slice(len(table.inputs), table.required)
+    columns = table.n_columns
+    splitter = table.splitter(_FOLDS if columns <= _WIDE_COLUMNS else _FOLDS_IF_WIDE)
+    compressor = FoldCompressor(columns, intercept)
+    sample = Reservoir(sample_size(columns))
+    latest = Reservoir(sample_size(columns))
+    lowest = np.full(columns, np.inf)
+    highest = np.full(columns, -np.inf)
+    levels = {position: np.empty(0) for position in range(len(table.inputs), columns)}
+    outputs = slice(len(table.inputs), table.n_required)
     # The blocks are too small for threads to help, and waiting threads slow the parser.
     with THREADS.limit(limits=1, user_api="blas"), np.errstate(over="ignore"):
-        for rows, turns in with_turns(table.blocks(), outputs, splitter.independent):
-            block = rows.values
-            gatherer.add(block, splitter.deal(rows, turns))
-            sample.add(rows, turns)
+        for rows, positions in with_random_positions(table.blocks(), outputs, splitter.independent):
+            compressor.add(rows.values, splitter.assign(rows, positions))
+            sample.add(rows, positions)
             if table.is_series:
-                latest.add(rows, -table.places(rows))
-            lowest = np.fmin(lowest, np.fmin.reduce(block))
-            highest = np.fmax(highest, np.fmax.reduce(block))
-            seen = {p: np.union1d(values, block[:, p]) for p, values in seen.items()}
-            seen = {p: values[~np.isnan(values)] for p, values in seen.items()}
-            seen = {p: values for p, values in seen.items() if len(values) <= MAX_LEVELS}
-        folds = gatherer.folds()
-        factor = _complete_factor(folds, gatherer.origin, intercept)
-    statistics = Statistics(
+                latest.add(rows, -table.series_keys(rows))
+            lowest = np.fmin(lowest, np.fmin.reduce(rows.values))
+            highest = np.fmax(highest, np.fmax.reduce(rows.values))
+            levels = _updated_levels(levels, rows.values)
+        compressed = compressor.result()
+        factor = _complete_factor(compressed, compressor.origin, intercept)
+    summary = RegressionSummary(
         inputs=table.inputs,
         outputs=table.responses,
         concepts=table.concepts,
-        n_samples=gatherer.rows,
+        n_samples=compressor.rows,
         n_dropped=table.n_dropped,
-        gaps=table.gaps.tolist(),
+        n_missing=table.n_missing.tolist(),
         lowest=lowest,
         highest=highest,
-        levels={position: len(values) for position, values in seen.items()},
+        n_levels={position: len(values) for position, values in levels.items()},
         factor=factor,
     )
-    sampled = series = np.empty((0, columns))
-    if gatherer.rows:
-        sampled = sample.rows().values
-        if table.is_series:
-            series = latest.rows().values[::-1]
-    return Scan(statistics, folds, gatherer.origin, sampled, series, intercept, splitter)
+    no_rows = np.empty((0, columns))
+    return ScannedTable(
+        summary=summary,
+        compressed=compressed,
+        origin=compressor.origin,
+        sample=sample.rows().values if compressor.rows else no_rows,
+        series=latest.rows().values[::-1] if compressor.rows and table.is_series else no_rows,
+        intercept=intercept,
+        splitter=splitter,
+    )
 
 
 def sample_size(columns: int) -> int:
-    """How many rows of so many columns are kept for the tests that need rows."""
+    """How many rows of so many columns are kept for the tests that need whole rows."""
     return int(np.clip(_SAMPLED_VALUES // columns, columns, _SAMPLED_ROWS))
 
 
-def _complete_factor(folds: Folds, origin: Floats, intercept: bool) -> RunningFactor:
-    complete = folds.where(~np.isnan(folds.values.sum(axis=1)))
-    rows = round(complete.counts.sum())
-    return RunningFactor.standing_for(rows, complete.values, origin, intercept)
+def _updated_levels(levels: dict[int, Floats], block: Floats) -> dict[int, Floats]:
+    """Each column's distinct values after one more block. A column with too many is left out."""
+    updated = {}
+    for position, seen in levels.items():
+        values = np.union1d(seen, block[:, position])
+        values = values[~np.isnan(values)]
+        if len(values) <= _MOST_LEVELS:
+            updated[position] = values
+    return updated
+
+
+def _complete_factor(rows: CompressedRows, origin: Floats, intercept: bool) -> RunningFactor:
+    complete = rows.where(~np.isnan(rows.values.sum(axis=1)))
+    n_rows = round(complete.counts.sum())
+    return RunningFactor.from_compressed(n_rows, complete.values, origin, intercept)

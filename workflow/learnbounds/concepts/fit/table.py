@@ -1,33 +1,50 @@
 """A user's table as a fit reads it."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Generator, Sequence
 
 import numpy as np
 
-from learnbounds.concepts.fit.coding import concept_positions, first_levels
-from learnbounds.concepts.fit.groupings import STRETCHES, Grouping, Neighbours
-from learnbounds.concepts.fit.rows import Block, Sample, scrambled
+from learnbounds.concepts.fit.coding import concept_positions, first_levels, fitted_positions
+from learnbounds.concepts.fit.groupings import NEIGHBOUR_BLOCKS, Grouping, Neighbours
+from learnbounds.concepts.fit.rows import Reservoir, TableRows
+from learnbounds.concepts.fit.shuffling import scrambled
 from learnbounds.concepts.fit.splits import Splitter
 from learnbounds.support.arrays import Floats, Ints
 from learnbounds.support.errors import InputError
 from learnbounds.tables.table import Table
 
+# The periods are cut at quantiles of a sample of this many times.
 _SAMPLED_TIMES = 50_000
 
 
-def fitted_positions(positions: Mapping[str, Ints]) -> list[Ints]:
-    """Each concept's places among the columns that are fitted, from those among a model's."""
-    kept = ~first_levels(positions)
-    return [np.cumsum(kept)[own[kept[own]]] - 1 for own in positions.values()]
-
-
 class FitTable:
-    """The table's roles are inputs, then outputs or a label, then any concepts, groups and time.
+    """Reads a table's usable rows, with their groups and times.
 
-    `concepts` leaves out the first level of a text concept, which the other levels determine.
-    `positions` gives the place there of each of the table's concepts. A `grouping` stands in for
-    a column of groups. Blocks have the keys of the `spare` columns, and a `watcher` sees each.
+    The table's roles must be inputs, then outputs or a label, then any concepts, groups and time.
+
+    Parameters
+    ----------
+    grouping : optional
+        Stands in for a column of groups.
+    spare : optional
+        The positions of any unused columns to read as well.
+    watcher : optional
+        Is called with each block of rows as it is read.
+
+    Attributes
+    ----------
+    inputs, responses, concepts : lists
+        The names of the columns of each block's `values`. `concepts` leaves out the first level of
+        a text concept, which the other levels determine.
+    positions : list
+        Each of the table's concepts' positions in `concepts`.
+    n_required : int
+        The number of inputs and responses. A row that lacks one of those is dropped.
+    groups, time : str or None
+        The names of what keeps rows together.
+    n_read, n_dropped, n_missing
+        Once the rows are read: how many there were, how many were dropped, and how many values
+        each column lacked.
     """
 
     def __init__(
@@ -35,72 +52,68 @@ class FitTable:
         table: Table,
         grouping: Grouping | None = None,
         spare: Sequence[int] = (),
-        watcher: Callable[[Block], None] | None = None,
+        watcher: Callable[[TableRows], None] | None = None,
     ) -> None:
-        self._table, self._watcher = table, watcher
+        _refuse_single_levels(table)
+        self._table = table
+        self._watcher = watcher
         self.inputs, self.responses, *_ = table.names.values()
-        self.groups, self.time = (
-            next(iter(table.names.get(r, [])), None) for r in ("groups", "time")
-        )
-        every = table.names.get("concepts", [])
-        for name in table.columns.get("concepts", []):
-            if len(table.levels.get(name, [])) == 1:
-                raise InputError(f"column {name!r} is constant, so it tells nothing; leave it out")
-        positions = concept_positions(every, table.levels)
-        kept = ~first_levels(positions)
-        self.concepts = [name for name, keep in zip(every, kept, strict=True) if keep]
+        self.n_required = len(self.inputs) + len(self.responses)
+
+        all_concepts = table.names.get("concepts", [])
+        positions = concept_positions(all_concepts, table.levels)
+        is_fitted = ~first_levels(positions)
+        self.concepts = [name for name, kept in zip(all_concepts, is_fitted, strict=True) if kept]
         self.positions = fitted_positions(positions)
-        self.required = len(self.inputs) + len(self.responses)
-        self._kept = np.append(np.ones(self.required, dtype=bool), kept)
-        self.n_read = self.n_dropped = 0
-        self.gaps = np.zeros(self._kept.sum(), dtype=np.int64)
-        self.grouping, self._spare = grouping, grouping.spare if grouping else spare
+        self._is_fitted = np.append(np.ones(self.n_required, dtype=bool), is_fitted)
+        self.n_columns = self.n_required + len(self.concepts)
+
+        self.groups = grouping.name if grouping else _column_in_role(table, "groups")
+        self.time = _column_in_role(table, "time")
+        self._spare = grouping.spare if grouping else spare
+        self.grouping = grouping
         if isinstance(grouping, Neighbours):
             self.grouping = Neighbours(self._edges())
-        if grouping:
-            self.groups = grouping.name
+        self._reset_counts()
 
     @property
     def is_series(self) -> bool:
-        """Whether the rows follow each other in `time`, or else as the table has them."""
+        """Whether the rows follow each other, either in `time` or as the table has them."""
         in_order = isinstance(self.grouping, Neighbours) and not self.grouping.by_class
         return self.time is not None or in_order
 
-    def places(self, block: Block) -> Floats | Ints:
-        """What orders the rows of a series."""
-        return block.numbers if self.time is None else block.times
+    def series_keys(self, rows: TableRows) -> Floats | Ints:
+        """The values that put the rows of a series in order."""
+        return rows.numbers if self.time is None else rows.times
 
-    def blocks(self) -> Generator[Block, None, None]:
-        """The rows that lack nothing but concepts.
-
-        Once they are read, `n_dropped` counts the others of all `n_read`, and `gaps` each column's.
-        """
-        self.n_read, self.n_dropped, self.gaps = 0, 0, np.zeros_like(self.gaps)
+    def blocks(self) -> Generator[TableRows, None, None]:
+        """Read the table from its start, and give the rows that lack nothing but concepts."""
+        self._reset_counts()
         for cells in self._table.blocks(self._spare):
-            block = self._block(cells, self.n_read + np.arange(len(cells)))
+            block = self._as_rows(cells, numbers=self.n_read + np.arange(len(cells)))
             self.n_read += len(block)
             if np.isnan(cells).any():
-                missing = np.isnan(block.values)
-                dropped = missing[:, : self.required].any(axis=1)
-                dropped |= np.isnan(block.groups) | np.isnan(block.times)
-                self.gaps += missing.sum(axis=0)
-                self.n_dropped += int(dropped.sum())
-                block = block.where(~dropped)
+                block = self._drop_incomplete(block)
             if len(block):
                 if self._watcher:
                     self._watcher(block)
                 yield block
 
     def splitter(self, folds: int) -> Splitter:
-        """With a time, this reads the table once to find the periods."""
+        """A splitter for these rows. If there is a time, this reads the table to find periods."""
         times = None if self.time is None else self._sampled_times()
         if isinstance(self.grouping, Neighbours):
-            return Splitter(STRETCHES, grouped=True, times=times, stretches=True)
-        return Splitter(folds, self.groups is not None, times)
+            return Splitter(NEIGHBOUR_BLOCKS, grouped=True, times=times, blocked=True)
+        return Splitter(folds, grouped=self.groups is not None, times=times)
 
-    def _block(self, cells: Floats, numbers: Ints) -> Block:
-        chosen = cells.shape[1] - len(self._spare)
-        values, keys, spare = np.split(cells, [len(self._kept), chosen], axis=1)
+    def _reset_counts(self) -> None:
+        self.n_read = 0
+        self.n_dropped = 0
+        self.n_missing = np.zeros(self.n_columns, dtype=np.int64)
+
+    def _as_rows(self, cells: Floats, numbers: Ints) -> TableRows:
+        first_spare = cells.shape[1] - len(self._spare)
+        values, keys, spare = np.split(cells, [len(self._is_fitted), first_spare], axis=1)
         groups = times = np.zeros(len(cells))
         if self.grouping:
             groups = self.grouping.groups(numbers, spare)
@@ -108,27 +121,52 @@ class FitTable:
             groups = keys[:, 0]
         if self.time is not None:
             times = keys[:, -1]
-        values = values if self._kept.all() else values[:, self._kept]
-        return Block(values, numbers, groups, times, spare)
+        if not self._is_fitted.all():
+            values = values[:, self._is_fitted]
+        return TableRows(values, numbers, groups, times, spare)
+
+    def _drop_incomplete(self, block: TableRows) -> TableRows:
+        missing = np.isnan(block.values)
+        dropped = missing[:, : self.n_required].any(axis=1)
+        dropped |= np.isnan(block.groups) | np.isnan(block.times)
+        self.n_missing += missing.sum(axis=0)
+        self.n_dropped += int(dropped.sum())
+        return block.where(~dropped)
 
     def _sampled_times(self) -> Floats:
-        sample, rows = Sample(_SAMPLED_TIMES), 0
+        sample = Reservoir(_SAMPLED_TIMES)
         for block in self.blocks():
-            sample.add(replace(block, values=block.values[:, :0]), scrambled(block.numbers))
-            rows += len(block)
-        return sample.rows().times if rows else np.empty(0)
+            sample.add(block.without_values(), scrambled(block.numbers))
+        if self.n_dropped == self.n_read:
+            return np.empty(0)
+        return sample.rows().times
 
     def _edges(self) -> tuple[int, ...]:
-        """Reads the table once, for the `edges` of `Neighbours`."""
-        classes, rows, last = len(self._table.classes), 0, np.nan
+        """The `edges` of `Neighbours`, which take one reading of the table."""
+        n_classes = len(self._table.classes)
+        n_rows = 0
+        last_label = np.nan
+        # The rows at which the label changes. A table that is sorted by class has one per class.
         starts: list[int] = []
         for cells in self._table.blocks():
             labels = cells[:, len(self.inputs)]
             known = np.flatnonzero(~np.isnan(labels))
-            if len(known) and len(starts) <= classes:
-                changes = known[np.diff(labels[known], prepend=last) != 0]
-                starts += (rows + changes).tolist()
-                last = labels[known[-1]]
-            rows += len(cells)
-        is_sorted_by_class = len(starts) <= classes
-        return (0, *starts[1:], rows) if is_sorted_by_class else (0, rows)
+            if len(known) and len(starts) <= n_classes:
+                changes = known[np.diff(labels[known], prepend=last_label) != 0]
+                starts += (n_rows + changes).tolist()
+                last_label = labels[known[-1]]
+            n_rows += len(cells)
+        if len(starts) <= n_classes:
+            return (0, *starts[1:], n_rows)
+        return (0, n_rows)
+
+
+def _column_in_role(table: Table, role: str) -> str | None:
+    names = table.names.get(role)
+    return names[0] if names else None
+
+
+def _refuse_single_levels(table: Table) -> None:
+    for name in table.columns.get("concepts", []):
+        if len(table.levels.get(name, [])) == 1:
+            raise InputError(f"column {name!r} is constant, so it tells nothing; leave it out")

@@ -1,6 +1,11 @@
-"""Chooses a head's penalty and calibration, for all the rows and again within each split."""
+"""Chooses a head's penalty and calibration, for all the rows and again within each split.
 
-from dataclasses import dataclass
+The penalty α adds α‖W‖²/2 to the loss, and is chosen by held-out log loss. The α that classifies
+best leaves a class's probabilities too flat. So its logits are then multiplied by a *scale*, which
+is the inverse of the temperature in temperature scaling, and shifted.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -8,158 +13,204 @@ import scipy
 from learnbounds.concepts.fit.linear import untuned_penalty
 from learnbounds.concepts.fit.logistic import (
     FINAL_TOLERANCE,
-    FOLD_TOLERANCE,
+    FINE_TOLERANCE,
+    ROUGH_TOLERANCE,
+    GaussianHead,
     Head,
-    Normal,
-    Softmax,
+    SoftmaxHead,
     fit_head,
 )
 from learnbounds.concepts.fit.splits import Splits
 from learnbounds.support.arrays import Floats
 
+# Each penalty of the grid is this many times the next.
 _PENALTY_STEP = 4
-_NO_STRETCH, _MOST_STRETCH = 1.001, 16
-# Once the held-out loss is this far above its least, smaller penalties only overfit more.
-_OVERFIT = 1.02
+# The grid starts this many times above the largest squared singular value, where a fit is nearly
+# constant, and ends this many times below the least, where the penalty hardly matters.
+_GRID_ABOVE = 30
+_GRID_BELOW = 1000
+# Inputs that are nearly collinear must not make the grid endless.
+_LEAST_SQUARED_SINGULAR_VALUE = 1e-6
+
+_LARGEST_SCALE = 16
+# A scale as near 1 as this is not worth a search.
+_NEGLIGIBLE_SCALE = 1.001
+_CALIBRATION_TOLERANCE = 1e-5
+# This is added to the scores' spread, so that what is only rounding error is never scaled far.
+_LEAST_SPREAD = 1e-6
+
+# Once the held-out loss is this many times its least, and this many nats more, smaller penalties
+# only overfit more.
+_OVERFIT_RATIO = 1.02
+_OVERFIT_NATS = 1
+# Below the weakest input's sum of squares over this, no input is left to come into play. A rise of
+# this many nats is then enough to stop.
+_BELOW_WEAKEST_INPUT = 10
+_SLIGHT_RISE_NATS = 0.1
 
 
 @dataclass(frozen=True)
-class Tuned:
+class TunedFit:
     """A head's full-rank fit to some rows, whose `weights` are not yet calibrated.
 
-    A class whose penalty was chosen has the `stretch` that calibrates its held-out logits. Real
+    A class whose penalty was chosen has the `scale` that calibrates its held-out logits. Real
     concepts have held-out `variances`.
     """
 
     penalty: float
     weights: Floats
-    stretch: float | None = None
+    scale: float | None = None
     variances: Floats | None = None
 
 
 @dataclass(frozen=True)
-class Nested:
+class NestedFits:
     """A head's fits to the `whole` table and to each split's training rows.
 
-    Each split's calibrated `weights` give the `scores` of rows that its tuning did not see either.
+    `calibrated_weights` are each split's. They give the `held_out_scores`, of rows that the split's
+    tuning did not see either.
     """
 
-    whole: Tuned
-    by_split: list[Tuned]
-    weights: list[Floats]
-    scores: Floats
+    whole: TunedFit
+    by_split: list[TunedFit]
+    calibrated_weights: list[Floats]
+    held_out_scores: Floats
 
 
-def penalty_grid(strengths: Floats) -> Floats:
-    """Falling penalties for inputs with these singular values."""
-    largest, least = strengths.max(initial=1), strengths.min(initial=1)
-    logs = np.log([largest**2 * 30, max(least**2, 1e-6) / 1000])
+def penalty_grid(singular_values: Floats) -> Floats:
+    """Falling penalties for inputs that have these singular values."""
+    largest = singular_values.max(initial=1) ** 2
+    least = max(singular_values.min(initial=1) ** 2, _LEAST_SQUARED_SINGULAR_VALUE)
+    logs = np.log([largest * _GRID_ABOVE, least / _GRID_BELOW])
     first, last = np.round(logs / np.log(_PENALTY_STEP))
     return _PENALTY_STEP ** np.arange(first, last, -1.0)
 
 
-def nested(design: Floats, head: Head, splits: Splits, grid: Floats, choose: bool) -> Nested:
-    """Fits with the best penalty of the `grid`, or unless it may `choose`, with its last."""
-    by_split, weights = [], []
+def nested_fits(design: Floats, head: Head, splits: Splits, grid: Floats, tune: bool) -> NestedFits:
+    """Fit with the best penalty of the `grid` if `tune` is true, and else with its last."""
+    by_split = []
+    weights = []
     for split, train in enumerate(splits.train):
-        rows = design[train], head.where(train)
-        tuned = _tuned(*rows, splits.inner(split), grid, choose, FOLD_TOLERANCE / 100)
-        by_split.append(tuned)
-        weights.append(calibrated(*rows, tuned.weights, tuned))
-    whole = _tuned(design, head, splits.for_tuning(), grid, choose, FINAL_TOLERANCE)
-    return Nested(whole, by_split, weights, splits.scores(design, weights))
+        own_design = design[train]
+        own_head = head.where(train)
+        fit = _tuned_fit(own_design, own_head, splits.inner(split), grid, tune, FINE_TOLERANCE)
+        by_split.append(fit)
+        weights.append(calibrated(own_design, own_head, fit.weights, fit))
+    whole = _tuned_fit(design, head, splits.for_tuning(), grid, tune, FINAL_TOLERANCE)
+    return NestedFits(whole, by_split, weights, splits.scores(design, weights))
 
 
-def calibrated(design: Floats, head: Head, weights: Floats, full: Tuned) -> Floats:
-    """The weights, with the class's, which come first, stretched until these rows are calibrated.
+def calibrated(design: Floats, head: Head, weights: Floats, full: TunedFit) -> Floats:
+    """The weights, with the class's scaled up until these rows are calibrated.
 
-    Rows flatter their own fit, so the logits grow no larger than tuning made the `full` fit's.
+    The class's weights are the first columns. Rows flatter their own fit, so the logits may grow
+    no larger than tuning made those of the fit of `full` rank.
     """
-    if full.stretch is None:
+    if full.scale is None:
         return weights
-    assert isinstance(head, Softmax)
-    own, weights = slice(head.width), weights.copy()
-    scores = design @ weights[:, own].astype(design.dtype)
-    size, full_size = _size(scores), _size(design @ full.weights.astype(design.dtype))
-    most = full.stretch * full_size / size
-    if most > _NO_STRETCH:
-        stretch, shift = _calibration(head, scores, bool(design[0, 0]), most)
-        weights[:, own] *= stretch
-        weights[0, own] += shift
+    assert isinstance(head, SoftmaxHead)
+    of_class = slice(head.width)
+    weights = weights.copy()
+    scores = design @ weights[:, of_class].astype(design.dtype)
+    full_scores = design @ full.weights.astype(design.dtype)
+    largest_scale = full.scale * _spread(full_scores) / _spread(scores)
+    if largest_scale > _NEGLIGIBLE_SCALE:
+        scale, shift = _calibration(head, scores, _has_intercept(design), largest_scale)
+        weights[:, of_class] *= scale
+        weights[0, of_class] += shift
     return weights
 
 
-def _size(scores: Floats) -> float:
-    """How much the scores vary from row to row. What is only rounding is never stretched far."""
-    return float(np.sqrt(scores.var(axis=0, dtype=np.float64).mean())) + 1e-6
+def _has_intercept(design: Floats) -> bool:
+    """Without an intercept, its column is 0."""
+    return bool(design[0, 0])
 
 
-def _tuned(
-    design: Floats, head: Head, splits: Splits, grid: Floats, choose: bool, tolerance: float
-) -> Tuned:
+def _spread(scores: Floats) -> float:
+    """How much the scores vary from row to row."""
+    return float(np.sqrt(scores.var(axis=0, dtype=np.float64).mean())) + _LEAST_SPREAD
+
+
+def _tuned_fit(
+    design: Floats, head: Head, splits: Splits, grid: Floats, tune: bool, tolerance: float
+) -> TunedFit:
     if not len(splits):
-        penalty = untuned_penalty(grid, design.shape[1] - 1) if choose else float(grid[-1])
-        return Tuned(penalty, fit_head(design, head, penalty, tolerance).weights)
-    best = _walk(design, head, splits, grid, choose)
-    # A chosen penalty stays the same for each row, so the calibration holds for the last fit.
-    penalty = best.penalty / float(splits.shares.mean()) if choose else best.penalty
+        penalty = untuned_penalty(grid, design.shape[1] - 1) if tune else float(grid[-1])
+        return TunedFit(penalty, fit_head(design, head, penalty, tolerance).weights)
+    best = _search_grid(design, head, splits, grid, tune)
+    penalty = best.penalty
+    if tune:
+        # The penalty per row stays the same, so that the calibration holds for the last fit.
+        penalty /= float(splits.training_shares.mean())
     weights = fit_head(design, head, penalty, tolerance, best.weights).weights
-    return Tuned(penalty, weights, best.stretch, best.variances)
+    return replace(best, penalty=penalty, weights=weights)
 
 
-def _walk(design: Floats, head: Head, splits: Splits, grid: Floats, choose: bool) -> Tuned:
-    """Walks down `grid`. The weights that it finds are the mean of the splits'."""
+def _search_grid(design: Floats, head: Head, splits: Splits, grid: Floats, tune: bool) -> TunedFit:
+    """Go down the `grid`, starting each fit from the last, until the held-out loss rises.
+
+    Unless `tune` is true, this goes on to the end. The result has the mean of the splits' weights.
+    """
     training = [(design[rows], head.where(rows)) for rows in splits.train]
     weights = [np.zeros((design.shape[1], head.width))] * len(training)
     tested = head.where(splits.tested)
-    # Below this penalty no weak input is left to come into play.
-    least, weakest = np.inf, np.sum(design[:, -1] ** 2) / 10
+    last_useful_penalty = np.sum(design[:, -1] ** 2) / _BELOW_WEAKEST_INPUT
+    least_loss = np.inf
     for penalty in grid:
         weights = [
-            fit_head(*rows, penalty, FOLD_TOLERANCE, start).weights
-            for rows, start in zip(training, weights, strict=True)
+            fit_head(own_design, own_head, penalty, ROUGH_TOLERANCE, start).weights
+            for (own_design, own_head), start in zip(training, weights, strict=True)
         ]
-        scores, stretch = splits.scores(design, weights)[splits.tested], None
-        if choose and isinstance(tested, Softmax):
-            stretch, shift = _calibration(tested, scores, bool(design[0, 0]), _MOST_STRETCH)
-            loss = _cautious_loss(tested, stretch * scores + shift)[0]
+        scores = splits.scores(design, weights)[splits.tested]
+        scale = None
+        if tune and isinstance(tested, SoftmaxHead):
+            scale, shift = _calibration(tested, scores, _has_intercept(design), _LARGEST_SCALE)
+            loss, _ = _smoothed_loss(tested, scale * scores + shift)
         else:
-            loss = float(tested.evaluate(scores)[0].sum(dtype=np.float64))
-        if loss < least or not choose:
-            variances = tested.squared_errors(scores) if isinstance(tested, Normal) else None
-            least, best = loss, Tuned(float(penalty), np.mean(weights, axis=0), stretch, variances)
-        elif loss > _OVERFIT * least + 1 or (penalty < weakest and loss > least + 0.1):
+            loss = tested.evaluate(scores).total
+        if loss < least_loss or not tune:
+            least_loss = loss
+            variances = tested.squared_errors(scores) if isinstance(tested, GaussianHead) else None
+            best = TunedFit(float(penalty), np.mean(weights, axis=0), scale, variances)
+            continue
+        is_overfit = loss > _OVERFIT_RATIO * least_loss + _OVERFIT_NATS
+        is_rising = loss > least_loss + _SLIGHT_RISE_NATS
+        if is_overfit or (is_rising and penalty < last_useful_penalty):
             break
     return best
 
 
-def _cautious_loss(head: Softmax, scores: Floats) -> tuple[float, Floats]:
+def _smoothed_loss(head: SoftmaxHead, scores: Floats) -> tuple[float, Floats]:
     """The loss and its gradient, as if one of the rows had a class drawn at random.
 
-    Without it, rows that are all classed right would call for certainty (Platt 1999).
+    Without this label smoothing, rows that are all classed right would call for certainty
+    (Platt 1999).
     """
-    losses, pulls = head.evaluate(scores)
-    doubt = head.basis.T[head.codes] / len(scores)
-    return float(losses.sum(dtype=np.float64) + np.vdot(doubt, scores)), pulls + doubt
+    plain = head.evaluate(scores)
+    smoothing = head.indicators / len(scores)
+    loss = plain.losses.sum(dtype=np.float64) + np.vdot(smoothing, scores)
+    return float(loss), plain.gradient + smoothing
 
 
 def _calibration(
-    head: Softmax, scores: Floats, intercept: bool, most: float
+    head: SoftmaxHead, scores: Floats, intercept: bool, largest_scale: float
 ) -> tuple[float, Floats]:
-    """The stretch, from 1 to `most`, and the shift that give the scores the least loss.
-
-    The penalty that classifies best leaves the probabilities too flat. Undoing that lets the loss
-    choose such a penalty.
-    """
-    centre = scores.mean(axis=0, dtype=np.float64) * intercept
+    """The scale, from 1 to `largest_scale`, and the shift that give the scores the least loss."""
+    centre = scores.mean(axis=0, dtype=np.float64) if intercept else np.zeros(head.width)
     centred = scores - centre
     size = np.sqrt(np.mean(centred**2)) + 1e-12
 
+    # A point of the search is the scores' new size, followed by their new centre.
     def loss(point: Floats) -> tuple[float, Floats]:
-        value, pulls = _cautious_loss(head, point[0] / size * centred + point[1:])
-        return value, np.append(np.vdot(pulls, centred) / size, pulls.sum(axis=0))
+        new_size, new_centre = point[0], point[1:]
+        value, gradient = _smoothed_loss(head, new_size / size * centred + new_centre)
+        return value, np.append(np.vdot(gradient, centred) / size, gradient.sum(axis=0))
 
-    bounds = [(size, most * size), *[(None, None) if intercept else (0, 0)] * head.width]
-    start = np.append(size, centre)
-    point = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds, tol=1e-5).x
-    return float(point[0] / size), point[1:] - point[0] / size * centre
+    centre_bounds = (None, None) if intercept else (0, 0)
+    bounds = [(size, largest_scale * size), *[centre_bounds] * head.width]
+    found = scipy.optimize.minimize(
+        loss, np.append(size, centre), jac=True, bounds=bounds, tol=_CALIBRATION_TOLERANCE
+    )
+    new_size, new_centre = found.x[0], found.x[1:]
+    scale = new_size / size
+    return float(scale), new_centre - scale * centre

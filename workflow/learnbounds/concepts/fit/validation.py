@@ -1,263 +1,267 @@
-"""A regression's held-out errors, with each split's penalty chosen on its training rows alone."""
+"""A regression's held-out errors, with each split's penalty chosen on its training rows alone.
+
+The choice is among a grid of penalties and the maximum-likelihood fit. It is made for each rank, or
+once for all ranks if concepts are missing.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from learnbounds.concepts.fit.descent import Solution
-from learnbounds.concepts.fit.folds import Folds, equal_rows
-from learnbounds.concepts.fit.gaussian import search_ranks
+from learnbounds.concepts.fit.bottleneck import by_tacit_dim
+from learnbounds.concepts.fit.candidates import Candidates, FullRankFits
+from learnbounds.concepts.fit.folds import CompressedRows
 from learnbounds.concepts.fit.linear import RidgePath, untuned_penalty
 from learnbounds.concepts.fit.splits import Splits, total_error
-from learnbounds.support.arrays import Bools, Floats, Ints
+from learnbounds.support.arrays import Bools, Floats
 
 _FOLD_TOLERANCE = 1e-7
-# The standard errors by which maximum likelihood must lead. On few rows it often wins by luck and
-# then predicts badly, but with concepts it more often has a real edge: it trusts the precise ones.
-_LEAD, _LEAD_WITH_CONCEPTS = 2, 1
+# The standard errors by which maximum likelihood must beat the best penalty. On few rows it often
+# wins by luck and then predicts badly.
+_LEAD = 2
+# With concepts it more often has a real edge, since it trusts the precise ones.
+_LEAD_WITH_CONCEPTS = 1
+# Fitted concepts that are collinear to within this count as one, in a fit of the outputs to them.
+_COLLINEAR_CONCEPTS = 1e-10
+
+#: From a number of tacit units to the weights that each split fitted.
+SplitWeights = Callable[[int], list[Floats]]
 
 
-class ColumnPaths:
-    """The full-rank ridge fit of each target, from the rows that have it."""
+class _SplitRows(NamedTuple):
+    """The two sides of one split, and the fits of `full` rank to its training rows."""
 
-    def __init__(self, rows: Floats, inputs: int) -> None:
-        self._inputs = inputs
-        group = equal_rows(np.isnan(rows[:, 1 + inputs :]).T)
-        self._groups = [np.flatnonzero(group == number) for number in range(group.max() + 1)]
-        self._order = np.argsort(np.concatenate(self._groups))
-        self.paths = [RidgePath(self._known(rows, targets), inputs) for targets in self._groups]
-
-    def path_of(self, target: int) -> RidgePath:
-        return next(p for p, group in zip(self.paths, self._groups, strict=True) if target in group)
-
-    def weights(self, penalty: float) -> Floats:
-        return np.hstack([path.weights(penalty) for path in self.paths])[:, self._order]
-
-    def errors(self, rows: Floats, penalties: Floats) -> Floats:
-        """The sums of squared errors on the known cells of `rows`, by penalty and target."""
-        design, targets = np.split(rows, [1 + self._inputs], axis=1)
-        return np.array(
-            [np.nansum((targets - design @ self.weights(a)) ** 2, axis=0) for a in penalties]
-        )
-
-    def _known(self, rows: Floats, targets: Ints) -> Floats:
-        chosen = rows[:, np.r_[: 1 + self._inputs, 1 + self._inputs + targets]]
-        return chosen[~np.isnan(chosen[:, -1])]
-
-
-@dataclass(frozen=True)
-class Candidates:
-    """The fits to choose among: one for each of the rising `penalties`, at each of the `ranks`.
-
-    A penalty of 0 stands for maximum likelihood, whose `noise` is as for `search_ranks`.
-    """
-
-    ranks: range
-    penalties: Floats
-    noise: Floats | None
-
-    def weights(self, path: RidgePath, penalty: float, tacit: int) -> Floats:
-        """Those of a table with no gaps."""
-        return path.weights(penalty, self.ranks[tacit], None if penalty else self.metric(path))
-
-    def errors(self, path: RidgePath, test: Floats) -> Floats:
-        """For a table with no gaps: by penalty, number of tacit units and target."""
-        errors = []
-        if self.penalties[0] == 0:
-            errors.append(path.errors(test, np.zeros(1), self.metric(path)))
-        if self.penalties[-1] > 0:
-            errors.append(path.errors(test, self.penalties[self.penalties > 0]))
-        return np.concatenate(errors)[:, self.ranks]
-
-    def search(
-        self, rows: Folds, full: ColumnPaths, penalty: float, tolerance: float
-    ) -> list[Solution]:
-        """For a table with gaps: the fit of each rank."""
-        start = full.weights(penalty)
-        noise = np.ones(start.shape[1]) if penalty else self.noise
-        return search_ranks(rows, start, self.ranks, penalty, noise, tolerance)
-
-    def metric(self, path: RidgePath) -> Floats | None:
-        """That which makes the fit with no penalty the one of maximum likelihood."""
-        return path.noise_metric() if self.noise is None else np.diag(1 / self.noise)
-
-
-class _Split(NamedTuple):
-    train: Folds
+    train: CompressedRows
     test: Floats
-    full: ColumnPaths
+    full: FullRankFits
 
 
 class Validated(NamedTuple):
-    """By number of tacit units: all the rows' penalty, the held-out errors, each split's weights.
+    """What nested cross-validation found.
 
-    `full_penalties` are each split's own, at full rank.
+    Attributes
+    ----------
+    penalties : array
+        The penalty to use on all the rows, for each number of tacit units.
+    errors : array (splits, tacit units, targets)
+        The sums of squared errors on held-out rows.
+    full_rank_penalties : array
+        The penalty that each split chose for its fit of full rank.
     """
 
     penalties: Floats
     errors: Floats
-    weights: Callable[[int], list[Floats]]
-    full_penalties: Floats
+    weights: SplitWeights
+    full_rank_penalties: Floats
 
 
-class Validation:
-    """Each `errors` array has sums of squares on held-out rows: by split first, by target last."""
+class CrossValidation:
+    """Cross-validates regressions of the targets, which are the outputs and then the concepts.
 
-    def __init__(self, rows: Folds, splits: Splits, inputs: int, outputs: int) -> None:
-        self._rows, self.inputs, self.outputs, self.splits = rows, inputs, outputs, splits
+    Each array of errors has sums of squares on held-out rows, by split first and by target last.
+    """
+
+    def __init__(self, rows: CompressedRows, splits: Splits, inputs: int, outputs: int) -> None:
+        self._rows = rows
+        self.inputs = inputs
+        self.outputs = outputs
+        self.splits = splits
         self.design, self.targets = np.split(rows.values, [1 + inputs], axis=1)
         self.pooled = rows.pooled()
-        self.full = ColumnPaths(self.pooled.values, inputs)
-        self._outer = self._divided(rows, splits)
+        #: The fits of full rank to all the rows.
+        self.full = FullRankFits(self.pooled.values, inputs)
+        self._outer = self._split_rows(rows, splits)
         known = ~np.isnan(self.targets)
-        #: The tested rows that have each target.
-        self.counts = (rows.counts * splits.tested) @ known
+        #: How many tested rows have each target.
+        self.n_tested = np.where(splits.tested, rows.counts, 0) @ known
+        #: Whether every row has every concept.
         self.complete = bool(known.all())
+        self._concepts = known.shape[1] - outputs
         # However many the concepts are, the outputs decide at least half of the loss.
-        concepts = known.shape[1] - outputs
-        self._shares = np.repeat([1, min(1, outputs / max(concepts, 1))], [outputs, concepts])
+        concept_weight = min(1, outputs / max(self._concepts, 1))
+        self._target_weights = np.repeat([1, concept_weight], [outputs, self._concepts])
 
-    @cached_property
+    @property
     def path(self) -> RidgePath:
-        """The fit of the outputs on all the rows, and of the concepts if they have no gaps."""
-        return self.full.path_of(0)
+        """The fit to all the rows of the outputs, and of any concepts that are never missing."""
+        return self.full.output_path
 
-    def losses(self, errors: Floats, best: Floats) -> Floats:
-        """`errors` summed over the targets, in nats under the noise that `best` leaves."""
-        variance = np.sum(best @ self._shares) / np.sum(self.counts @ self._shares)
-        return errors @ self._shares / (2 * max(variance, 1e-30))
+    def losses(self, errors: Floats, full_rank_errors: Floats) -> Floats:
+        """The `errors` summed over the targets, in nats.
 
-    def validated(self, candidates: Candidates) -> Validated:
-        """The best of the candidates at each rank, by nested cross-validation."""
-        by_split = []
-        for split, train in enumerate(self.splits.train):
-            inner = []
-            if len(candidates.penalties) > 1:
-                inner = self._divided(self._rows.where(train), self.splits.inner(split))
-            # A search of every rank is slow, so one inner split decides whether to shrink at all.
-            by_split.append(self._best(candidates, inner, most_searched=1))
+        The noise's variance comes from `full_rank_errors`, which has one total for each target.
+        """
+        weights = self._target_weights
+        variance = np.sum(full_rank_errors @ weights) / np.sum(self.n_tested @ weights)
+        return errors @ weights / (2 * max(variance, 1e-30))
+
+    def validate(self, candidates: Candidates) -> Validated:
+        """Choose the best of the candidates at each rank, and score that choice."""
+        by_split = [self._inner_choice(candidates, split) for split in range(len(self.splits))]
+        full_rank_penalties = np.array([penalties[-1] for penalties in by_split])
         if self.complete:
-            errors, weights = self._closed_forms(candidates, by_split)
+            errors, weights = self._in_closed_form(candidates, by_split)
         else:
-            pairs = zip(self._outer, by_split, strict=True)
-            found = [self._searched(candidates, split, own[-1]) for split, own in pairs]
-            by_rank = [list(each) for each in zip(*found, strict=True)]
-            errors, weights = np.stack([*map(self.errors, by_rank)], axis=1), by_rank.__getitem__
+            errors, weights = self._by_search(candidates, full_rank_penalties)
         return Validated(
-            penalties=self._best(candidates, self._outer, most_searched=len(self._outer)),
+            penalties=self._best_penalties(candidates, self._outer, n_searched=len(self._outer)),
             errors=errors,
             weights=weights,
-            full_penalties=np.array([own[-1] for own in by_split]),
+            full_rank_penalties=full_rank_penalties,
         )
 
-    def unconstrained(self, penalties: Floats) -> list[Floats]:
-        """Each split's weights at its penalty, with no limit on the rank."""
+    def full_rank_weights(self, penalties: Floats) -> list[Floats]:
+        """Each split's weights at its own penalty, with no limit on the rank."""
         pairs = zip(self._outer, penalties, strict=True)
         return [split.full.weights(penalty) for split, penalty in pairs]
 
-    def through_concepts(self, penalties: Floats) -> list[Floats]:
+    def sequential_weights(self, penalties: Floats) -> list[Floats]:
         """Each split's weights if the concepts are fitted first, and the outputs to those fits."""
-        found = self.unconstrained(penalties)
-        for split, weights in zip(self._outer, found, strict=True):
+        by_split = self.full_rank_weights(penalties)
+        for split, weights in zip(self._outer, by_split, strict=True):
             design, targets = np.split(split.train.values, [len(weights)], axis=1)
-            bottleneck = np.hstack([np.eye(len(weights), 1), weights[:, self.outputs :]])
-            head = np.linalg.lstsq(design @ bottleneck, targets[:, : self.outputs], 1e-10)[0]
-            weights[:, : self.outputs] = bottleneck @ head
-        return found
+            intercept = np.eye(len(weights), 1)
+            bottleneck = np.hstack([intercept, weights[:, self.outputs :]])
+            slopes, *_ = np.linalg.lstsq(
+                design @ bottleneck, targets[:, : self.outputs], _COLLINEAR_CONCEPTS
+            )
+            weights[:, : self.outputs] = bottleneck @ slopes
+        return by_split
 
     def residuals(self, weights: list[Floats]) -> Floats:
-        """Those of all the rows, under each split's weights. See `Splits.scores`."""
+        """Every row's held-out residuals, given each split's weights. See `Splits.scores`."""
         return self.targets - self.splits.scores(self.design, weights)
 
     def errors(self, weights: list[Floats]) -> Floats:
+        """The errors by split and target, given each split's weights."""
         return self.splits.totals(np.nan_to_num(self.residuals(weights)) ** 2)
 
     def covariance(self, residuals: Floats, rows: Bools, shrunk: bool = True) -> Floats:
-        """That of these rows' residuals, each pair's from the rows that have it."""
-        known, residuals = ~np.isnan(residuals[rows]), np.nan_to_num(residuals[rows])
+        """The covariance of these rows' residuals. Each pair's comes from the rows that have it."""
+        known = ~np.isnan(residuals[rows])
+        residuals = np.nan_to_num(residuals[rows])
         squares = (residuals**2).T @ known
         correlations = residuals.T @ residuals / np.sqrt(squares * squares.T + 1e-300)
-        labels = np.maximum(self.splits.counts[rows] @ known, 1)
+        n_known = np.maximum(self.splits.counts[rows] @ known, 1)
         if shrunk:  # Few rows give correlations that are mostly noise.
-            pairs = np.minimum.outer(labels, labels)
-            correlations *= np.maximum(pairs - 2, 0) / np.maximum(pairs - 2 + len(labels), 1)
+            freedom = np.minimum.outer(n_known, n_known) - 2
+            correlations *= np.maximum(freedom, 0) / np.maximum(freedom + len(n_known), 1)
         np.fill_diagonal(correlations, 1)
-        # Pairs from different rows need not fit together into a covariance.
+        # Pairs from different rows need not fit together into a covariance. If the least eigenvalue
+        # is negative, twice its size serves as a floor for them all.
         values, vectors = np.linalg.eigh(correlations)
         correlations = vectors * np.maximum(values, -2 * values[0]) @ vectors.T
-        deviations = np.sqrt(np.diagonal(squares) / labels)
+        deviations = np.sqrt(np.diagonal(squares) / n_known)
         return correlations * np.outer(deviations, deviations)
 
-    def _divided(self, rows: Folds, splits: Splits) -> list[_Split]:
-        sides = ((rows.where(train).pooled(), rows.values[test]) for train, test in splits)
-        return [
-            _Split(train, test, ColumnPaths(train.values, self.inputs)) for train, test in sides
-        ]
+    def _split_rows(self, rows: CompressedRows, splits: Splits) -> list[_SplitRows]:
+        found = []
+        for train, test in splits:
+            training = rows.where(train).pooled()
+            full = FullRankFits(training.values, self.inputs)
+            found.append(_SplitRows(training, rows.values[test], full))
+        return found
 
-    def _closed_forms(
-        self, candidates: Candidates, penalties: list[Floats]
-    ) -> tuple[Floats, Callable[[int], list[Floats]]]:
-        """The errors and the weights of a table with no gaps, at each split's own `penalties`."""
-        pairs, errors = list(zip(self._outer, penalties, strict=True)), []
-        for split, own in pairs:
-            distinct, place = np.unique(own, return_inverse=True)
-            found = replace(candidates, penalties=distinct).errors(split.full.paths[0], split.test)
-            errors.append(found[place, np.arange(len(own))])
+    def _inner_choice(self, candidates: Candidates, split: int) -> Floats:
+        """The penalty that one split's training rows choose for each number of tacit units."""
+        inner = []
+        if len(candidates.penalties) > 1:
+            training = self._rows.where(self.splits.train[split])
+            inner = self._split_rows(training, self.splits.inner(split))
+        # A search of every rank is slow, so one inner split decides whether to shrink at all.
+        return self._best_penalties(candidates, inner, n_searched=1)
+
+    def _in_closed_form(
+        self, candidates: Candidates, penalties_by_split: list[Floats]
+    ) -> tuple[Floats, SplitWeights]:
+        """The errors and weights when no concept is missing."""
+        pairs = list(zip(self._outer, penalties_by_split, strict=True))
+        errors = []
+        for split, penalties in pairs:
+            distinct, which = np.unique(penalties, return_inverse=True)
+            chosen = replace(candidates, penalties=distinct)
+            by_penalty = chosen.errors(split.full.output_path, split.test)
+            errors.append(by_penalty[which, np.arange(len(penalties))])
 
         def weights(tacit: int) -> list[Floats]:
-            return [candidates.weights(s.full.paths[0], own[tacit], tacit) for s, own in pairs]
+            return [
+                candidates.weights(split.full.output_path, penalties, tacit)
+                for split, penalties in pairs
+            ]
 
         return np.array(errors), weights
 
-    def _best(self, candidates: Candidates, splits: list[_Split], most_searched: int) -> Floats:
+    def _by_search(self, candidates: Candidates, penalties: Floats) -> tuple[Floats, SplitWeights]:
+        """The errors and weights when concepts are missing, given one penalty for each split."""
+        by_split = [
+            _searched_weights(candidates, split, penalty)
+            for split, penalty in zip(self._outer, penalties, strict=True)
+        ]
+        by_rank = [list(weights) for weights in zip(*by_split, strict=True)]
+        errors = np.stack([self.errors(weights) for weights in by_rank], axis=1)
+        return errors, by_tacit_dim(by_rank)
+
+    def _best_penalties(
+        self, candidates: Candidates, splits: list[_SplitRows], n_searched: int
+    ) -> Floats:
         """The penalty that these splits choose for each number of tacit units."""
-        penalties, ranks = candidates.penalties, candidates.ranks
+        penalties = candidates.penalties
+        n_ranks = len(candidates.ranks)
         if len(penalties) == 1 or not splits:
-            return np.full(len(ranks), untuned_penalty(penalties, self.inputs))
+            return np.full(n_ranks, untuned_penalty(penalties, self.inputs))
         if not self.complete:
-            return np.full(len(ranks), self._best_with_gaps(candidates, splits, most_searched))
-        errors = [candidates.errors(split.full.paths[0], split.test) for split in splits]
-        losses, shrunk = np.array(errors) @ self._shares, np.flatnonzero(penalties > 0)
-        places = shrunk[np.argmin(losses[:, shrunk].sum(axis=0), axis=0)]
-        best = penalties[places]
+            return np.full(n_ranks, self._best_shared_penalty(candidates, splits, n_searched))
+        errors = [candidates.errors(split.full.output_path, split.test) for split in splits]
+        losses = np.array(errors) @ self._target_weights  # By split, penalty and tacit units.
+        positive = np.flatnonzero(penalties > 0)
+        winners = positive[np.argmin(losses[:, positive].sum(axis=0), axis=0)]
+        best = penalties[winners]
         if penalties[0] == 0:
-            for tacit, place in enumerate(places):
-                if self._beats(losses[:, 0, tacit], losses[:, place, tacit]):
+            for tacit, winner in enumerate(winners):
+                if self._likelihood_wins(losses[:, 0, tacit], losses[:, winner, tacit]):
                     best[tacit] = 0
-        if ranks[0] == 0:  # Rank 0 has nothing to shrink.
+        if candidates.ranks[0] == 0:  # Rank 0 has nothing to shrink.
             best[0] = best[-1]
         return np.asarray(best)
 
-    def _best_with_gaps(
-        self, candidates: Candidates, splits: list[_Split], most_searched: int
+    def _best_shared_penalty(
+        self, candidates: Candidates, splits: list[_SplitRows], n_searched: int
     ) -> float:
-        """One penalty for all the ranks: the best at full rank, or 0 if that does better."""
+        """One penalty for all the ranks: the best at full rank, or 0 if that does better.
+
+        Only the first `n_searched` splits take part in the comparison with 0.
+        """
         grid = candidates.penalties[candidates.penalties > 0]
         errors = sum(split.full.errors(split.test, grid) for split in splits)
-        shrunk = float(grid[np.argmin(errors @ self._shares)])
-        if len(grid) == len(candidates.penalties):
-            return shrunk
+        penalty = float(grid[np.argmin(errors @ self._target_weights)])
+        if candidates.penalties[0] > 0:
+            return penalty
+        unshrunk = self._losses_of_best_rank(candidates, splits[:n_searched], 0)
+        shrunk = self._losses_of_best_rank(candidates, splits[:n_searched], penalty)
+        return 0.0 if self._likelihood_wins(unshrunk, shrunk) else penalty
 
-        def losses_of_best_rank(penalty: float) -> Floats:
-            losses = np.zeros((len(splits[:most_searched]), len(candidates.ranks)))
-            for own, split in zip(losses, splits, strict=False):
-                design, targets = np.split(split.test, [1 + self.inputs], axis=1)
-                for tacit, weights in enumerate(self._searched(candidates, split, penalty)):
-                    own[tacit] = np.nansum((targets - design @ weights) ** 2 * self._shares)
-            return losses[:, losses.sum(axis=0).argmin()]
+    def _losses_of_best_rank(
+        self, candidates: Candidates, splits: list[_SplitRows], penalty: float
+    ) -> Floats:
+        losses = np.zeros((len(splits), len(candidates.ranks)))
+        for number, split in enumerate(splits):
+            design, targets = np.split(split.test, [1 + self.inputs], axis=1)
+            for tacit, weights in enumerate(_searched_weights(candidates, split, penalty)):
+                squares = (targets - design @ weights) ** 2
+                losses[number, tacit] = np.nansum(squares * self._target_weights)
+        return losses[:, losses.sum(axis=0).argmin()]
 
-        return 0.0 if self._beats(losses_of_best_rank(0), losses_of_best_rank(shrunk)) else shrunk
-
-    def _searched(self, candidates: Candidates, split: _Split, penalty: float) -> list[Floats]:
-        found = candidates.search(split.train, split.full, penalty, _FOLD_TOLERANCE)
-        return [solution.weights for solution in found]
-
-    def _beats(self, unshrunk: Floats, shrunk: Floats) -> bool:
+    def _likelihood_wins(self, unshrunk: Floats, shrunk: Floats) -> bool:
         """Whether maximum likelihood clearly has the lower losses, which run by split."""
         savings = shrunk - unshrunk
-        has_concepts = len(self._shares) > self.outputs
-        lead = _LEAD_WITH_CONCEPTS if has_concepts else _LEAD
-        return bool(savings.sum() > (lead * total_error(savings) if len(savings) > 1 else 0))
+        if len(savings) == 1:  # One split gives no standard error.
+            return bool(savings.sum() > 0)
+        lead = _LEAD_WITH_CONCEPTS if self._concepts else _LEAD
+        return bool(savings.sum() > lead * total_error(savings))
+
+
+def _searched_weights(candidates: Candidates, split: _SplitRows, penalty: float) -> list[Floats]:
+    solutions = candidates.search(split.train, split.full, penalty, _FOLD_TOLERANCE)
+    return [solution.weights for solution in solutions]

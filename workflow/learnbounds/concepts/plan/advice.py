@@ -14,12 +14,15 @@ class Purchase:
     Attributes
     ----------
     concepts : list of str
+        The concepts to label on every row.
     tacit_dim : int
-        The tacit units to fit beside them.
+        The tacit units to fit beside them. It gives full rank if less would lose signal.
     n_samples : int or None
-        The rows whose expected error meets the target; None if the target is below the noise.
+        The rows, counting the pilot's own, whose expected error meets the target. They reach it
+        about half the time. This is None if the target is below the noise.
     n_samples_low, n_samples_high : int or None
-        A 90% interval, so the high end is enough 95 times in 100. None stands for no number.
+        A 90% interval, so the high end is enough 95 times in 100. An end is None if the noise may
+        be above the target.
     cost : float or None
         The price of `n_samples` rows with their labels.
     saving, saving_low, saving_high : float
@@ -59,11 +62,16 @@ class PilotPlan:
     Attributes
     ----------
     best : Purchase or None
-        The cheapest way to the target, or None if the target is below the noise.
+        The cheapest way to the target, or None if the target is below the noise. It has the
+        `concepts` to label, the `tacit_dim` to fit beside them, the `n_samples` and their `cost`.
+        The rows count the pilot's own. `n_samples` reaches the target about half the time, and
+        `n_samples_high` 95 times in 100; that is None if the noise may be above the target.
+        `saving` is the share of the rows that the concepts save when rows are many.
     purchases : list of Purchase
         The cheapest set of each size near the best one's, and no concepts at all.
     ranking : list of ConceptWorth
-        Every concept, the most useful first.
+        Every concept, the most useful first, with its `saving` alone and its `saving_together`
+        with the chosen ones.
     noise_rmse, noise_rmse_low, noise_rmse_high : float
         The error that no number of rows removes, with a 90% interval.
     noise_rmse_given_concepts : float
@@ -75,8 +83,11 @@ class PilotPlan:
     output_rank : int
         The rank of the map from inputs to outputs that the pilot shows.
     pilot_rows : int
+        The rows of the pilot that were used.
+    assumptions, warnings : lists of str
+        What every plan rests on, and any reasons to read this one with care.
     curves : dict
-        `n_samples`, and the expected `rmse` at each for each of `purchases`.
+        It has a list of `n_samples`, and for each of `purchases` the expected `rmse` at each.
     """
 
     target_rmse: float
@@ -124,8 +135,9 @@ class PilotPlan:
         larger = [other for other in self.purchases if len(other.concepts) > len(best.concepts)]
         if any((other.cost or 0) < (best.cost or 0) for other in larger):
             sentences.append("More concepts seem cheaper still, but by no more than chance.")
-        if (plain := self.n_samples_least_squares) and plain > (best.n_samples or 0):
-            sentences.append(f"Plain least squares would need {counted(plain, 'row')}.")
+        least_squares = self.n_samples_least_squares
+        if least_squares and least_squares > (best.n_samples or 0):
+            sentences.append(f"Plain least squares would need {counted(least_squares, 'row')}.")
         return " ".join(sentences)
 
     def _out_of_reach(self) -> str:

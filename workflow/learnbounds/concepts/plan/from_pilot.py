@@ -1,6 +1,5 @@
 """`plan_from_pilot`: which concepts to label, and on how many rows, from a pilot study."""
 
-import math
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,25 +8,21 @@ import numpy as np
 from scipy.special import chdtr, chdtri
 
 from learnbounds.concepts.choose.grouping import fit_with_groups
-from learnbounds.concepts.options import given
-from learnbounds.concepts.plan.advice import ConceptWorth, PilotPlan, Purchase
-from learnbounds.concepts.plan.curves import (
-    ConceptSet,
-    Curves,
-    ErrorCurve,
-    cheapest_sets,
-    toggled,
-    worth_buying,
-)
-from learnbounds.concepts.plan.pilot import Pilot, read_pilot
+from learnbounds.concepts.options import given_roles
+from learnbounds.concepts.plan.advice import PilotPlan, Purchase
+from learnbounds.concepts.plan.costing import INTERVAL_ENDS, Costing, finite_count
+from learnbounds.concepts.plan.curves import ErrorCurve
+from learnbounds.concepts.plan.pilot import read_pilot
 from learnbounds.concepts.plan.prices import Goal
+from learnbounds.concepts.plan.search import cheapest_sets, size_worth_buying
 from learnbounds.support.arguments import plain_seed, whole
-from learnbounds.support.arrays import Floats
 from learnbounds.support.wording import counted
 from learnbounds.tables.options import ReadingOptions
 from learnbounds.tables.table import Table, open_table
 
+# The plan also shows the sets that have up to this many concepts more or fewer than the best.
 _SIZES_AROUND = 2
+# A plan for this many times the pilot's rows could be undone by a direction too weak to show.
 _FAR_BEYOND_PILOT = 10
 _ASSUMPTIONS = (
     "The outputs and concepts are linear in the inputs, with noise of constant variance, and new "
@@ -37,9 +32,6 @@ _ASSUMPTIONS = (
     "The model is fitted by maximum likelihood, with the stated tacit units. The ranks that the "
     "pilot shows are taken as true, also in the intervals.",
 )
-
-INTERVAL_ENDS = (0.05, 0.95)
-_DRAWS = 400
 
 
 def plan_from_pilot(
@@ -60,7 +52,8 @@ def plan_from_pilot(
 ) -> PilotPlan:
     """The cheapest concepts and number of rows that predict the outputs to `target_rmse`.
 
-    With N inputs and n rows, a linear PCBM of rank s has an excess squared error on the outputs of
+    A concept pays when it measures, with little noise, something that the outputs depend on. With
+    N inputs and n rows, a linear PCBM of rank s has an excess squared error on the outputs of
 
         [(s + 1)·tr Σ_yy + (N − s)·tr(S_y (SᵀΣ⁻¹S)⁻¹ S_yᵀ)] / n,
 
@@ -72,14 +65,16 @@ def plan_from_pilot(
     ----------
     inputs, outputs, concepts : arrays or data frames, or names
         The pilot study, with a row for each sample. With `data`, each is instead a list or a
-        comma-separated string of column names and globs. `concepts` are those on offer.
+        comma-separated string of column names and globs. `concepts` are those on offer, up to 60.
+        The pilot needs 10 more complete rows than it has chosen columns.
     target_rmse : float
         The root mean squared error to reach on new rows, pooled over the outputs.
     data : data frame or path, optional
         The table that holds the named columns.
     groups, time : array or name, optional
-        For rows that belong together, as in `select_model`. They tell less, so more are needed.
-        Groups are found in the same way, unless `groups=False`.
+        For rows that belong together, as in `select_model`. Groups are found in the same way,
+        unless `groups=False`. Such rows tell less, and held-out errors say how much less. The plan
+        is then for groups of the same size, and its intervals are rough.
     sample_cost, concept_cost : float
         The price of one row with its outputs, and of one concept label on one row.
     concept_prices : mapping, optional
@@ -101,6 +96,22 @@ def plan_from_pilot(
     UserWarning
         Once for each of the result's `warnings`.
 
+    Notes
+    -----
+    The plan is for the unshrunk fit of real outputs. A ridge penalty may need fewer rows.
+
+    Every set of up to 10 concepts on offer is tried. With more, they are added one at a time and
+    also removed one at a time, since concepts often help only together. Each concept that is bought
+    must cut the cost by 2%, plus what chance could do in a pilot of this size. A set of concepts
+    that repeat each other is credited with no saving, since a PCBM's spare units would fit noise.
+
+    The ranks that the pilot shows are taken as true, also in the intervals. A direction too weak
+    for the pilot to show can undo a saving, so there is a warning when the plan has over 10 times
+    the pilot's rows.
+
+    Rows that are far from Gaussian show as a leave-one-out error well above the formula's. The
+    excess error is then scaled up to match the pilot's, with a warning.
+
     Examples
     --------
     >>> import numpy as np
@@ -112,13 +123,16 @@ def plan_from_pilot(
     >>> plan.best.concepts, plan.best.n_samples < plan.n_samples_least_squares / 3
     (['c1'], True)
     """
-    prices = concept_prices or {}
-    goal = Goal(target_rmse, sample_cost, concept_cost, prices, min_concepts, plain_seed(seed))
-    parts = {
-        "inputs": inputs,
-        "outputs": outputs,
-        "concepts": concepts,
-    } | given({"groups": groups, "time": time})
+    goal = Goal(
+        target_rmse=target_rmse,
+        sample_cost=sample_cost,
+        concept_cost=concept_cost,
+        concept_prices=concept_prices or {},
+        min_concepts=min_concepts,
+        seed=plain_seed(seed),
+    )
+    parts = {"inputs": inputs, "outputs": outputs, "concepts": concepts}
+    parts |= given_roles({"groups": groups, "time": time})
     with open_table(parts, data, ReadingOptions.parse(reading or {}, "reading")) as table:
         plan = decide(table, goal, find_groups=groups is not False)
     for warning in plan.warnings:
@@ -126,120 +140,45 @@ def plan_from_pilot(
     return plan
 
 
-class Costing:
-    """Prices sets of concepts. `excess` is the target's squared error over the noise's, less 1."""
-
-    def __init__(self, pilot: Pilot, names: list[str], prices: Floats, goal: Goal) -> None:
-        self.pilot, self._names, self._prices, self._goal = pilot, names, prices, goal
-        self.curves = Curves(pilot, len(names))
-        ratio = min(max(goal.target_rmse / self.rmse(pilot.noise), 1e-6), 1e6)
-        self.excess = ratio**2 - 1
-        self.is_reachable = math.isfinite(self.rows(self.curves[()]))
-
-    def rmse(self, summed_squares: float) -> float:
-        return math.sqrt(summed_squares / self.pilot.outputs)
-
-    def rows(self, curve: ErrorCurve, noise: float = 1) -> float:
-        """The rows that reach the target, if the noise is this multiple of the pilot's."""
-        return curve.rows_for(((1 + self.excess) / noise - 1) / self.pilot.inflation)
-
-    def cost(self, concepts: ConceptSet, curve: ErrorCurve) -> float:
-        """With the target out of reach, sets are compared as for one just above the noise."""
-        rows = self.rows(curve) if self.is_reachable else curve.parameters
-        return rows * float(self._goal.sample_cost + self._prices[list(concepts)].sum())
-
-    def purchase(self, concepts: ConceptSet) -> Purchase:
-        curve, freedom, seed = self.curves[concepts], self.pilot.noise_freedom, int(self._goal.seed)
-        drawn = self.curves.draws(concepts, _DRAWS, seed)
-        # Evenly spread quantiles of the noise leave the ends no simulation error of their own.
-        noises = freedom / chdtri(freedom, (np.arange(_DRAWS) + 0.5) / _DRAWS)
-        rows = [self.rows(other, noise) for other, noise in zip(drawn, noises, strict=True)]
-        low, high = np.quantile(rows, INTERVAL_ENDS, method="inverted_cdf")
-        savings = np.quantile([_saving(other, self.curves[()]) for other in drawn], INTERVAL_ENDS)
-        n_samples = finite_count(self.rows(curve))
-        rank = curve.rank_for(n_samples) if n_samples else curve.rank
-        return Purchase(
-            concepts=[self._names[concept] for concept in concepts],
-            tacit_dim=max(0, rank - len(self.pilot.columns(concepts))),
-            n_samples=n_samples,
-            n_samples_low=finite_count(low),
-            n_samples_high=finite_count(high),
-            cost=self.cost(concepts, curve) if n_samples else None,
-            saving=_saving(curve, self.curves[()]),
-            saving_low=float(savings[0]),
-            saving_high=float(savings[1]),
-        )
-
-    def ranking(self, chosen: ConceptSet) -> list[ConceptWorth]:
-        found = []
-        for concept, name in enumerate(self._names):
-            without, beside = sorted([chosen, toggled(chosen, concept)], key=len)
-            worth = ConceptWorth(
-                name=name,
-                price=float(self._prices[concept]),
-                saving=_saving(self.curves[(concept,)], self.curves[()]),
-                saving_together=_saving(self.curves[beside], self.curves[without]),
-                bought=self.is_reachable and concept in chosen,
-            )
-            found.append(worth)
-        return sorted(found, key=lambda w: (-max(w.saving, w.saving_together), -w.saving))
-
-    def error_curves(self, sets: list[ConceptSet]) -> dict[str, list[Any]]:
-        curves = [self.curves[concepts] for concepts in sets]
-        first = max(curve.fewest_rows for curve in curves)
-        needed = [finite_count(self.rows(curve)) or 0 for curve in curves]
-        rows = np.unique(np.geomspace(first, max(30 * first, 4 * max(needed)), 60).astype(int))
-        excess = self.pilot.inflation * np.array([[c.excess(n) for n in rows] for c in curves])
-        errors = self.rmse(self.pilot.noise) * np.sqrt(1 + excess)
-        return {"n_samples": rows.tolist(), "rmse": errors.tolist()}
-
-
-def _saving(curve: ErrorCurve, other: ErrorCurve) -> float:
-    return 1 - curve.parameters / other.parameters
-
-
-def finite_count(rows: float) -> int | None:
-    return int(rows) if math.isfinite(rows) else None
-
-
 def decide(table: Table, goal: Goal, find_groups: bool) -> PilotPlan:
+    """Make the plan from a table that is already open."""
     names = table.columns.get("concepts", [])
     least = whole("min_concepts", goal.min_concepts, 0, len(names))
     prices = goal.prices(names)
     fitted = fit_with_groups(table, read_pilot, find_groups)
     pilot = fitted.result
     costing = Costing(pilot, names, prices, goal)
+
     sets = cheapest_sets(costing.curves, len(names), costing.cost)
-    costs = [costing.cost(s, costing.curves[s]) for s in sets]
-    size = worth_buying(costs, least, pilot.freedom / (pilot.design_effect or 1))
-    near = [s for s in sets if not s or abs(len(s) - size) <= _SIZES_AROUND]
-    purchases = [costing.purchase(concepts) for concepts in near]
-    best = purchases[near.index(sets[size])] if costing.is_reachable else None
-    plain = ErrorCurve(pilot.inputs, pilot.outputs, min(pilot.inputs, pilot.outputs))
+    costs = [costing.cost(concepts, costing.curves[concepts]) for concepts in sets]
+    chosen = sets[size_worth_buying(costs, least, pilot.freedom / (pilot.design_effect or 1))]
+    shown = [each for each in sets if not each or abs(len(each) - len(chosen)) <= _SIZES_AROUND]
+    purchases = [costing.purchase(concepts) for concepts in shown]
+    best = purchases[shown.index(chosen)] if costing.is_reachable else None
+
+    least_squares = ErrorCurve(pilot.inputs, pilot.outputs, rank=min(pilot.inputs, pilot.outputs))
     freedom = pilot.noise_freedom
-    low, high = (
-        costing.rmse(pilot.noise * freedom / chdtri(freedom, end)) for end in INTERVAL_ENDS
-    )
+    noise_low, noise_high = pilot.noise * freedom / chdtri(freedom, INTERVAL_ENDS)
     return PilotPlan(
         target_rmse=float(goal.target_rmse),
         best=best,
         purchases=purchases,
-        ranking=costing.ranking(sets[size]),
+        ranking=costing.ranking(chosen),
         noise_rmse=costing.rmse(pilot.noise),
-        noise_rmse_low=low,
-        noise_rmse_high=high,
+        noise_rmse_low=costing.rmse(noise_low),
+        noise_rmse_high=costing.rmse(noise_high),
         noise_rmse_given_concepts=costing.rmse(pilot.noise_given_concepts()),
-        chance_below_noise=float(chdtr(freedom, freedom / (1 + costing.excess))),
-        n_samples_least_squares=finite_count(costing.rows(plain)),
+        chance_below_noise=float(chdtr(freedom, freedom / (1 + costing.target_excess))),
+        n_samples_least_squares=finite_count(costing.rows(least_squares)),
         output_rank=costing.curves.output_rank,
         pilot_rows=pilot.n_samples,
         assumptions=list(_ASSUMPTIONS),
         warnings=[
             *table.warnings,
             *fitted.notices,
-            *_warnings(costing, best, costing.curves[sets[size]]),
+            *_warnings(costing, best, costing.curves[chosen]),
         ],
-        curves=costing.error_curves(near),
+        curves=costing.plotted_curves(shown),
     )
 
 

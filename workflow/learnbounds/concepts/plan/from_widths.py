@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from learnbounds.concepts.plan.prices import as_written, check_prices
+from learnbounds.concepts.plan.prices import as_decimal, check_prices
 from learnbounds.families.pcbm.theory import rlct
 from learnbounds.families.pcbm.theory.coefficients import MAX_WIDTH, pcbm_rlct
 from learnbounds.support.arguments import positive, whole
 from learnbounds.support.arrays import Floats, Ints
 from learnbounds.support.errors import InputError
 
+# A plan has a row for each number of concepts.
 MAX_HIDDEN_DIM = 10_000
+# A number of samples must fit a 64-bit integer.
 _MAX_SAMPLES = 10**18
+# With fewer samples per input than this, there is a warning that λ/n is only asymptotic.
 _SAMPLES_PER_INPUT = 10
 _ASSUMPTIONS = (
     "The answer is asymptotic: the expected error is taken as λ/n, its leading term.",
@@ -45,7 +48,7 @@ class Plan:
         The exact λ, and Hayashi and Sawada's bound on it: Theorem 4.1, or with output classes
         Corollary 5.2.
     n_samples, n_samples_upper : arrays
-        The least n with λ/n at most the target, by each.
+        The least n for which λ/n is at most the target, by the exact λ and by the bound.
     n_samples_worst : array
         `n_samples` if the concepts explain as little of the map as they can.
     cost : array
@@ -53,6 +56,8 @@ class Plan:
     best : int
         The cheapest number of concepts that is at least `min_concepts`. It is no advice: λ counts
         the concepts' own errors, so fewer are cheaper. `plan_from_pilot` chooses concepts.
+    assumptions, warnings : lists of str
+        What every such plan rests on, and any reasons to read this one with care.
     """
 
     concept_dim: Ints
@@ -99,9 +104,11 @@ def plan_concepts(
     Parameters
     ----------
     input_dim, output_dim, hidden_dim : int
-        The network's widths. Each hidden unit is either a labelled concept or tacit.
+        The network's widths, with at most 10,000 hidden units. Each of those is either a labelled
+        concept or tacit.
     rank : int
-        The assumed rank of the whole map from inputs to outputs.
+        The assumed rank of the whole map from inputs to outputs, which is at most the least width.
+        `select_model` without concepts estimates it from a pilot study.
     target_error : float
         The expected generalization error to reach, in nats a sample.
     sample_cost, concept_cost : float
@@ -117,6 +124,28 @@ def plan_concepts(
     Returns
     -------
     Plan
+        Each label is one more thing to learn, so λ and the cost never fall as a concept is added.
+        Only a pilot shows which concepts help the outputs: see `plan_from_pilot`.
+
+    Notes
+    -----
+    λ depends on the rank of the part of the map that runs through the tacit units. That depends on
+    which concepts are labelled, and the two values of `relevance` bracket it. Where the tacit units
+    are fewer than `rank`, even "worst" assumes that the concepts carry the other directions. With
+    concepts that do not, the model is wrong, and no number of samples reaches a small error. To
+    find the tacit rank for your own concepts, run `select_model` with them on a pilot study: it is
+    the number of tacit units chosen.
+
+    The answer is asymptotic. It takes the expected error as λ/n, and ignores smaller terms. There
+    is a warning when the `best` row has fewer than 10 samples per input.
+
+    The model is linear, has Gaussian noise of known variance and no intercept, and contains the
+    truth. For q outputs and concepts, intercepts would add q/2 to λ, and an unknown covariance
+    q(q + 1)/4.
+
+    The error is the Kullback-Leibler divergence from the truth to the Bayesian prediction of both
+    the outputs and the concepts. So rows with more concepts meet the target on a larger task, and
+    the plan does not say which model predicts the outputs alone best.
 
     Examples
     --------
@@ -126,12 +155,12 @@ def plan_concepts(
     """
     hidden = whole("hidden_dim", hidden_dim, 1, MAX_HIDDEN_DIM)
     inputs = whole("input_dim", input_dim, 1, MAX_WIDTH)
-    pcbm_rlct(
-        inputs, output_dim, hidden, 0, 0, output_classes=output_classes
-    )  # Checks the outputs.
+    # This call only checks the two arguments that describe the outputs.
+    pcbm_rlct(inputs, output_dim, hidden, 0, 0, output_classes=output_classes)
     outputs = int(rlct.free_outputs(int(output_dim), int(output_classes)))
     rank = whole("rank", rank, 0)
-    if rank > (narrowest := min(inputs, outputs, hidden)):
+    narrowest = min(inputs, outputs, hidden)
+    if rank > narrowest:
         raise InputError(
             f"rank: a network of widths {inputs}, {hidden} and {outputs} cannot have rank {rank}; "
             f"give at most {narrowest}, or widen it"
@@ -146,16 +175,18 @@ def plan_concepts(
     tacit = hidden - concepts
     # Where the tacit units are fewer than the rank, even the worst concepts must carry the rest.
     ranks = {"best": np.maximum(rank - concepts, 0), "worst": np.minimum(rank, tacit)}
-    exact = {c: rlct.pcbm_generic(inputs, outputs, tacit, concepts, r)[0] for c, r in ranks.items()}
+    exact = {}
+    for case, tacit_rank in ranks.items():
+        exact[case], _ = rlct.pcbm_generic(inputs, outputs, tacit, concepts, tacit_rank)
     upper = rlct.pcbm_upper(inputs, outputs, tacit, concepts, ranks[relevance])
     samples = _samples_needed(exact[relevance], target)
     costs = [n * (per_sample + count * per_label) for count, n in enumerate(samples.tolist())]
-    best = min(range(least, hidden + 1), key=costs.__getitem__)
+    best = min(range(least, hidden + 1), key=lambda count: costs[count])
     warnings = []
     if samples[best] < _SAMPLES_PER_INPUT * inputs:
         warnings.append(
-            f"At n = {samples[best]:,} there are fewer than {_SAMPLES_PER_INPUT} samples an input, "
-            "so λ/n may be far from the true error. Choose a smaller target error."
+            f"At n = {samples[best]:,} there are fewer than {_SAMPLES_PER_INPUT} samples per "
+            "input, so λ/n may be far from the true error. Choose a smaller target error."
         )
     return Plan(
         concept_dim=concepts,
@@ -176,7 +207,8 @@ def plan_concepts(
 
 
 def _samples_needed(rlcts: Floats, target_error: float) -> Ints:
-    target = as_written(target_error)
+    """The least n for which each λ/n is at most the target, in exact arithmetic."""
+    target = as_decimal(target_error)
     samples = [math.ceil(Fraction(value) / target) for value in rlcts.tolist()]
     if max(samples) > _MAX_SAMPLES:
         raise InputError(
