@@ -6,9 +6,11 @@ cross-validates every number of tacit units. Its time includes the concept repor
 
 import time
 import warnings
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegressionCV
 from threadpoolctl import threadpool_limits
 
@@ -17,10 +19,25 @@ from learnbounds.concepts.choose import label
 from learnbounds.concepts.report.assess import report_on
 from timing import print_table
 
-ROWS, FEATURES, CLASSES, CONCEPTS = 10_000, 512, 20, 30
-# How far the classes' means lie from the origin, whether the class determines the concepts, and
-# the power of k at which the k-th feature's variance falls.
-SETTINGS = ((2.5, False, 1), (4.0, True, 0))
+ROWS = 10_000
+FEATURES = 512
+CLASSES = 20
+CONCEPTS = 30
+
+
+class Setting(NamedTuple):
+    """A kind of table.
+
+    The classes' means lie `distance` from the origin. If the concepts are not `determined` by the
+    class, they follow the features. The k-th feature's variance falls as k to the power `decay`.
+    """
+
+    distance: float
+    determined: bool
+    decay: int
+
+
+SETTINGS = (Setting(2.5, determined=False, decay=1), Setting(4.0, determined=True, decay=0))
 
 
 def draw(
@@ -40,27 +57,36 @@ def draw(
     return x / np.arange(1, FEATURES + 1) ** (decay / 2) @ mixing, y, concepts.astype(float)
 
 
-def compare(distance: float, determined: bool, decay: int) -> list[str]:
-    x, y, concepts = draw(distance, determined, decay)
-    fits = (LogisticRegressionCV(), {}), (PCBMClassifier(), {"concepts": concepts[:ROWS]})
-    seconds, accuracies, reporting = [], [], []
+def compare(setting: Setting) -> list[str]:
+    x, y, concepts = draw(*setting)
+    report_seconds = 0.0
 
     def timed_report(*arguments: object) -> object:
+        nonlocal report_seconds
         start = time.process_time()
         report = report_on(*arguments)
-        reporting.append(time.process_time() - start)
+        report_seconds += time.process_time() - start
         return report
 
-    for model, keys in fits:
+    def seconds_and_accuracy(model: BaseEstimator, **keys: np.ndarray) -> tuple[float, float]:
         start = time.process_time()
-        with mock.patch.object(label, "report_on", timed_report):
-            model.fit(x[:ROWS], y[:ROWS], **keys)
-        seconds.append(time.process_time() - start)
-        accuracies.append(f"{100 * np.mean(model.predict(x[ROWS:]) == y[ROWS:]):.1f}")
-    times = (f"{value:.1f}" for value in (*seconds, seconds[1] / seconds[0]))
-    added = f"{reporting[0] / (seconds[1] - reporting[0]):.0%}"
-    source = "the class" if determined else "the features"
-    return ["1/k" if decay else "equal", source, *times, added, *accuracies]
+        model.fit(x[:ROWS], y[:ROWS], **keys)
+        seconds = time.process_time() - start
+        return seconds, np.mean(model.predict(x[ROWS:]) == y[ROWS:])
+
+    peer_seconds, peer_accuracy = seconds_and_accuracy(LogisticRegressionCV())
+    with mock.patch.object(label, "report_on", timed_report):
+        seconds, accuracy = seconds_and_accuracy(PCBMClassifier(), concepts=concepts[:ROWS])
+    return [
+        "1/k" if setting.decay else "equal",
+        "the class" if setting.determined else "the features",
+        f"{peer_seconds:.1f}",
+        f"{seconds:.1f}",
+        f"{seconds / peer_seconds:.1f}",
+        f"{report_seconds / (seconds - report_seconds):.0%}",
+        f"{100 * peer_accuracy:.1f}",
+        f"{100 * accuracy:.1f}",
+    ]
 
 
 def main() -> None:
@@ -72,7 +98,7 @@ def main() -> None:
                 *("variances", "concepts follow", "peer, CPU s", "PCBM, CPU s", "ratio"),
                 *("the report adds", "peer's accuracy, %", "PCBM's accuracy, %"),
             ],
-            (compare(*setting) for setting in SETTINGS),
+            (compare(setting) for setting in SETTINGS),
         )
 
 

@@ -14,8 +14,9 @@ import numpy as np
 from learnbounds import Selection, plan_from_pilot, select_model
 from timing import print_table
 
+TRIALS = 200
 # A classifier takes about ten times as long as a regression.
-TRIALS, CLASSIFIER_TRIALS = 200, 100
+CLASSIFIER_TRIALS = 100
 Rng = np.random.Generator
 Arguments = dict[str, Any]
 
@@ -31,16 +32,24 @@ def fits(draw: Callable[[Rng], Arguments], seed: int, most: int = TRIALS) -> lis
 
 
 def outputs_of_concepts(
-    rng: Rng, concepts: int = 2, unseen: float = 0.01, misread: float = 0, **keys: Any
+    rng: Rng,
+    concepts: int = 2,
+    unseen: float = 0.01,
+    misread: float = 0,
+    tacit: float = 0,
+    labelled: int = 300,
 ) -> Arguments:
-    """Outputs that follow true concepts, of which the inputs miss a part of size `unseen`."""
+    """Outputs that follow true concepts, of which the inputs miss a part of size `unseen`.
+
+    The labels have noise of size `misread`, and a tacit unit has the weight `tacit`.
+    """
     x = rng.normal(size=(300, 12))
     c = x[:, :concepts] + unseen * rng.normal(size=(300, concepts))
     y = c @ rng.normal(size=(concepts, 3)) / concepts**0.5 + rng.normal(size=(300, 3))
-    y += keys.pop("tacit", 0) * x[:, -1:]
+    y += tacit * x[:, -1:]
     c += misread * rng.normal(size=c.shape)
-    c[keys.pop("labelled", 300) :] = np.nan
-    return {"inputs": x, "outputs": y, "concepts": c, **keys}
+    c[labelled:] = np.nan
+    return {"inputs": x, "outputs": y, "concepts": c}
 
 
 def output_of_a_score(rng: Rng) -> Arguments:
@@ -54,8 +63,8 @@ def species(rng: Rng, distinct: int) -> Arguments:
     """Six classes, among which three 0/1 concepts take `distinct` patterns."""
     y = rng.integers(6, size=240)
     x = 1.2 * rng.normal(size=(6, 8))[y] + rng.normal(size=(240, 8))
-    codes = np.array([1, 2, 4, 6, 3, 5])[y % distinct]
-    return {"inputs": x, "label": y, "concepts": codes[:, None] >> np.arange(3) & 1}
+    patterns = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 1, 1], [1, 1, 0], [1, 0, 1]])
+    return {"inputs": x, "label": y, "concepts": patterns[y % distinct]}
 
 
 def class_of_concepts(rng: Rng, binary: bool) -> Arguments:
@@ -100,19 +109,30 @@ def visits(rng: Rng, groups: np.ndarray, columns: int) -> np.ndarray:
 
 
 def coverage_row(
-    rows: int, inputs: int, concepts: int, size: int = 1, labelled: int | None = None, **keys: Any
+    rows: int,
+    inputs: int,
+    concepts: int,
+    size: int = 1,
+    labelled: int | None = None,
+    ridge: float | None = None,
+    role: str | None = None,
 ) -> list[str]:
-    """The outputs follow the concepts, noise included. `size` is a group's."""
-    rng, hits = np.random.default_rng([rows, inputs, concepts, size]), []
+    """The outputs follow the concepts, noise included.
+
+    Rows come in groups of this `size`, which the fit is given in the `role` "groups" or "time".
+    """
+    rng = np.random.default_rng([rows, inputs, concepts, size])
+    hits = []
     for _ in range(TRIALS):
         members = np.arange(rows + 600) // size
-        x, noise = (visits(rng, members, width) for width in (inputs, 2 + concepts))
+        x = visits(rng, members, inputs)
+        noise = visits(rng, members, 2 + concepts)
         weights = rng.normal(size=(concepts, 2))
         c = x[:, :concepts] + 0.5 * noise[:, 2:]
         y = c @ weights + 0.5 * noise[:, :2]
         labels = np.where(np.arange(rows)[:, None] < (labelled or rows), c[:rows], np.nan)
-        told = {role: members[:rows] for role in keys if role != "ridge"}
-        model = select_model(x[:rows], y[:rows], labels, **keys | told).fit(0)
+        told = {role: members[:rows]} if role else {}
+        model = select_model(x[:rows], y[:rows], labels, ridge=ridge, **told).fit(0)
         inside = [np.abs(model.concept_to_output - weights.T) < model.margins["concept_to_output"]]
         for known in None, c[rows:]:
             mean, deviation = model.predict(x[rows:], known, return_std=True)
@@ -127,8 +147,8 @@ COVERAGE = {
     "300, 10, 2, with no penalty": partial(coverage_row, 300, 10, 2, ridge=0),
     "60, 100, 2": partial(coverage_row, 60, 100, 2),
     "300, 10, 2, 50 labelled": partial(coverage_row, 300, 10, 2, labelled=50),
-    "300 in groups of 6, 10, 2": partial(coverage_row, 300, 10, 2, 6, groups=True),
-    "300 in runs of 6 in time, 10, 2": partial(coverage_row, 300, 10, 2, 6, time=True),
+    "300 in groups of 6, 10, 2": partial(coverage_row, 300, 10, 2, size=6, role="groups"),
+    "300 in runs of 6 in time, 10, 2": partial(coverage_row, 300, 10, 2, size=6, role="time"),
 }
 
 
@@ -139,8 +159,9 @@ def coverage() -> None:
 
 
 def plans() -> None:
-    """The truth is what least squares needs of groups of 6, by bisection on a simulated error."""
-    rng, target = np.random.default_rng(0), 1.15
+    """The truth is what least squares needs of groups of 6, found from its simulated error."""
+    rng = np.random.default_rng(0)
+    target = 1.15
 
     def table(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         members = np.arange(count) // 6
@@ -148,12 +169,16 @@ def plans() -> None:
         return x, x[:, 0] + visits(rng, members, 1)[:, 0], members
 
     def error(count: int) -> float:
-        draws = (table(count) for _ in range(1000))
-        found = [np.linalg.lstsq(np.c_[np.ones(count), x], y - x[:, 0])[0] for x, y, _ in draws]
-        return float(1 + np.mean(np.sum(np.square(found), axis=1))) ** 0.5
+        weight_errors = []
+        for _ in range(1000):
+            x, y, _ = table(count)
+            of_noise, *_ = np.linalg.lstsq(np.c_[np.ones(count), x], y - x[:, 0])
+            weight_errors.append(of_noise)
+        return float(1 + np.mean(np.sum(np.square(weight_errors), axis=1))) ** 0.5
 
     needed = next(count for count in range(120, 3000, 6) if error(count) <= target)
-    pilots, rows = [table(1200) for _ in range(TRIALS)], []
+    pilots = [table(1200) for _ in range(TRIALS)]
+    rows = []
     for told in False, True:
         best = [
             plan_from_pilot(x, y, target_rmse=target, groups=members if told else False).best

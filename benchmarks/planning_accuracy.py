@@ -18,7 +18,8 @@ from timing import print_table
 
 PILOTS = 100
 FITS = 40
-GROUP_ROWS, CORRELATION = 6, 0.8
+GROUP_ROWS = 6
+CORRELATION = 0.8
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class World:
 
     @property
     def weights(self) -> np.ndarray:
-        mixing = np.linalg.qr(np.random.default_rng(0).normal(size=(9, 9)))[0]
+        mixing = np.linalg.qr(np.random.default_rng(0).normal(size=(9, 9))).Q
         mixing = mixing[: self.outputs, : self.hidden]
         mixing = self.strength * mixing / np.sqrt(np.mean(mixing**2))
         directions = np.eye(self.hidden + 1, self.inputs)
@@ -83,16 +84,21 @@ class World:
 
     def errors(self, concepts: tuple[int, ...], rank: int, rows: int, fits: int) -> np.ndarray:
         """The mean squared error on the outputs of each of `fits` maximum-likelihood fits."""
-        rng, outputs = np.random.default_rng([rows, rank]), self.outputs
-        columns, found = [*range(outputs), *(outputs + c for c in concepts)], []
+        rng = np.random.default_rng([rows, rank])
+        outputs = self.outputs
+        columns = [*range(outputs), *(outputs + concept for concept in concepts)]
+        found = []
         for _ in range(fits):
             x, z = self.draw(rows, rng)
-            x_mean, z_mean = x.mean(axis=0), z[:, columns].mean(axis=0)
-            x, z = x - x_mean, z[:, columns] - z_mean
+            x_mean = x.mean(axis=0)
+            z_mean = z[:, columns].mean(axis=0)
+            x = x - x_mean
+            z = z[:, columns] - z_mean
             plain = np.linalg.solve(x.T @ x, x.T @ z)
             fitted = x @ plain
             residual = (z - fitted).T @ (z - fitted)
-            kept = eigh(fitted.T @ fitted, residual)[1][:, ::-1][:, :rank]
+            _, directions = eigh(fitted.T @ fitted, residual)
+            kept = directions[:, ::-1][:, :rank]
             fit = (plain @ kept @ kept.T @ residual)[:, :outputs]
             slopes = np.sum((fit - self.weights[:outputs].T) ** 2)
             found.append(1 + (slopes + np.sum((z_mean[:outputs] - x_mean @ fit) ** 2)) / outputs)
@@ -121,7 +127,11 @@ def outcomes(world: World) -> list[str]:
     def rmse(concepts: tuple[int, ...], rank: int, rows: int) -> float:
         return float(np.sqrt(world.errors(concepts, rank, rows, FITS).mean()))
 
-    relevant, irrelevant, planned, reached, safe = [], [], [], [], []
+    relevant = []
+    irrelevant = []
+    planned = []
+    reached = []
+    safe = []
     for _ in range(PILOTS):
         best = world.plan(rng).best
         bought = tuple(map(int, "".join(best.concepts))) if best else ()

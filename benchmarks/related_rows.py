@@ -17,7 +17,8 @@ from learnbounds import InputError, Selection, select_model
 from timing import print_table
 
 # Tables of noise, and tables with a unit. A classifier is slower, and gets half as many.
-NOISE_TRIALS, SIGNAL_TRIALS = 200, 50
+NOISE_TRIALS = 200
+SIGNAL_TRIALS = 50
 Rng = np.random.Generator
 Arguments = dict[str, Any]
 
@@ -40,7 +41,11 @@ def grouped(
     label: bool = False,
     missed: float = 0,
 ) -> Arguments:
-    """A `share` of each column's variance is its group's. Only shuffled rows name their groups."""
+    """Groups of these `sizes`, in an `order` by "group", by "wave" or "shuffled".
+
+    A `share` of each column's variance is its group's, and each row may be `missed`. Only shuffled
+    rows have a column that names their groups.
+    """
     members = np.repeat(np.arange(len(sizes)), sizes)
     values = share**0.5 * rng.normal(size=(len(sizes), inputs + 2))[members]
     values += (1 - share) ** 0.5 * rng.normal(size=values.shape)
@@ -65,12 +70,17 @@ def series(
     jitter: float = 0,
     drift: float = 0,
 ) -> Arguments:
-    """300 rows. Each step has a mean of size `drift`, and each value an error of size `jitter`."""
+    """An autoregression of 300 rows, whose time `select_model` may be `told`.
+
+    Each step has a mean of size `drift`, and each value an error of size `jitter`.
+    """
     steps = rng.normal(size=(300, inputs + 2)) + drift * rng.normal(size=inputs + 2)
     values = lfilter([max(1 - memory**2, 0.01) ** 0.5], [1, -memory], steps, axis=0)
     x, noise = np.split(values + jitter * rng.normal(size=values.shape), [inputs], axis=1)
     keys = arguments(x, signal * x[:, :1] + noise, label, day=np.arange(300))
-    return keys | {"time": "day"} if told else keys
+    if told:
+        keys["time"] = "day"
+    return keys
 
 
 def independent(rng: Rng, signal: float, by: str | None, label: bool = False) -> Arguments:
@@ -138,7 +148,8 @@ DESIGNS: dict[str, Callable[[Rng, float], Arguments]] = {
 
 def fits(name: str, signal: float, trials: int) -> list[Selection | None]:
     """None stands for a table that was refused."""
-    rng, found = np.random.default_rng([*name.encode(), round(signal)]), []
+    rng = np.random.default_rng([*name.encode(), round(signal)])
+    found = []
     for _ in range(trials // 2 if "class" in name else trials):
         try:
             found.append(select_model(**DESIGNS[name](rng, signal)))
@@ -148,14 +159,14 @@ def fits(name: str, signal: float, trials: int) -> list[Selection | None]:
 
 
 def row(name: str) -> list[str]:
-    noise, signal = fits(name, 0, NOISE_TRIALS), fits(name, 1, SIGNAL_TRIALS)
-    counts = (
-        [fit is not None and fit.groups is not None for fit in noise + signal],
-        [fit is None for fit in noise + signal],
-        [fit is not None and fit.best > 0 for fit in noise],
-        [fit is not None and fit.best > 0 for fit in signal],
-    )
-    return [name, *(f"{100 * np.mean(count):.1f}" for count in counts)]
+    noise = fits(name, 0, NOISE_TRIALS)
+    signal = fits(name, 1, SIGNAL_TRIALS)
+    groups_found = [fit is not None and fit.groups is not None for fit in noise + signal]
+    refused = [fit is None for fit in noise + signal]
+    false_unit = [fit is not None and fit.best > 0 for fit in noise]
+    real_unit = [fit is not None and fit.best > 0 for fit in signal]
+    columns = groups_found, refused, false_unit, real_unit
+    return [name, *(f"{100 * np.mean(flags):.1f}" for flags in columns)]
 
 
 def main() -> None:

@@ -9,12 +9,15 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from timing import print_table
 
-INPUTS, OUTPUTS, CONCEPTS = 90, 7, 3
+INPUTS = 90
+OUTPUTS = 7
+CONCEPTS = 3
 ROW_COUNTS = (100_000, 1_000_000)
 DISTINCT_ROWS = 2_000
 REPEATS = 2
@@ -29,6 +32,11 @@ READERS = {
         "for _ in csv.open_csv(sys.argv[1], csv.ReadOptions(use_threads=False)): pass"
     ),
 }
+
+
+class Usage(NamedTuple):
+    cpu_seconds: float
+    peak_megabytes: float
 
 
 def write_table(path: Path, rows: int) -> None:
@@ -49,8 +57,8 @@ def write_table(path: Path, rows: int) -> None:
             file.writelines(start + end.format(*row) for start, row in zip(starts, z, strict=True))
 
 
-def measure(arguments: Sequence[str]) -> tuple[float, float]:
-    """The CPU seconds and peak megabytes of one Python process."""
+def measure(arguments: Sequence[str]) -> Usage:
+    """Run one Python process with these arguments."""
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     command = [sys.executable, *arguments]
     with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process:
@@ -58,10 +66,10 @@ def measure(arguments: Sequence[str]) -> tuple[float, float]:
     if status:
         raise RuntimeError(f"{command} failed")
     bytes_per_unit = 1 if sys.platform == "darwin" else 1024
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * bytes_per_unit / 1e6
+    return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * bytes_per_unit / 1e6)
 
 
-def compare(path: Path) -> dict[str, tuple[float, float]]:
+def compare(path: Path) -> dict[str, Usage]:
     roles = ["--inputs", "x*", "--outputs", "y*", "--concepts", "c*"]
     commands = {SELECT: ["-m", "learnbounds", "select", str(path), *roles, "--json"]}
     commands |= {name: ["-c", code, str(path)] for name, code in READERS.items()}
@@ -78,7 +86,7 @@ def main() -> None:
             measured = compare(path)
             size = f"{rows:,} ({path.stat().st_size / 1e6:.0f} MB)"
             for name, (seconds, megabytes) in measured.items():
-                ratio = measured[SELECT][0] / seconds
+                ratio = measured[SELECT].cpu_seconds / seconds
                 table.append([size, name, f"{seconds:.2f}", f"{ratio:.2f}", f"{megabytes:.0f}"])
     print_table(
         f"Choosing tacit units from a CSV of {INPUTS + OUTPUTS + CONCEPTS} columns",

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,15 +10,37 @@ from learnbounds import InputError, select_model
 from timing import print_table
 
 TRIALS = 400
-# Inputs, outputs, concepts, each tacit unit's strength, the share of labelled rows, and the rows.
+
+
+class SignalCase(NamedTuple):
+    """Tables whose tacit units have these `strengths`, with each of the numbers of rows."""
+
+    inputs: int
+    outputs: int
+    concepts: int
+    strengths: tuple[float, ...]
+    row_counts: tuple[int, ...]
+    labelled_share: float = 1
+
+
+class NoiseCase(NamedTuple):
+    """Tables of independent `COLUMNS` of one kind. They have either outputs or classes."""
+
+    kind: str
+    rows: int
+    inputs: int
+    outputs: int = 0
+    classes: int = 0
+
+
 SIGNALS = (
-    (10, 8, 2, (1, 0.75, 0.5), 1, (100, 200, 500)),
-    (10, 8, 2, (), 1, (50,)),
-    (10, 5, 0, (1,), 1, (500,)),
-    (25, 5, 0, (1,), 1, (500,)),
-    (50, 5, 0, (1,), 1, (500,)),
-    (30, 3, 1, (1,), 1, (200,)),
-    (10, 3, 1, (1,), 0.1, (500,)),
+    SignalCase(10, 8, 2, strengths=(1, 0.75, 0.5), row_counts=(100, 200, 500)),
+    SignalCase(10, 8, 2, strengths=(), row_counts=(50,)),
+    SignalCase(10, 5, 0, strengths=(1,), row_counts=(500,)),
+    SignalCase(25, 5, 0, strengths=(1,), row_counts=(500,)),
+    SignalCase(50, 5, 0, strengths=(1,), row_counts=(500,)),
+    SignalCase(30, 3, 1, strengths=(1,), row_counts=(200,)),
+    SignalCase(10, 3, 1, strengths=(1,), row_counts=(500,), labelled_share=0.1),
 )
 Draw = Callable[[np.random.Generator, tuple[int, int]], np.ndarray]
 COLUMNS: dict[str, Draw] = {
@@ -26,18 +49,17 @@ COLUMNS: dict[str, Draw] = {
     "1 in 30 is 1": lambda rng, shape: rng.random(shape) < 1 / 30,
     "1 in 500 is 1": lambda rng, shape: rng.random(shape) < 1 / 500,
 }
-# The columns' distribution, rows, inputs, and outputs or, if negative, classes.
 NOISES = (
-    ("normal", 100, 25, 3),
-    ("normal", 215, 100, 2),
-    ("normal", 40, 100, 5),
-    ("log-normal", 100, 10, 3),
-    ("log-normal", 30, 60, 3),
-    ("1 in 30 is 1", 120, 4, 4),
-    ("1 in 30 is 1", 300, 30, 5),
-    ("1 in 500 is 1", 3000, 5, 5),
-    ("normal", 200, 10, -3),
-    ("1 in 30 is 1", 200, 10, -3),
+    NoiseCase("normal", 100, inputs=25, outputs=3),
+    NoiseCase("normal", 215, inputs=100, outputs=2),
+    NoiseCase("normal", 40, inputs=100, outputs=5),
+    NoiseCase("log-normal", 100, inputs=10, outputs=3),
+    NoiseCase("log-normal", 30, inputs=60, outputs=3),
+    NoiseCase("1 in 30 is 1", 120, inputs=4, outputs=4),
+    NoiseCase("1 in 30 is 1", 300, inputs=30, outputs=5),
+    NoiseCase("1 in 500 is 1", 3000, inputs=5, outputs=5),
+    NoiseCase("normal", 200, inputs=10, classes=3),
+    NoiseCase("1 in 30 is 1", 200, inputs=10, classes=3),
 )
 
 
@@ -65,40 +87,53 @@ def draw_table(
     return x, y + rng.normal(size=y.shape), labelled + rng.normal(size=labelled.shape)
 
 
-def signal_row(
-    n: int, inputs: int, outputs: int, concepts: int, strengths: Sequence[float], share: float
-) -> list[str]:
-    rng, choices = np.random.default_rng([n, inputs, outputs, concepts, len(strengths)]), []
+def per_cent(flags: Sequence[bool] | np.ndarray) -> str:
+    return f"{100 * np.mean(flags):.1f}" if len(flags) else ""
+
+
+def signal_row(case: SignalCase, n: int) -> list[str]:
+    true = len(case.strengths)
+    labelled = round(case.labelled_share * n)
+    rng = np.random.default_rng([n, case.inputs, case.outputs, case.concepts, true])
+    choices = []
     for _ in range(TRIALS):
-        x, y, c = draw_table(rng, n, inputs, outputs, concepts, strengths)
-        c[round(share * n) :] = np.nan
+        x, y, c = draw_table(rng, n, case.inputs, case.outputs, case.concepts, case.strengths)
+        c[labelled:] = np.nan
         result = select_model(x, y, c)
-        plain = min(result.best_sbic, result.above_noise)  # What `ridge=0` chooses.
-        choices.append([result.best, plain, result.best_sbic, result.best_bic])
-    errors = np.array(choices) - len(strengths)
-    rates = [*np.mean(errors == 0, axis=0), *np.mean(errors > 0, axis=0)[:3]]
-    rows = f"{n:,}" if share == 1 else f"{n:,}, {round(share * n)} labelled"
-    setting = f"{inputs}, {outputs}, {concepts}", ", ".join(map(str, strengths)) or "none", rows
-    return [*setting, *(f"{100 * rate:.1f}" for rate in rates)]
+        without_ridge = min(result.best_sbic, result.above_noise)  # What `ridge=0` chooses.
+        choices.append([result.best, without_ridge, result.best_sbic, result.best_bic])
+    best, without_ridge, sbic, bic = np.array(choices).T
+    return [
+        f"{case.inputs}, {case.outputs}, {case.concepts}",
+        ", ".join(map(str, case.strengths)) or "none",
+        f"{n:,}" if labelled == n else f"{n:,}, {labelled} labelled",
+        *(per_cent(chosen == true) for chosen in (best, without_ridge, sbic, bic)),
+        *(per_cent(chosen > true) for chosen in (best, without_ridge, sbic)),
+    ]
 
 
-def noise_row(kind: str, n: int, inputs: int, outputs: int) -> list[str]:
-    rng, choices = np.random.default_rng([n, inputs, abs(outputs), len(kind)]), []
-    while len(choices) < TRIALS:
-        x = COLUMNS[kind](rng, (n, inputs))
+def noise_row(case: NoiseCase) -> list[str]:
+    rng = np.random.default_rng(
+        [case.rows, case.inputs, case.outputs or case.classes, len(case.kind)]
+    )
+    draw = COLUMNS[case.kind]
+    results = []
+    while len(results) < TRIALS:
+        x = draw(rng, (case.rows, case.inputs))
         try:
-            if outputs < 0:
-                result = select_model(x, label=rng.integers(-outputs, size=n))
+            if case.classes:
+                results.append(select_model(x, label=rng.integers(case.classes, size=case.rows)))
             else:
-                result = select_model(x, COLUMNS[kind](rng, (n, outputs)))
+                results.append(select_model(x, draw(rng, (case.rows, case.outputs))))
         except InputError:  # A rare column came out constant, or equal to another.
             continue
-        choices.append([result.best, result.best_sbic])
-    rates = [
-        [choice > 0 for choice in rule if choice is not None] for rule in zip(*choices, strict=True)
+    response = f"{case.classes} classes" if case.classes else case.outputs
+    return [
+        case.kind,
+        f"{case.rows:,}, {case.inputs}, {response}",
+        per_cent([result.best > 0 for result in results]),
+        per_cent([result.best_sbic > 0 for result in results if result.best_sbic is not None]),
     ]
-    shape = f"{n:,}, {inputs}, {outputs if outputs > 0 else f'{-outputs} classes'}"
-    return [kind, shape, *(f"{100 * np.mean(rate):.1f}" if rate else "" for rate in rates)]
 
 
 def main() -> None:
@@ -110,12 +145,12 @@ def main() -> None:
             *("`best` right", "with `--ridge 0`", "sBIC right", "BIC right"),
             *("`best` too many", "with `--ridge 0`", "sBIC too many"),
         ],
-        (signal_row(n, *setting) for *setting, sizes in SIGNALS for n in sizes),
+        (signal_row(case, n) for case in SIGNALS for n in case.row_counts),
     )
     print_table(
         f"Finding a unit in pure noise, in per cent of {TRIALS} tables",
         ["columns", "rows, inputs, outputs", "`best`", "sBIC"],
-        (noise_row(*setting) for setting in NOISES),
+        (noise_row(case) for case in NOISES),
     )
 
 

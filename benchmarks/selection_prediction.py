@@ -48,13 +48,16 @@ def tables() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
 
 def peer_predictions(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
     """Reduced rank ridge regression by the normal equations, for every penalty and rank."""
-    inputs, outputs = StandardScaler().fit(x), StandardScaler().fit(y)
-    x, y, new = inputs.transform(x), outputs.transform(y), inputs.transform(new)
+    inputs = StandardScaler().fit(x)
+    outputs = StandardScaler().fit(y)
+    x = inputs.transform(x)
+    y = outputs.transform(y)
+    new = inputs.transform(new)
     predictions = []
     for penalty in PENALTIES:
         gram = x.T @ x + penalty * np.eye(x.shape[1])
         weights = np.linalg.solve(gram, x.T @ y)
-        axes = np.linalg.eigh(weights.T @ gram @ weights)[1][:, ::-1]
+        axes = np.linalg.eigh(weights.T @ gram @ weights).eigenvectors[:, ::-1]
         for rank in range(1, y.shape[1] + 1):
             predictions.append(new @ weights @ axes[:, :rank] @ axes[:, :rank].T)
     return np.array(predictions) * outputs.scale_ + outputs.mean_
@@ -70,13 +73,15 @@ def tuned_peer(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 def regression_row(name: str, x: np.ndarray, y: np.ndarray) -> list[str]:
     predictions = np.empty((3, *y.shape))
+    by_peer, by_default, without_ridge = predictions
     for fit, held in KFold(10, shuffle=True, random_state=0).split(x):
-        predictions[0, held] = tuned_peer(x[fit], y[fit], x[held])
-        for place, ridge in (1, None), (2, 0):
-            predictions[place, held] = select_model(x[fit], y[fit], ridge=ridge).predict(x[held])
-    peer, shrunk, plain = np.mean((predictions - y) ** 2 / y.var(axis=0), axis=(1, 2))
-    raw = np.mean((predictions - y) ** 2, axis=(1, 2))
-    ratios = (f"{ratio:.2f}" for ratio in (shrunk / peer, raw[1] / raw[0], plain / peer))
+        by_peer[held] = tuned_peer(x[fit], y[fit], x[held])
+        by_default[held] = select_model(x[fit], y[fit]).predict(x[held])
+        without_ridge[held] = select_model(x[fit], y[fit], ridge=0).predict(x[held])
+    squares = (predictions - y) ** 2
+    peer, shrunk, plain = np.mean(squares / y.var(axis=0), axis=(1, 2))
+    raw_peer, raw_shrunk, _ = np.mean(squares, axis=(1, 2))
+    ratios = (f"{ratio:.2f}" for ratio in (shrunk / peer, raw_shrunk / raw_peer, plain / peer))
     return [name, f"{len(x):,}, {x.shape[1]}, {y.shape[1]}", f"{peer:.3f}", *ratios]
 
 
@@ -88,10 +93,10 @@ def digits_rows() -> Iterator[list[str]]:
     for fit, held in StratifiedKFold(3, shuffle=True, random_state=0).split(x, y):
         tuned = LogisticRegressionCV(scoring="neg_log_loss", max_iter=1000)
         peer = make_pipeline(StandardScaler(), tuned)
-        scores = [
+        of_class, *of_segments = [
             np.mean(peer.fit(x[fit], z[fit]).predict(x[held]) == z[held]) for z in (y, *segments.T)
         ]
-        rates.setdefault("logistic regression", []).append([scores[0], np.mean(scores[1:]), np.nan])
+        rates.setdefault("logistic regression", []).append([of_class, np.mean(of_segments), np.nan])
         for name, known in ("PCBM", segments), ("PCBM, concepts on a tenth of the rows", few):
             model = PCBMClassifier().fit(x[fit], y[fit], concepts=known[fit])
             lit = np.mean((model.predict_concepts(x[held]) > 0.5) == segments[held])
@@ -104,7 +109,8 @@ def digits_rows() -> Iterator[list[str]]:
 def calibration_rows() -> Iterator[list[str]]:
     """Log losses on outer folds, beside what a fit to each training set reports of itself."""
     penguins = data("palmerpenguins", "penguins").dropna()
-    sizes, species = penguins.filter(regex="_mm|_g").to_numpy(), penguins["species"].to_numpy(str)
+    sizes = penguins.filter(regex="_mm|_g").to_numpy()
+    species = penguins["species"].to_numpy(str)
     for name, x, y, concepts in (
         ("penguins, with island and sex", sizes, species, penguins[["island", "sex"]]),
         ("iris", *load_iris(return_X_y=True), None),
