@@ -133,7 +133,7 @@ def test_constant_inputs_can_be_dropped(frame, options):
 
 def test_text_inputs_are_dummy_coded_for_new_rows_too(frame):
     site = np.array(["north", "south", "west"])[np.arange(len(frame)) % 3]
-    frame = frame.assign(y1=frame.y1 + 5 * (site == "west"))
+    frame = frame.assign(y1=frame.y1 + np.where(site == "west", 5, 0))
     coded = frame.assign(x7=site == "south", x8=site == "west")
     result = select(frame.assign(x7=site), categorical="x7")
     new = frame.assign(x7=site).query("x7 == 'west'")

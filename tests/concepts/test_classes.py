@@ -158,6 +158,7 @@ def test_penguins_are_scored_and_calibrated_as_outer_folds_find():
     )
 
 
+@pytest.mark.calibration
 def test_tuning_does_not_flatter_a_fit_to_noise():
     """No model of noise beats log 2 on new rows."""
     losses = []

@@ -34,6 +34,7 @@ def select(table, **keys):
     return select_model("x*", "y*", data=table, **keys)
 
 
+@pytest.mark.calibration
 def test_the_design_effect_is_the_growth_of_a_weights_variance():
     tables = [visits(seed, people=100, inputs=1, share=0.6) for seed in range(300)]
     scores = [t.x0 @ t.y1 / 600**0.5 for t in tables]
@@ -110,17 +111,23 @@ def test_waves_of_uneven_length_are_refused():
     assert select(frame).groups == "site"
 
 
-@pytest.mark.parametrize("order", ["column", "person", "wave"])
-def test_noise_seldom_gives_a_unit_and_a_real_one_is_found(order):
-    def best(seed, signal):
-        frame = visits(seed, signal)
-        if order == "column":
-            return select(frame.sample(frac=1, random_state=0)).best
-        return select(frame.sort_values(order, kind="stable").filter(regex="^[xy]")).best
+def best_in_order(frame, order):
+    """The groups show in a column of shuffled rows, or else only in the rows' order."""
+    if order == "column":
+        return select(frame.sample(frac=1, random_state=0)).best
+    return select(frame.sort_values(order, kind="stable").filter(regex="^[xy]")).best
 
-    false_units = np.count_nonzero([best(seed, 0) for seed in range(20)])
+
+@pytest.mark.calibration
+@pytest.mark.parametrize("order", ["column", "person", "wave"])
+def test_noise_seldom_gives_a_unit(order):
+    false_units = np.count_nonzero([best_in_order(visits(seed), order) for seed in range(20)])
     assert false_units <= stats.binom.ppf(0.99, 20, 0.05)
-    assert [best(seed, 2) for seed in range(3)] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("order", ["column", "person", "wave"])
+def test_a_real_unit_is_found(order):
+    assert [best_in_order(visits(seed, signal=2), order) for seed in range(3)] == [1, 1, 1]
 
 
 @pytest.mark.parametrize("share", [0.9, 1])

@@ -54,15 +54,28 @@ def test_savings_are_the_formulas_with_the_true_parameters():
     assert found == pytest.approx(expected, rel=4 / np.sqrt(2 * rows))
 
 
-@pytest.mark.parametrize(
-    "numbers",
-    [(20, 1, 1, 1, 0.2, 1.03), (20, 1, 2, 1, 0.2, 1.05), (25, 3, 1, 0.3, 0.5, 1.02)],
-    ids=["one concept", "two that help only together", "weak signal"],
-)
-def test_the_planned_rows_reach_the_target(world, numbers):
-    truth = world(*numbers, 20_000)
-    plan = plan_from_pilot(*pilot_of(truth), target_rmse=truth.target_rmse, concept_cost=0.2)
+WORLDS = {
+    "one concept": (20, 1, 1, 1, 0.2, 1.03),
+    "two that help only together": (20, 1, 2, 1, 0.2, 1.05),
+    "weak signal": (25, 3, 1, 0.3, 0.5, 1.02),
+}
+
+
+@pytest.fixture(params=WORLDS)
+def planned(world, request):
+    """A simulated world, and the plan from its pilot."""
+    truth = world(*WORLDS[request.param], 20_000)
+    return truth, plan_from_pilot(*pilot_of(truth), target_rmse=truth.target_rmse, concept_cost=0.2)
+
+
+def test_the_concepts_that_the_outputs_follow_are_bought(planned):
+    truth, plan = planned
     assert plan.best.concepts == ["c1", "c2"][: truth.hidden]
+
+
+@pytest.mark.calibration
+def test_the_planned_rows_reach_the_target(planned):
+    truth, plan = planned
     allowed = (truth.target_rmse / plan.noise_rmse) ** 2 - 1
     for purchase in (plan.purchases[0], plan.best):
         bought = tuple(range(len(purchase.concepts)))
@@ -79,6 +92,7 @@ def test_a_signal_below_the_noise_floor_is_not_planned_away():
     assert plan.best.n_samples == plan.n_samples_least_squares
 
 
+@pytest.mark.calibration
 def test_intervals_cover_the_rows_that_least_squares_truly_needs():
     # With one output, the expected squared error is (1 + 1/n)(n − 2)/(n − N − 2) times the noise.
     needed = next(n for n in range(8, 999) if (1 + 1 / n) * (n - 2) / (n - 7) <= 1.1**2)

@@ -34,7 +34,9 @@ def test_optimising_the_network_directly_gains_nothing(noise):
     def loss(weights):
         concepts = x @ weights[:6].reshape(3, 2)
         residuals = z - np.column_stack([concepts @ weights[6:8], concepts]) - weights[8:11]
-        root = np.eye(3) + (noise == "full") * np.tril(weights[11:].reshape(3, 3))
+        root = np.eye(3)
+        if noise == "full":
+            root += np.tril(weights[11:].reshape(3, 3))
         total = 0
         for pattern in patterns:
             rows = residuals[(known == pattern).all(axis=1)][:, pattern]

@@ -67,18 +67,30 @@ def test_series_that_only_drift_together_give_no_unit():
     assert select_model(time, trend, time=time).best == 1
 
 
-def test_random_walks_seldom_give_a_unit_and_a_delayed_effect_is_found():
-    walks = np.random.default_rng(0).normal(size=(40, 200, 7)).cumsum(axis=1)
+@pytest.fixture(scope="module")
+def walks():
+    return np.random.default_rng(0).normal(size=(40, 200, 7)).cumsum(axis=1)
+
+
+@pytest.mark.calibration
+def test_random_walks_seldom_give_a_unit(walks):
     time = np.arange(200)
     found = [select_model(each[:, :4], each[:, 4:], time=time).best for each in walks]
     assert np.count_nonzero(found) <= stats.binom.ppf(0.99, 40, 0.05)
-    steps = walks[:, :, 0].ravel()[:200]
-    assert select_model(steps[3:], steps[:-3], time=time[3:]).best == 1
+
+
+def test_a_delayed_effect_of_a_random_walk_is_found(walks):
+    walk = walks[0, :, 0]
+    assert select_model(walk[3:], walk[:-3], time=np.arange(3, 200)).best == 1
+
+
+def test_unrelated_random_walks_give_no_unit_with_or_without_their_time():
     table = Path(__file__).with_name("tables") / "walks.csv"
     assert select_model("x*", "y*", data=table, time="day").best == 0
     assert select_model("x*", "y*", data=table).best == 0
 
 
+@pytest.mark.calibration
 def test_a_concept_that_is_real_does_not_let_a_random_walk_pass_for_a_unit():
     found = []
     for each in np.random.default_rng(1).normal(size=(15, 200, 8)).cumsum(axis=1):
@@ -107,16 +119,18 @@ def test_groups_and_time_both_hold_across_blocks_and_past_the_groups_remembered(
         assert own[train, 1].max() < own[test, 1].min()
 
 
-def test_noise_seldom_gives_a_unit_and_a_real_one_is_found():
-    noise, signal = (
-        [
-            select_model(x, y, groups=person).best
-            for x, y, person in (visits(s, size) for s in seeds)
-        ]
-        for size, seeds in ((0, range(60)), (1.5, range(5)))
-    )
-    assert np.count_nonzero(noise) <= 3
-    assert signal == [1] * 5
+def best_with_groups(seed, signal):
+    x, y, person = visits(seed, signal)
+    return select_model(x, y, groups=person).best
+
+
+@pytest.mark.calibration
+def test_noise_seldom_gives_a_unit():
+    assert np.count_nonzero([best_with_groups(seed, signal=0) for seed in range(60)]) <= 3
+
+
+def test_a_real_unit_is_found():
+    assert [best_with_groups(seed, signal=1.5) for seed in range(5)] == [1] * 5
 
 
 def test_too_few_groups_are_refused_and_rows_without_one_are_counted():

@@ -20,7 +20,8 @@ def draw(rows, seed=0, misread=0):
     """Outputs that follow three concepts: the second most, and the third not at all."""
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(rows, 6))
-    c = x[:, :3] + rng.normal(size=(rows, 3)) * (not misread)
+    unseen = rng.normal(size=(rows, 3))
+    c = x[:, :3] if misread else x[:, :3] + unseen
     y = c @ [[1, -1], [2, 1], [0, 0]] + rng.normal(size=(rows, 2))
     return x, y, c + misread * rng.normal(size=c.shape)
 
@@ -91,16 +92,20 @@ def test_an_effect_is_not_the_weight():
 def test_classes_that_share_their_concepts_are_told_apart_only_by_a_leak(patterns):
     rng = np.random.default_rng(0)
     y = np.arange(400) % 4
-    x, c = 3 * np.eye(4)[y] + rng.normal(size=(400, 4)), (y % patterns)[:, None] >> np.arange(2) & 1
-    c[:, 1] |= (patterns == 2) * (1 - c[:, 0])
-    x[:, 0] += 4 * (y == 0)  # So a concept's score also says which of its classes a row has.
+    x = 3 * np.eye(4)[y] + rng.normal(size=(400, 4))
+    by_class = {2: [[0, 1], [1, 0], [0, 1], [1, 0]], 4: [[0, 0], [1, 0], [0, 1], [1, 1]]}
+    c = np.array(by_class[patterns])[y]
+    x[y == 0, 0] += 4  # So a concept's score also says which of its classes a row has.
     result = select_model(x, None, c, label=rng.permutation(4)[y])
     report = result.concept_report
     assert report.leaks == (patterns == 2) == any("leakage" in w for w in result.warnings)
     assert report.true_concept_error == pytest.approx(1 - patterns / 4, abs=0.06)
     curve = report.interventions["error"]
     assert curve[0] == pytest.approx(result.cv_error[result.best])
-    assert curve[2] == 0 if patterns == 4 else 0 < curve[2] < curve[0]
+    if patterns == 4:
+        assert curve[2] == 0
+    else:
+        assert 0 < curve[2] < curve[0]
 
 
 def test_a_classifiers_report_matches_the_true_probabilities():
@@ -145,7 +150,8 @@ def test_the_figure_shows_the_report(refitted):
     assert kinds.patches[0].get_width() == report.true_concept_error
 
 
-def test_standard_deviations_cover_new_rows(tmp_path):
+@pytest.mark.calibration
+def test_standard_deviations_cover_new_rows():
     hits = []
     for seed in range(20):
         x, y, c = draw(1080, seed)
@@ -154,8 +160,17 @@ def test_standard_deviations_cover_new_rows(tmp_path):
         mean, deviation = model.predict(x[80:], known, return_std=True)
         hits.append(np.mean((np.abs(y[80:] - mean) < 1.96 * deviation).reshape(2, -1), axis=1))
     assert (np.abs(np.mean(hits, axis=0) - 0.95) < 3 * stats.sem(hits)).all()
+
+
+def test_standard_deviations_are_saved_and_exist_only_for_a_measured_model(tmp_path):
+    x, y, c = draw(100)
+    model = PCBMRegressor(ridge=1).fit(x[:80], y[:80], c[:80])
+    c[:50] = np.nan
+    _, deviations = model.predict(x, c, return_std=True)
+    assert (deviations[50:] < deviations[:50]).all()
     model.model_.save(tmp_path / "model.json")
-    assert_allclose(load_model(tmp_path / "model.json").predict(x[80:], known, True)[1], deviation)
+    _, saved_deviations = load_model(tmp_path / "model.json").predict(x, c, return_std=True)
+    assert_allclose(saved_deviations, deviations)
     with pytest.raises(InputError, match="no standard deviations"):
         model.selection_.fit(2).predict(x, return_std=True)
 
