@@ -54,7 +54,8 @@ def pack_cubes(
 ) -> dict[str, Packed]:
     """Small cubes go first, and leave what they do not need of their share to the large ones."""
     packed: dict[str, Packed] = {}
-    for name in sorted(sweeps, key=lambda name: sweeps[name][1].nbytes):
+    cube_bytes = {name: cube.nbytes for name, (_, cube) in sweeps.items()}
+    for name in sorted(sweeps, key=cube_bytes.__getitem__):
         study, cube = sweeps[name]
         share = max_bytes / (len(sweeps) - len(packed))
         values = min(MAX_VALUES, _VALUES_A_BYTE * share)

@@ -1,4 +1,4 @@
-// Draws slices of the cubes that explorer.py packs. Names and values bars the page only as text.
+// Draws slices of the cubes that explorer.py packs. Names and values reach the page only as text.
 
 const PALETTE = [
   "#0072B2",
