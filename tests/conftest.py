@@ -11,6 +11,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 gc.set_threshold(100_000)  # The default keeps scanning the libraries that the tests import.
 
+collect_ignore = ["preloaded.py"]  # Only the fork server should import it.
+
 
 @pytest.fixture(scope="module", autouse=True)
 def _one_blas_thread():

@@ -26,7 +26,7 @@ from learnbounds.report.findings import sweep_findings
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 # A shell has its background commands ignore Ctrl-C, and their children inherit that.
-HEED_CTRL_C = "signal.signal(signal.SIGINT, signal.SIG_DFL)"
+HEED_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_DFL)"
 QUICK_POLLING = ("--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1")
 
 FANO = {"input_dim": [3, 4], "depth": 1, "rank": [2, 4], "n_samples": [1, 40]}
@@ -42,6 +42,12 @@ EVERY_STUDY = {
     "rlct_mcmc": RLCT_MCMC,
     "posterior": POSTERIOR,
 }
+PNG_ONLY = {"plots": {"formats": "png"}}
+
+
+def no_plots(*studies):
+    """The part of a config that turns off the figures of these built-in studies."""
+    return {"plots": {plot.name: False for name in studies for plot in load_study(name).plots}}
 
 
 def wait_until(condition, seconds=300):
@@ -64,10 +70,16 @@ def copy_checkout(target):
 
 
 class Sweep:
-    """A working folder with a config. `source` is the checkout whose code runs."""
+    """A working folder with a config, whose commands and jobs are new Python processes.
+
+    `source` is the checkout whose code runs, and `environment` has extra variables for commands.
+    """
 
     def __init__(self, folder, config=None, source=ROOT):
-        self.folder, self.source, self.results = folder, source, folder / "results"
+        self.folder = folder
+        self.source = source
+        self.results = folder / "results"
+        self.environment = {}
         folder.mkdir(exist_ok=True)
         if config:
             self.configure(config)
@@ -75,19 +87,23 @@ class Sweep:
     def configure(self, config):
         (self.folder / "config.yaml").write_text(json.dumps(config))
 
+    def variables(self):
+        """The whole environment of a command."""
+        path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
+        ours = {"PYTHONPATH": str(self.source / "workflow"), "PATH": path}
+        return os.environ | ours | self.environment
+
     def start(self, *arguments, program="learnbounds", setup=None, **options):
         """`setup` is Python to run first. A `preexec_fn` could deadlock with JAX's threads."""
         command = [sys.executable, "-m", program, *map(str, arguments)]
         if setup:
-            code = f"import os, resource, signal, sys; {setup}; os.execv(sys.argv[1], sys.argv[1:])"
+            code = f"{setup}\nimport os, sys\nos.execv(sys.argv[1], sys.argv[1:])"
             command = [sys.executable, "-c", code, *command]
-        path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
-        environment = os.environ | {"PYTHONPATH": str(self.source / "workflow"), "PATH": path}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         return subprocess.Popen(
             command,
             cwd=self.folder,
-            env=environment,
+            env=self.variables(),
             text=True,
             start_new_session=True,
             **pipes | options,
@@ -95,7 +111,7 @@ class Sweep:
 
     def command(self, *arguments, status=0, **options):
         process = self.start(*arguments, **options)
-        output = process.communicate(timeout=1200)[0]
+        output = process.communicate(timeout=forked.TIMEOUT_SECONDS)[0]
         assert process.returncode == status, output
         return output
 
@@ -120,10 +136,6 @@ class Sweep:
         common = ("--snakefile", self.source / "Snakefile", "--cores", 2)
         return self.command(*arguments, *common, program="snakemake", **options)
 
-    def copy(self, folder):
-        shutil.copytree(self.folder, folder, symlinks=True)
-        return Sweep(folder, source=self.source)
-
     def cube(self, study):
         return xr.load_dataset(self.results / "cubes" / f"{study}.nc")
 
@@ -147,19 +159,42 @@ class Sweep:
 
 
 class ForkedSweep(Sweep):
-    """Its commands take a fraction of the time, since they do without Snakemake: see `forked`."""
+    """A sweep whose commands and jobs are forks, and take a fraction of the time: see `forked`.
 
-    def __init__(self, folder, config=None):
-        super().__init__(folder, config)
-        self.environment = {}
+    Snakemake takes part if it is the program, if options are passed on to it after `--`, or if a
+    command is run `with_snakemake`. Otherwise a run can do `without` the jobs of some stages.
 
-    def command(self, *arguments, status=0, without=()):
-        ended, output = forked.command(self.folder, arguments, self.environment, without)
-        assert ended == status, output
+    Copying the library's hundreds of files into the provenance would be a third of a small run, so
+    only a sweep that `saves_library` does it. The rest of the source is always saved.
+    """
+
+    def __init__(self, folder, config=None, source=ROOT, saves_library=False):
+        super().__init__(folder, config, source)
+        self.saves_library = saves_library
+
+    def copy(self, folder):
+        shutil.copytree(self.folder, folder, symlinks=True)
+        return type(self)(folder, source=self.source, saves_library=self.saves_library)
+
+    def start(self, *arguments, program="learnbounds", setup="", with_snakemake=False, without=()):
+        request = forked.Request(
+            program=program,
+            arguments=list(map(str, arguments)),
+            folder=self.folder,
+            source=self.source,
+            environment=self.variables(),
+            saves_library=self.saves_library,
+            setup=setup,
+            with_snakemake=with_snakemake or program == "snakemake" or "--" in arguments,
+            without=without,
+        )
+        return forked.Command(request)
+
+    def command(self, *arguments, status=0, **options):
+        command = self.start(*arguments, **options)
+        output = command.wait()
+        assert command.status == status, output
         return output
-
-    def snakemake(self, *arguments, **options):
-        return Sweep(self.folder).snakemake(*arguments, **options)
 
 
 class Lab(ForkedSweep):
@@ -195,6 +230,15 @@ class Lab(ForkedSweep):
         self.simulate(**keys)
         self.command("export", "own", "values.nc")
         return xr.load_dataset(self.folder / "values.nc").value.values.tolist()
+
+
+def check_cf(sweep, studies, *options):
+    """Assert that these published cubes follow the CF conventions."""
+    paths = [sweep.results / "cubes" / f"{study}.nc" for study in studies]
+    check = [BIN / "compliance-checker", "--test=cf:1.11", "--criteria=strict", *options, *paths]
+    checked = subprocess.run(check, capture_output=True, text=True, check=False)
+    assert checked.returncode == 0, checked.stdout
+    assert checked.stdout.count("All tests passed!") == len(paths), checked.stdout
 
 
 def drawings(cubes):

@@ -12,7 +12,7 @@ from rocrate.rocrate import ROCrate
 
 import learnbounds as lb
 from learnbounds.config.reading import read_config_file
-from sweeps import EVERY_STUDY, FANO, RISK, ForkedSweep, call
+from sweeps import EVERY_STUDY, FANO, RISK, ForkedSweep, call, no_plots
 
 FORMAT_1 = Path(__file__).with_name("format-1.zip")
 CUBE = "data/cubes/risk.nc"
@@ -20,7 +20,7 @@ CUBE = "data/cubes/risk.nc"
 
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):
-    sweep = ForkedSweep(tmp_path_factory.mktemp("archived"))
+    sweep = ForkedSweep(tmp_path_factory.mktemp("archived"), saves_library=True)
     sweep.run({"fano": FANO, "risk": RISK, "seed": 3})
     sweep.command("archive", "mon archive.zip", "--license", "CC-BY-4.0")
     sweep.archive = sweep.folder / "mon archive.zip"
@@ -97,7 +97,7 @@ def test_other_random_draws_are_held_to_their_standard_errors(sweep, tmp_path, s
 
 
 def test_a_restored_store_is_extended_without_recomputing(sweep, tmp_path):
-    restored = ForkedSweep(tmp_path)
+    restored = ForkedSweep(tmp_path, saves_library=True)
     call("restore", sweep.archive, "--results", restored.results)
     shutil.copyfile(restored.results / "provenance/config.yaml", tmp_path / "config.yaml")
     stamps = restored.stamps()
@@ -106,7 +106,7 @@ def test_a_restored_store_is_extended_without_recomputing(sweep, tmp_path):
     call("verify", restored.results / "archive.zip")
 
     grown = RISK | {"depth": [1, 2]}
-    assert "4 of 8 cells stored" in restored.run({"risk": grown, "seed": 3})
+    assert "4 of 8 cells stored" in restored.run({"risk": grown, "seed": 3} | no_plots("risk"))
     xr.testing.assert_identical(restored.cube("risk"), lb.simulate_risk(**grown, seed=3))
 
 

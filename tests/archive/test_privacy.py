@@ -70,6 +70,7 @@ def at_home(home, folder):
 def test_nothing_private_is_packed_and_a_restored_archive_is_reused(tmp_path, place):
     home = tmp_path / "users/zoë q"
     lab = at_home(home, tmp_path / place)
+    lab.saves_library = True
     outside = ["lib/on_path.py", "late/late.py", "late/by_name.py", "real/a.py", "real/b.py"]
     outside = [*(home / name for name in outside), lab.folder.parent / "above/upstairs.py"]
     lab.write({path: f"{PRIVATE}# {path.name}" for path in outside})
@@ -138,6 +139,7 @@ def test_a_folder_of_an_earlier_release_is_archived_without_its_leaks(tmp_path):
     lab = Lab(tmp_path)
     lab.environment = {"HOME": "/tmp/ada"}
     assert b"/tmp/ada" in lab.shards()[0].read_bytes()
+    assert holding("hunter", {str(path): path.read_bytes() for path in lab.results.rglob("*.py")})
     assert "yours:\n  config.yaml\n  plugins/1/own.py\nKept" in lab.command("archive", "a.zip")
     found = members(tmp_path / "a.zip")
     assert holding("/ada/", found) == holding("hunter", found) == []

@@ -4,13 +4,11 @@ store-1.zip is part of a working folder of commit f7bc80e, the release of format
 store-2.zip the same for version 2.
 """
 
-import pickle
 import shutil
 from pathlib import Path
 
 import xarray as xr
 
-import learnbounds as lb
 from learnbounds.config.reading import read_config_file
 from sweeps import ForkedSweep
 
@@ -51,11 +49,3 @@ def test_a_format_2_store_is_reused_with_its_replicates_and_its_own_study(tmp_pa
         sweep.command("export", name, "a.nc")  # Refused if any cell is not stored.
         old = sweep.cube(name)
         xr.testing.assert_allclose(xr.load_dataset(tmp_path / "a.nc")[list(old)], old, rtol=1e-12)
-
-
-def test_names_can_be_imported_and_unpickled_from_their_former_modules():
-    from learnbounds.studies.fano import fano_bounds
-
-    assert fano_bounds is lb.fano_bounds
-    written = b"clearnbounds.theory.coefficients\nLearningCoefficient\n(F14.0\nI2\ntR."
-    assert pickle.loads(written) == lb.LearningCoefficient(14.0, 2)

@@ -55,7 +55,7 @@ def test_timing_shards_and_checks_are_jobs_with_the_studys_requests(slurm, tmp_p
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # As on a login node.
     sweep, before = Sweep(tmp_path, project(tmp_path, "wide", [1, 2, 3, 4, 5])), requests(slurm)
     command = ("run", "--slurm", "--partition", "work", "--", *QUICK_POLLING)
-    output = sweep.command(*command, setup="os.umask(2)")
+    output = sweep.command(*command, setup="import os; os.umask(2)")
     assert since(slurm, before) == [
         ("aggregate", 1, 0, "work"),
         ("simulate_wide", 2, 1, "work"),
@@ -68,7 +68,7 @@ def test_timing_shards_and_checks_are_jobs_with_the_studys_requests(slurm, tmp_p
 
     sweep.configure(project(tmp_path, "wide", [1, 2, 3, 4, 5, 6]))
     before = requests(slurm)
-    assert "wide: 0 of 6 cells stored" in sweep.command(*command, setup="os.umask(7)")
+    assert "wide: 0 of 6 cells stored" in sweep.command(*command, setup="import os; os.umask(7)")
     assert since(slurm, before) == [
         ("aggregate", 1, 0, "work"),
         ("recheck_wide", 2, 1, "work"),

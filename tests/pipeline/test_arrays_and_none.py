@@ -71,7 +71,7 @@ def test_a_cube_that_grew_is_the_one_computed_in_memory(run):
 
 
 def test_losing_none_computes_nothing(run, tmp_path):
-    copy = ForkedSweep(run.copy(tmp_path / "copy").folder)
+    copy = run.copy(tmp_path / "copy")
     for clip in ([2], [None]):
         copy.configure({"plugins": ["curves.py"], "curves": KEYS | {"clip": clip}})
         copy.command("export", "curves", "part.nc")

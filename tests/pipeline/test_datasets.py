@@ -22,7 +22,7 @@ def best(sweep):
 
 
 def test_a_data_set_follows_its_files_content(tmp_path):
-    section = {"path": "données {1}.csv", "inputs": "x*", "outputs": ["y*"]}
+    section = {"path": "données {1}.csv", "inputs": "x*", "outputs": ["y<script>", "y$*", "y{*"]}
     beside = ForkedSweep(tmp_path / "project", {"datasets": {NAME: section}})
     sweep, table = ForkedSweep(tmp_path), beside.folder / section["path"]
 
@@ -36,6 +36,7 @@ def test_a_data_set_follows_its_files_content(tmp_path):
     assert (sweep.results / "plots" / f"selection_{NAME}.pdf").exists()
     page = (sweep.results / "report.html").read_text(encoding="utf-8")
     assert NAME in page
+    assert "y&lt;script&gt;" in page
     assert "y<script>" not in page
 
     table.touch()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sweeps import ForkedSweep, Sweep, copy_checkout
+from sweeps import ForkedSweep, copy_checkout
 
 PLUGIN = """
 from typing import Annotated
@@ -59,6 +59,6 @@ def test_adding_a_built_in_study_is_adding_a_folder(tmp_path):
         "def coins(rng, *, tosses: int):\n"
         "    return {'heads': rng.binomial(tosses, 1)}\n"
     )
-    sweep = Sweep(tmp_path / "sweep", source=source)
-    sweep.run({"coins": {"tosses": [2, 5]}, "plots": {"coins": False}})
+    sweep = ForkedSweep(tmp_path / "sweep", source=source)
+    sweep.run({"coins": {"tosses": [2, 5]}, "plots": {"coins": False}}, with_snakemake=True)
     assert sweep.cube("coins").heads.values.tolist() == [2, 5]

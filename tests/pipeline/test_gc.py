@@ -131,6 +131,7 @@ def test_shards_that_read_a_disk_that_is_not_mounted_are_kept(tmp_path):
     lab.write({"../disk/a.txt": "abc"})
     (lab.folder / "data").symlink_to(tmp_path / "disk")
     made = new_shards(lab, lab.results)
+    assert made
     (tmp_path / "disk/a.txt").rename(tmp_path / "a.txt")
     assert deleted(lab) == set()
     lab.write({"../disk/a.txt": "other"})

@@ -432,7 +432,8 @@ def test_a_file_that_a_later_cell_changes_during_the_run_is_never_published(lab)
     lab.write({"scale.txt": "1"})
     lab.define("""
         scale = float(Path("scale.txt").read_text())
-        os.system("echo 10 > scale.txt" * (x == 2 and scale == 1))
+        if x == 2 and scale == 1:
+            os.system("echo 10 > scale.txt")
         return x * scale
     """)
     assert "scale.txt changed during the run" in lab.simulate(x=[1, 2, 3], status=2)

@@ -5,7 +5,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from sweeps import HEED_CTRL_C, Sweep, wait_until
+from sweeps import HEED_CTRL_C, ForkedSweep, Sweep, wait_until
 
 PLUGIN = """
 import pathlib, time
@@ -54,4 +54,4 @@ def test_ctrl_c_stops_every_job_quietly_and_keeps_finished_cells(tmp_path, send,
     assert (run.returncode, output.splitlines()[-1]) == (130, "Interrupted."), output
     assert "Traceback" not in output
     assert "Error" not in output
-    assert f"{stored} of 3 cells stored" in sweep.run(None, "--dry-run")
+    assert f"{stored} of 3 cells stored" in ForkedSweep(tmp_path).run(None, "--dry-run")

@@ -1,14 +1,12 @@
 """One run of the studies that `test_whole_run.py` leaves out."""
 
-import subprocess
-
 import pytest
 import xarray as xr
 
 from learnbounds.engine.cubes.in_memory import compute_dataset
 from learnbounds.engine.discovery.built_in import STUDY_NAMES
 from learnbounds.engine.discovery.registry import load_study
-from sweeps import BIN, EVERY_STUDY, RISK, SHAPE, Sweep
+from sweeps import EVERY_STUDY, RISK, SHAPE, ForkedSweep, check_cf
 
 DEEP = SHAPE | {"width": 2, "encoder_depth": [0, 1]}
 SWEEPS = {
@@ -24,8 +22,8 @@ SWEEPS = {
 def sweep(tmp_path_factory):
     # Each study's own tests draw its figures. One of each shows that the pipeline can.
     hidden = {plot.name: False for name in SWEEPS for plot in load_study(name).plots[1:]}
-    sweep = Sweep(tmp_path_factory.mktemp("others"))
-    sweep.run(SWEEPS | {"plots": hidden | {"formats": "png"}})
+    sweep = ForkedSweep(tmp_path_factory.mktemp("others"))
+    sweep.run(SWEEPS | {"plots": hidden | {"formats": "png"}}, with_snakemake=True)
     return sweep
 
 
@@ -42,7 +40,4 @@ def test_a_cube_is_what_the_library_returns_and_is_in_the_report(sweep, study):
 
 
 def test_cubes_without_text_axes_pass_cf(sweep):
-    paths = [sweep.results / "cubes" / f"{name}.nc" for name in ("deep_rlct", "deep_rlct_mcmc")]
-    check = [BIN / "compliance-checker", "--test=cf:1.11", "--criteria=strict", *paths]
-    checked = subprocess.run(check, capture_output=True, text=True, check=False)
-    assert checked.returncode == 0, checked.stdout
+    check_cf(sweep, ["deep_rlct", "deep_rlct_mcmc"])

@@ -74,7 +74,7 @@ def test_the_rest_is_in_the_log_or_shown_when_asked_for(finished):
     assert "Finished jobid" in log
     for options in (["--verbose"], ["--", "--printshellcmds"]):
         (finished.results / "claims.csv").unlink()
-        assert "Finished jobid" in finished.run(None, *options)
+        assert "Finished jobid" in finished.run(None, *options, with_snakemake=True)
     assert "Deleting" in finished.run(None, "--", "--delete-all-output")
 
 

@@ -49,7 +49,7 @@ def test_generators_with_no_seed_are_the_same_in_every_job(lab, tmp_path):
         top="import random\nA, B = (np.random.default_rng() for _ in 'ab')\n"
         "OLD, PYTHON = np.random.RandomState(), random.Random()\nW = PYTHON.random()",
     )
-    elsewhere = Lab(lab.copy(tmp_path / "elsewhere").folder)
+    elsewhere = lab.copy(tmp_path / "elsewhere")
     lab.simulate(x=2)
     grown = cube_of(lab, x=[1, 2])
     xr.testing.assert_equal(grown, cube_of(elsewhere, x=[1, 2]))

@@ -1,9 +1,11 @@
 """Files that we did not write, and shards that we did, are never lost."""
 
+import re
+
 import numpy as np
 import pytest
 
-from sweeps import FANO, RISK, Sweep, call
+from sweeps import FANO, RISK, Sweep, call, no_plots
 
 
 @pytest.mark.parametrize(
@@ -18,32 +20,36 @@ def test_a_users_file_in_the_way_stops_the_run_before_any_work(tmp_path, monkeyp
     assert not (tmp_path / "shards").exists()
 
 
-def test_a_run_and_gc_leave_a_users_other_files_alone_and_prune_only_their_own(forked):
+def test_a_run_and_gc_leave_a_users_other_files_alone_and_prune_only_their_own(finished):
     names = ("cubes/fano.nc", "logs/risk/notes.log", ".work/products/a/b", "shards/risk/mine.npz")
-    mine = [forked.results / name for name in (*names, f"shards/mine/{'a' * 20}.npz")]
+    mine = [finished.results / name for name in (*names, f"shards/mine/{'a' * 20}.npz")]
     for path in mine:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file:
             np.savez(file, x=1)
-    (old,), logs = set(forked.shards()) - set(mine), forked.stamps("logs/*/*")
-    forked.configure({"risk": RISK | {"trials": 400}})
-    assert "1 stored shard not used: made with trials=500" in forked.run(None, "--dry-run")
-    forked.command("gc", "--delete")
+    (old,) = set(finished.shards()) - set(mine)
+    logs = finished.stamps("logs/*/*")
+    finished.configure({"risk": RISK | {"trials": 400}} | no_plots("risk"))
+    assert "1 stored shard not used: made with trials=500" in finished.run(None, "--dry-run")
+    finished.command("gc", "--delete")
     assert old.exists(), "the published results rest on it"
 
-    forked.run()
-    assert logs.keys() & forked.stamps("logs/*/*").keys() == {"logs/risk/notes.log"}
-    assert old.name in forked.command("gc")
+    finished.run()
+    assert logs.keys() & finished.stamps("logs/*/*").keys() == {"logs/risk/notes.log"}
+    assert old.name in finished.command("gc")
     assert old.exists()
-    forked.command("gc", "--delete")
+    finished.command("gc", "--delete")
     assert not old.exists()
     assert all(path.exists() for path in mine)
-    assert "Nothing to be done" in forked.run()
+    assert "Nothing to be done" in finished.run()
 
 
 def test_deleting_or_forcing_all_output_keeps_the_shards(finished):
     stamps = finished.stamps("shards/*/*")
-    assert "simulate_risk" not in finished.snakemake("--forceall", "--dry-run")
+    forced = finished.snakemake("--forceall", "--dry-run")
+    assert re.search("^aggregate +1$", forced, re.MULTILINE), forced
+    assert "simulate_risk" not in forced
+    assert list(finished.results.glob(".work/products/aggregate/*"))
     finished.snakemake("--delete-all-output")
     assert not list(finished.results.glob(".work/products/aggregate/*"))
     assert finished.stamps("shards/*/*") == stamps

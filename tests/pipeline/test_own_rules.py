@@ -1,7 +1,7 @@
 """A user's Snakefile that includes ours, or uses it as a module."""
 
 import learnbounds as lb
-from sweeps import RLCT, Sweep
+from sweeps import RLCT, ForkedSweep
 
 QUIET = {"plots": dict.fromkeys(("rlct_concepts", "gain_map", "learning_curves"), False)}
 RULE = """
@@ -21,7 +21,7 @@ def copied(sweep):
 
 
 def test_a_rule_that_reads_the_plain_path_never_gets_a_stale_cube(tmp_path):
-    sweep = Sweep(tmp_path, {"rlct": RLCT} | QUIET)
+    sweep = ForkedSweep(tmp_path, {"rlct": RLCT} | QUIET)
     text = f"include: {lb.snakefile()!r}\n" + RULE.format('"results/cubes/rlct.nc"')
     (tmp_path / "Snakefile").write_text(text)
     make(sweep, "mine")
@@ -38,7 +38,7 @@ def test_a_rule_that_reads_the_plain_path_never_gets_a_stale_cube(tmp_path):
 
 
 def test_a_module_runs_the_config_that_it_is_passed(tmp_path):
-    sweep = Sweep(tmp_path)
+    sweep = ForkedSweep(tmp_path)
     sweep.results = tmp_path / "mes résultats"
     config = {"rlct": RLCT | {"n_samples": "1e4"}, "results": sweep.results.name} | QUIET
     text = f"module bounds:\n    snakefile: {lb.snakefile()!r}\n    config: {config!r}\n\n"
@@ -56,4 +56,4 @@ def test_a_config_file_that_is_passed_on_whole_is_read_as_the_command_reads_it(t
     (tmp_path / "c.yaml").write_text("fano: {input_dim: 010, depth: 1, rank: [9, 10]}")
     module = f"module bounds:\n    snakefile: {lb.snakefile()!r}\n    config: config\n"
     (tmp_path / "Snakefile").write_text(f'configfile: "c.yaml"\n{module}use rule * from bounds\n')
-    assert "fano: 0 of 2 cells stored" in make(Sweep(tmp_path), "--dry-run")
+    assert "fano: 0 of 2 cells stored" in make(ForkedSweep(tmp_path), "--dry-run")

@@ -10,7 +10,7 @@ import learnbounds as lb
 from learnbounds.engine.cubes.in_memory import compute_dataset
 from learnbounds.engine.discovery.plugins import load_plugin
 from learnbounds.store.lock import locked
-from sweeps import Sweep, call
+from sweeps import ForkedSweep, call
 
 PLUGIN = '''
 from pathlib import Path
@@ -64,15 +64,15 @@ def calls(sweep):
 @pytest.fixture(scope="module")
 def history(tmp_path_factory):
     """A run in which one cell raises, and then one in which it does not."""
-    sweep = Sweep(tmp_path_factory.mktemp("own"), CONFIG)
+    sweep = ForkedSweep(tmp_path_factory.mktemp("own"), CONFIG)
     (sweep.folder / "own.py").write_text(PLUGIN)
     (sweep.folder / "grid.py").write_text("def shift(size):\n    return 100 * size\n")
     (sweep.folder / "broken").touch()
     sweep.dry = sweep.run(None, "--", "-np"), calls(sweep), sweep.results.exists()
-    sweep.failed = sweep.run(status=1), calls(sweep)
+    sweep.failed = sweep.run(status=1, with_snakemake=True), calls(sweep)
     sweep.unfinished = sweep.copy(tmp_path_factory.mktemp("own") / "unfinished")
     (sweep.folder / "broken").unlink()
-    sweep.run()
+    sweep.run(with_snakemake=True)
     sweep.retried = calls(sweep)
     return sweep
 
@@ -113,7 +113,8 @@ def test_the_cube_opens_plainly_and_the_study_has_its_part_of_the_report(history
 
 def test_more_replicates_cost_only_the_new_ones_and_equal_a_cube_built_at_once(sweep, monkeypatch):
     monkeypatch.chdir(sweep.folder)
-    config = {"plugins": ["own.py"], "mine": MINE | {"replicates": 3}, "plots": {"mine": False}}
+    plots = {"mine": False, "mine_spread": False}
+    config = {"plugins": ["own.py"], "mine": MINE | {"replicates": 3}, "plots": plots}
     cubes = lb.run(config)
     assert len(calls(sweep)) == 8 + 2  # Two stored cells are checked.
     assert lb.plot(cubes["mine"], "spread").axes[0].patches
@@ -136,7 +137,7 @@ def test_an_edit_is_explained_and_a_pin_keeps_results_only_if_they_still_hold(sw
 
     module.write_text(module.read_text().replace("100", "101"))
     stamps = sweep.stamps()
-    output = sweep.run(CONFIG | {"mine": MINE | {"size": [1, 2, 4]}}, status=2)
+    output = sweep.run(CONFIG | {"mine": MINE | {"size": [1, 2, 4]}}, status=2, with_snakemake=True)
     assert "the code has changed and its revision has not, but error at size=" in output
     assert sweep.written_since(stamps) == set()
 
@@ -148,7 +149,7 @@ def test_an_archive_holds_the_plugin_and_never_runs_it(sweep, tmp_path):
         zipfile.ZipFile(archive).namelist()
     )
     assert "mine: not recomputed" in call("verify", archive, "--recompute", 2)
-    restored = Sweep(tmp_path / "restored")
+    restored = ForkedSweep(tmp_path / "restored")
     assert "Nothing has run them" in call("restore", archive, "--results", restored.results)
     assert not list(tmp_path.rglob("calls"))
     trusted = sweep.command("verify", archive, "--recompute", 2, "--plugin", "own.py")

@@ -65,7 +65,7 @@ def test_a_partitions_limit_is_read_from_sinfo(tmp_path, monkeypatch, named, min
     monkeypatch.setenv("PATH", str(tmp_path))
     assert slurm.on_slurm(Packing(), [], {"partition": named}).max_runtime == minutes
     (tmp_path / "config.yaml").write_text(f"default-resources: {{slurm_partition: '{named}'}}")
-    options = ["--profile", str(tmp_path)] * bool(named)
+    options = ["--profile", str(tmp_path)] if named else []
     assert slurm.on_slurm(Packing(), options, {"account": "a"}).max_runtime == minutes
 
 

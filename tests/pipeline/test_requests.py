@@ -149,7 +149,9 @@ def test_a_study_with_no_gpus_keeps_the_users_devices_and_asks_for_none(tmp_path
 def test_more_threads_than_cores_are_cut_down_aloud(tmp_path):
     lab = Lab(tmp_path)
     lab.define(TELLING.format(seconds=0), options="threads=4")
-    assert "own asks for 4 threads, and gets 1" in lab.simulate("--cores", 1, x=1)
+    lab.configure({"plugins": ["own.py"], "own": {"x": 1}})
+    output = Sweep(tmp_path).command("run", "--cores", 1, "--", "--until", "simulate_own")
+    assert "own asks for 4 threads, and gets 1" in output
     assert [cell.pools for cell in cells(lab, "own")] == ["1"]
 
 

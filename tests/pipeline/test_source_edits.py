@@ -1,22 +1,37 @@
 """Source edits, in a copy of the checkout."""
 
+import compileall
+import shutil
+from py_compile import PycInvalidationMode
+
 import pytest
 
 from learnbounds.engine.discovery.registry import load_study
-from sweeps import RISK, RLCT, ForkedSweep, copy_checkout
+from sweeps import PNG_ONLY, RISK, RLCT, ForkedSweep, copy_checkout
+
+CONFIG = {"risk": RISK, "rlct": RLCT} | PNG_ONLY
 
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    sweep = ForkedSweep(tmp_path_factory.mktemp("original"))
-    sweep.run({"risk": RISK, "rlct": RLCT})
+    sweep = ForkedSweep(tmp_path_factory.mktemp("original"), saves_library=True)
+    sweep.run(CONFIG)
     return sweep
 
 
+@pytest.fixture(scope="module")
+def compiled_checkout(tmp_path_factory):
+    """Its bytecode is checked against the source's content, so it holds in every copy."""
+    checkout = copy_checkout(tmp_path_factory.mktemp("checkout"))
+    compileall.compile_dir(checkout, quiet=1, invalidation_mode=PycInvalidationMode.CHECKED_HASH)
+    return checkout
+
+
 @pytest.fixture
-def sweep(original, tmp_path):
+def sweep(original, compiled_checkout, tmp_path):
     sweep = original.copy(tmp_path / "sweep")
-    sweep.source = copy_checkout(tmp_path / "fresh checkout")
+    sweep.source = tmp_path / "fresh checkout"
+    shutil.copytree(compiled_checkout, sweep.source, copy_function=shutil.copyfile)
     return sweep
 
 
@@ -31,7 +46,7 @@ def written_after_edit(sweep, module, old, new):
     stamps = sweep.stamps()
     edit(sweep, module, old, new)
     sweep.snakemake()
-    return {name.rsplit("/", name.startswith("shards"))[0] for name in sweep.written_since(stamps)}
+    return sweep.written_since(stamps)
 
 
 def test_a_fresh_checkout_or_a_new_comment_recomputes_nothing(sweep):
@@ -64,7 +79,8 @@ def test_renaming_a_variable_in_a_simulation_keeps_its_shards(sweep):
 def test_changed_numerics_stop_the_run_until_the_revision_is_raised(sweep):
     before, stamps = sweep.cube("risk"), sweep.stamps()
     edit(sweep, "families/backwards/studies/risk/scoring.py", "loss /= 2", "loss /= 2.001")
-    assert "the code has changed and its revision has not" in sweep.run(status=2)
+    refusal = sweep.run(status=2, with_snakemake=True)
+    assert "the code has changed and its revision has not" in refusal
     assert sweep.written_since(stamps) == set()
 
     edit(sweep, "families/backwards/studies/risk/study.py", "revision=1", "revision=2")
@@ -88,7 +104,7 @@ def test_a_failing_job_leaves_the_published_results_whole(sweep):
     ) as plot:
         plot.write("raise RuntimeError('broken plot')\n")
     stamps = sweep.stamps()
-    output = sweep.run({"risk": RISK | {"depth": 2}, "rlct": RLCT}, status=1)
+    output = sweep.run(CONFIG | {"risk": RISK | {"depth": 2}}, status=1, with_snakemake=True)
     assert "broken plot" in output
     assert "Results are in" not in output
     assert all(name.startswith("shards/risk") for name in sweep.written_since(stamps))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from learnbounds.store.reads.file_calls import _SECCOMP
-from sweeps import Lab, Sweep
+from sweeps import Lab
 
 COSTLY = "seconds=400"
 
@@ -60,6 +60,7 @@ def test_each_value_of_a_variable_has_its_own_cells_and_is_not_stored(lab):
     lab.define('return x * len(os.environ["WORD"] or os.environ["SLURM_JOB_ID"])', top)
     lab.environment["WORD"] = "hunter2"
     lab.finish(x=[1, 2])
+    assert b"WORD" in lab.shards()[0].read_bytes(), "a search of its bytes would find nothing"
     assert not any(b"hunter2" in p.read_bytes() for p in lab.results.rglob("*") if p.is_file())
     lab.environment["WORD"] = "abc"
     assert "WORD has changed" in lab.command("export", "own", "a.csv", status=2)
@@ -177,7 +178,7 @@ assert libc.prctl(22, ctypes.c_ulong(2), struct.pack("HP", 4, ctypes.addressof(c
 
 def test_where_the_kernel_refuses_to_report_cells_are_computed_again(lab):
     def run(*arguments, status=0):
-        return Sweep(lab.folder).command(*arguments, setup=f"exec({REFUSE!r})", status=status)
+        return lab.command(*arguments, setup=REFUSE, status=status)
 
     lab.write({"hidden": "1", "plain": "1"})
     body = """

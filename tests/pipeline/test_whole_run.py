@@ -2,7 +2,6 @@
 
 import csv
 import re
-import subprocess
 from html.parser import HTMLParser
 
 import netCDF4
@@ -11,7 +10,7 @@ import xarray as xr
 
 import learnbounds as lb
 from learnbounds.engine.discovery.registry import load_study
-from sweeps import BIN, EVERY_STUDY, SHAPE, ForkedSweep, Sweep
+from sweeps import EVERY_STUDY, PNG_ONLY, SHAPE, ForkedSweep, Sweep, check_cf
 
 PLOTS = {plot for study in EVERY_STUDY for plot in load_study(study).plots if plot.automatic}
 FUNCTIONS = {
@@ -25,6 +24,7 @@ FUNCTIONS = {
 
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):
+    """Nothing is spared here: this is the command, with Snakemake and a process for each job."""
     sweep = Sweep(tmp_path_factory.mktemp("whole") / "mes résultats")
     sweep.output = sweep.run(EVERY_STUDY)
     return sweep
@@ -35,15 +35,16 @@ def test_a_cube_is_what_the_library_returns(sweep, study):
     xr.testing.assert_identical(sweep.cube(study), FUNCTIONS[study](**EVERY_STUDY[study]))
 
 
+def test_the_cubes_pass_cf(sweep):
+    deep = [study for study, keys in EVERY_STUDY.items() if "depth" in keys]
+    check_cf(sweep, [study for study in EVERY_STUDY if study not in deep])
+    # This check takes any axis named depth for metres below the sea, which ours is not.
+    check_cf(sweep, deep, "--skip-checks=check_spatiotemporal_dims_have_coordinate_vars")
+
+
 @pytest.mark.parametrize("study", EVERY_STUDY)
-def test_a_cube_is_compressed_labelled_and_passes_cf(sweep, study):
+def test_a_cube_is_compressed_and_labelled(sweep, study):
     path = sweep.results / "cubes" / f"{study}.nc"
-    check = [BIN / "compliance-checker", "--test=cf:1.11", "--criteria=strict", path]
-    if "depth" in EVERY_STUDY[study]:
-        # This check takes any axis named depth for metres below the sea, which ours is not.
-        check.append("--skip-checks=check_spatiotemporal_dims_have_coordinate_vars")
-    checked = subprocess.run(check, capture_output=True, text=True, check=False)
-    assert checked.returncode == 0, checked.stdout
     with netCDF4.Dataset(path) as cube:
         assert cube.format_version == 2
         for name in cube.variables.keys() - cube.dimensions.keys():
@@ -86,7 +87,7 @@ def test_the_report_is_self_contained_and_computed(sweep):
 
 
 def test_plain_snakemake_gives_the_same_files_from_other_shards(sweep, tmp_path):
-    plain = Sweep(tmp_path, {"fano": {"input_dim": 99, "depth": 9, "rank": 9}})
+    plain = ForkedSweep(tmp_path, {"fano": {"input_dim": 99, "depth": 9, "rank": 9}})
     config = Sweep(tmp_path / "elsewhere", EVERY_STUDY | {"shard_seconds": 1e-6}).folder
     output = plain.snakemake("--configfile", config / "config.yaml")
     assert f"Results are in {plain.results}" in output
@@ -97,12 +98,12 @@ def test_plain_snakemake_gives_the_same_files_from_other_shards(sweep, tmp_path)
 
 def test_snakemake_sees_the_commands_work_as_done_and_can_report_it(sweep):
     assert "Nothing to be done (all requested" in sweep.snakemake()
-    sweep.snakemake("--report", "snakemake.html")
+    ForkedSweep(sweep.folder, saves_library=True).snakemake("--report", "snakemake.html")
     assert "error_curves.png" in (sweep.folder / "snakemake.html").read_text(encoding="utf-8")
 
 
 def test_an_unconverged_cell_is_flagged_on_every_run_and_in_the_report(tmp_path):
-    sweep = ForkedSweep(tmp_path, {"rlct_mcmc": SHAPE | {"sweeps": 10}})
+    sweep = ForkedSweep(tmp_path, {"rlct_mcmc": SHAPE | {"sweeps": 10}} | PNG_ONLY)
     warning = "Warning: rlct_mcmc at input_dim=2 "
     assert warning in sweep.run()
     assert warning in sweep.run()
@@ -112,7 +113,7 @@ def test_an_unconverged_cell_is_flagged_on_every_run_and_in_the_report(tmp_path)
 
 
 def test_the_workflow_passes_lint(tmp_path):
-    assert "Congratulations" in Sweep(tmp_path).snakemake("--lint")
+    assert "Congratulations" in ForkedSweep(tmp_path).snakemake("--lint")
 
 
 @pytest.mark.parametrize("launch", [Sweep.run, Sweep.snakemake])
@@ -129,7 +130,9 @@ def test_every_job_has_a_log_and_keeps_to_its_threads(sweep):
     stages = {path.name for path in sweep.results.glob("shards/*")}
     stages |= {path.name for path in sweep.results.glob(".work/products/*")}
     assert {path.name for path in (sweep.results / "logs").iterdir()} == stages
-    for log in sweep.results.glob("logs/posterior/*.log"):
+    logs = list(sweep.results.glob("logs/posterior/*.log"))
+    assert logs
+    for log in logs:
         assert set(re.findall(r"[a-z] (\d+)", read(log).split("thread pools:")[1])) == {"1"}
         assert "numba 1" in read(log)
 
