@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from learnbounds.concepts.fit import class_rows, scan, splits
+
 
 @pytest.fixture
 def xyc():
@@ -20,3 +22,14 @@ def frame(xyc):
         f"{c}{i + 1}" for c, part in zip("xyc", xyc, strict=True) for i in range(part.shape[1])
     ]
     return pd.DataFrame(np.hstack(xyc), columns=names)
+
+
+@pytest.fixture
+def few_folds(monkeypatch):
+    """Three folds with two inner folds each, for tests whose subject is not cross-validation.
+
+    Nested cross-validation takes nearly all of a small fit's time.
+    """
+    monkeypatch.setattr(scan, "_FOLDS", 3)
+    monkeypatch.setattr(class_rows, "_FOLDS", 3)
+    monkeypatch.setattr(splits, "_INNER_SPLITS", 2)

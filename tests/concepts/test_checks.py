@@ -72,6 +72,7 @@ def test_refusals_name_the_cause(frame, change, message):
         (lambda f: select(f).predict(np.ones((2, 5))), "5 columns; give the model's 6"),
     ],
 )
+@pytest.mark.usefixtures("few_folds")
 def test_bad_calls_name_the_cause(frame, call, message):
     with pytest.raises(InputError, match=message):
         call(frame)
@@ -103,6 +104,7 @@ def test_warnings(frame, change, options, message):
 
 
 @pytest.mark.parametrize(("value", "options"), [(np.nan, {}), (-999.0, {"missing": [-999]})])
+@pytest.mark.usefixtures("few_folds")
 def test_dropped_rows_are_counted(frame, value, options):
     with pytest.warns(UserWarning, match="Dropped 1 of 300 rows.*'y2'"):
         result = select(with_cell(frame, value), drop_missing=True, **options)
@@ -116,12 +118,14 @@ def test_the_fewest_rows_allowed_give_finite_scores(frame):
         assert np.isfinite(select(frame.head(rows), **options).to_frame()).all(axis=None)
 
 
+@pytest.mark.usefixtures("few_folds")
 def test_without_an_intercept_a_constant_input_is_the_users_own(frame):
     own = select(frame.assign(x7=1.0), intercept=False)
     np.testing.assert_allclose(own.log_likelihood[-1], select(frame).log_likelihood[-1])
 
 
 @pytest.mark.parametrize("options", [{"drop_constant": True}, {"ridge": "auto"}])
+@pytest.mark.usefixtures("few_folds")
 def test_constant_inputs_can_be_dropped(frame, options):
     wider = frame.assign(x0=3.0).sort_index(axis="columns")
     with pytest.warns(UserWarning, match="Constant inputs have no weight.*'x0'"):
@@ -131,6 +135,7 @@ def test_constant_inputs_can_be_dropped(frame, options):
     np.testing.assert_allclose(result.predict(wider.assign(x0=9)), plain.predict(frame))
 
 
+@pytest.mark.usefixtures("few_folds")
 def test_text_inputs_are_dummy_coded_for_new_rows_too(frame):
     site = np.array(["north", "south", "west"])[np.arange(len(frame)) % 3]
     frame = frame.assign(y1=frame.y1 + np.where(site == "west", 5, 0))

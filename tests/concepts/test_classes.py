@@ -30,6 +30,7 @@ def draw(rows, seed=0):
     return 2 * x + 1, y, np.column_stack([real, 1.5 * x[:, 1] > rng.logistic(size=rows)])
 
 
+@pytest.mark.usefixtures("few_folds")
 def test_at_full_rank_a_given_penalty_is_logistic_and_ridge_regression():
     x, y, c = draw(200)
     c[50:, 0] = c[:80, 1] = np.nan
@@ -46,6 +47,7 @@ def test_at_full_rank_a_given_penalty_is_logistic_and_ridge_regression():
     assert_allclose(model.predict_concepts(x), np.column_stack([real, binary]), atol=2e-3)
 
 
+@pytest.mark.usefixtures("few_folds")
 def test_sbic_uses_the_networks_maximum_and_corollary_5_2():
     x, y, c = draw(400)
 
@@ -90,6 +92,7 @@ def test_a_maximum_is_found_exactly_when_no_direction_separates():
     assert 0 < np.mean(outcomes) < 1
 
 
+@pytest.mark.usefixtures("few_folds")
 def test_indicators_with_a_concept_that_they_determine_are_a_label():
     x, y, _ = draw(150)
     frame = pd.DataFrame(x).add_prefix("x").assign(c=np.isin(y, (2, 3)), kind=y)

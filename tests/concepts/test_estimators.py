@@ -11,12 +11,21 @@ from learnbounds import InputError, PCBMClassifier, PCBMRegressor, select_model
 
 
 @pytest.mark.parametrize("kind", [PCBMRegressor, PCBMClassifier])
+@pytest.mark.usefixtures("few_folds")
 def test_scikit_learns_checks(kind):
     check_estimator(kind(), on_skip=None)
 
 
+@pytest.mark.parametrize("rows", [2, 3, 7])
+@pytest.mark.parametrize("kind", [PCBMRegressor, PCBMClassifier])
+def test_fewer_rows_than_folds_can_be_fitted(xyc, kind, rows):
+    x, _, _ = xyc
+    assert np.isfinite(kind().fit(x[:rows], np.arange(rows) % 2).coef_).all()
+
+
 @pytest.mark.parametrize("routing", [False, True])
 @pytest.mark.parametrize("kind", [PCBMRegressor, PCBMClassifier])
+@pytest.mark.usefixtures("few_folds")
 def test_concepts_pass_through_pipelines_and_cross_validation(xyc, kind, routing):
     x, y, c = xyc
     if kind is PCBMClassifier:
@@ -49,6 +58,7 @@ def test_the_estimators_shrink_and_keep_their_columns_names(frame):
 
 
 @pytest.mark.parametrize("kind", [PCBMRegressor, PCBMClassifier])
+@pytest.mark.usefixtures("few_folds")
 def test_frames_whose_indexes_disagree_are_refused(frame, kind):
     x, y = frame.filter(like="x"), (frame.y1 > 2).astype(int)
     others = {"concepts": frame.c1, "groups": frame.x1.round(), "time": frame.x2}
@@ -69,6 +79,7 @@ def test_frames_whose_indexes_disagree_are_refused(frame, kind):
 
 
 @pytest.mark.parametrize("output", ["default", "pandas"])
+@pytest.mark.usefixtures("few_folds")
 def test_shuffled_frames_pass_through_pipelines_that_strip_or_keep_the_index(frame, output):
     frame = frame.sample(frac=1, random_state=0)
     steps = [("scale", StandardScaler().set_output(transform=output))]
@@ -83,6 +94,7 @@ def test_shuffled_frames_pass_through_pipelines_that_strip_or_keep_the_index(fra
 
 
 @pytest.mark.parametrize("kind", [PCBMRegressor, PCBMClassifier])
+@pytest.mark.usefixtures("few_folds")
 def test_a_likely_missing_code_is_refused_until_it_is_named(xyc, kind):
     x, y = xyc[0].copy(), (xyc[1][:, 0] > 2).astype(int)
     x[0, 1] = 9999

@@ -189,7 +189,9 @@ def test_the_user_can_say_that_the_rows_are_independent(tmp_path):
     assert fitted.tacit_dim_ == result.best
     command = ["select", str(WAVES), "--inputs", "x*", "--outputs", "y*"]
     assert "groups of 'site'" in CliRunner().invoke(main, command).output
-    assert "'site'" not in CliRunner().invoke(main, [*command, "--no-groups"]).output
+    independent = CliRunner().invoke(main, [*command, "--no-groups"])
+    assert independent.exit_code == 0
+    assert "'site'" not in independent.output
     both = CliRunner().invoke(main, [*command, "--no-groups", "--groups", "site"])
     assert both.exit_code == 2
     assert "leave one out" in both.output

@@ -11,7 +11,10 @@ from scipy import optimize, stats
 
 from learnbounds import select_model
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.usefixtures("few_folds"),
+]
 
 # For reference.csv, from the R package sBIC 0.2.0 with its learning coefficient called at the
 # rank (as shipped it passes rank + 1): unit noise, no intercept, and no constant in 2π.
@@ -89,7 +92,9 @@ def test_units_and_offsets_do_not_matter(xyc):
     )
     assert_allclose(scaled.predict(x * sx) / sy, plain.predict(x))
     # The concepts' labels are noisy, which a leak cannot be told from.
-    assert all("leakage" in warning for warning in scaled.warnings + shifted.warnings)
+    for result in scaled, shifted:
+        (warning,) = result.warnings
+        assert "leakage" in warning
 
 
 def test_nearly_collinear_inputs_keep_their_digits():

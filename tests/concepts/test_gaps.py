@@ -8,7 +8,10 @@ from sklearn.linear_model import LinearRegression
 
 from learnbounds import select_model
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.usefixtures("few_folds"),
+]
 
 
 def test_every_row_informs_the_outputs(xyc):

@@ -22,10 +22,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @pytest.mark.parametrize("options", [{}, {"noise": "unit", "intercept": False}])
-def test_each_error_is_that_of_refitting_without_each_fold(xyc, options):
+def test_each_error_is_that_of_refitting_without_each_fold(xyc, options, request):
     x, y, c = xyc
     result = select_model(x, y, c, ridge=0, **options)
     errors, concept_errors = np.zeros((2, len(result.tacit_dim)))
+    request.getfixturevalue("few_folds")  # The refits' own cross-validation is not used.
     for fit, held in folds_of(y).split():
         part = select_model(x[fit], y[fit], c[fit], ridge=0, **options)
         for tacit, model in enumerate(map(part.fit, part.tacit_dim)):
@@ -48,6 +49,7 @@ def test_the_baselines_are_scikit_learns(xyc):
 
 
 @pytest.mark.parametrize("rows", [5, 300])
+@pytest.mark.usefixtures("few_folds")
 def test_at_full_rank_a_given_penalty_is_ridge_regression(xyc, rows):
     x, y, c = (part[:rows] for part in xyc)
     result = select_model(x, y, c, ridge=7)
@@ -55,6 +57,7 @@ def test_at_full_rank_a_given_penalty_is_ridge_regression(xyc, rows):
     assert_allclose(result.fit(result.tacit_dim[-1]).predict(xyc[0]), expected, atol=1e-9)
 
 
+@pytest.mark.usefixtures("few_folds")
 def test_a_shrunk_fit_of_low_rank_minimises_the_penalised_error(xyc):
     x, y, c = ((part - part.mean(axis=0)) / part.std(axis=0) for part in xyc)
     z = np.hstack([y, c])

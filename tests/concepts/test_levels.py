@@ -15,7 +15,10 @@ from sklearn.preprocessing import OneHotEncoder
 
 from learnbounds import PCBMClassifier, PCBMRegressor, load_model, plan_from_pilot, select_model
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.usefixtures("few_folds"),
+]
 SHAPES = np.array(["lobed", "oval", "round"])
 CHANCES = np.array([[0.7, 0.2, 0.1], [0.1, 0.3, 0.6]])
 

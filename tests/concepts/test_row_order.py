@@ -17,6 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @pytest.mark.parametrize("kind", ["outputs", "gaps", "ties", "label", "groups"])
+@pytest.mark.usefixtures("few_folds")
 def test_a_small_table_gives_the_very_same_numbers(frame, kind):
     keys = {"outputs": "y*"}
     if kind == "gaps":
@@ -53,6 +54,7 @@ def test_the_copies_of_a_row_are_spread_over_the_folds_of_a_streamed_table(monke
 
 
 @pytest.mark.parametrize("load", [load_iris, load_wine])
+@pytest.mark.usefixtures("few_folds")
 def test_a_real_table_that_is_sorted_by_its_label_is_left_alone(load):
     x, y = load(return_X_y=True)
     order = np.random.default_rng(0).permutation(len(y))

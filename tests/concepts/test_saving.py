@@ -41,6 +41,7 @@ def test_a_saved_model_with_no_noise_covariance_predicts_from_inputs_alone(versi
 
 @pytest.mark.parametrize("concepts", [0, 2])
 @pytest.mark.parametrize("role", ["outputs", "label"])
+@pytest.mark.usefixtures("few_folds")
 def test_saved_and_pickled_models_predict_alike(xyc, tmp_path, role, concepts):
     x, y, c = xyc
     c, response = c if concepts else None, {role: y if role == "outputs" else y.argmax(axis=1)}
@@ -63,6 +64,7 @@ def test_saved_and_pickled_models_predict_alike(xyc, tmp_path, role, concepts):
         ({"levels": {"x1": ["a", "b", "c"]}}, "damaged at 'input_columns'"),
     ],
 )
+@pytest.mark.usefixtures("few_folds")
 def test_a_damaged_model_is_refused(xyc, tmp_path, change, message):
     path = tmp_path / "model.json"
     select_model(*xyc).model.save(path)

@@ -101,6 +101,7 @@ def test_the_file_holds_the_librarys_answer_and_describes_itself(path):
         ({"noise": "unit", "inputs": "x1,x2,x3"}, "The true concepts alone give"),
     ],
 )
+@pytest.mark.usefixtures("few_folds")
 def test_finding_and_plot(path, keys, words):
     result, name = written(path, **keys), r"from $5 to $\oops"
     assert words in str(finding(name, result))
@@ -115,6 +116,7 @@ def test_finding_and_plot(path, keys, words):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("keys", [{"ridge": "auto"}, {"outputs": None, "label": "kind"}])
+@pytest.mark.usefixtures("few_folds")
 def test_the_file_is_a_model_too(frame, path, keys):
     frame = frame.assign(kind=np.where(frame.x1 > 1, "=a", "b"), c1=frame.c1.where(frame.x2 > 0))
     frame.to_csv(path, index=False)

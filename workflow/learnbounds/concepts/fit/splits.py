@@ -17,7 +17,7 @@ from learnbounds.concepts.fit.rows import TableRows
 from learnbounds.support.arrays import Bools, Floats, Ints
 from learnbounds.support.errors import InputError
 
-# The pattern of folds repeats after this many runs. It is prime, to share no period with a table.
+# The pattern of folds repeats after this many runs.
 _RUNS_PER_CYCLE = 1009
 # Fewer splits than this say too little about the standard error of a held-out loss.
 _FEWEST_SPLITS = 3
@@ -279,9 +279,8 @@ class Splitter:
                 if self.timed:
                     train &= period < tested
                 if self._blocked:
-                    train &= (fold_in_period < held_out[0] - 1) | (
-                        fold_in_period > held_out[-1] + 1
-                    )
+                    first, last = held_out[0], held_out[-1]
+                    train &= (fold_in_period < first - 1) | (fold_in_period > last + 1)
                 elif self._folds_per_period > 1:
                     train &= ~is_held_out
                 trains.append(train)

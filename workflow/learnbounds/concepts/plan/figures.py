@@ -30,10 +30,12 @@ _SHORT_SPAN = 300
 
 def draw_pilot(plan: PilotPlan) -> Drawing:
     """Draw the expected error against the rows, and what each concept saves."""
-    figure, axes = panels(2 if plan.ranking else 1)
-    _draw_errors(axes[0], plan)
     if plan.ranking:
-        _draw_savings(axes[1], plan)
+        figure, (error_axes, saving_axes) = panels(2)
+        _draw_savings(saving_axes, plan)
+    else:
+        figure, (error_axes,) = panels(1)
+    _draw_errors(error_axes, plan)
     figure.suptitle(
         f"Expected for a linear model, from a pilot of {plan.pilot_rows:,} rows", size=9
     )
