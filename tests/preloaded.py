@@ -12,6 +12,7 @@ import numba
 from threadpoolctl import threadpool_info
 
 import learnbounds as lb
+from learnbounds.config.model import load_config
 from learnbounds.engine.discovery.registry import STUDY_NAMES, load_study
 from learnbounds.engine.randomness.references import users_modules
 from learnbounds.plots.style import paper_style, save
@@ -58,6 +59,7 @@ def draw_a_figure():
 
 for module in MODULES:
     import_module(module)
+load_config(project.DEFAULT_CONFIG)  # Reading a config imports its decoder late.
 hash_the_source()
 draw_a_figure()
 numba.njit(lambda: 0)()  # Numba loads most of itself on first use.

@@ -1,5 +1,6 @@
 import os
 import shutil
+from typing import NamedTuple
 
 import pytest
 import xarray as xr
@@ -30,10 +31,28 @@ def held_sweep(folder, sizes):
     return Sweep(folder, config)
 
 
+class QueuedJob(NamedTuple):
+    """A line of `squeue`. Snakemake puts the name of the job's rule into the `comment`."""
+
+    number: str
+    comment: str
+    memory: str
+    time_limit: str
+    account: str
+    partition: str
+
+    @property
+    def megabytes(self):
+        return int(self.memory.rstrip("M"))
+
+    @property
+    def minutes(self):
+        return int(self.time_limit.partition(":")[0])
+
+
 def jobs(slurm, states):
-    """Job id, rule, memory, time limit, account and partition of each job in these states."""
     lines = slurm("squeue", "-h", "-t", states, "-o", "%i|%k|%m|%l|%a|%P").splitlines()
-    return [line.split("|") for line in lines]
+    return [QueuedJob(*line.split("|")) for line in lines]
 
 
 def test_every_study_runs_through_sbatch_and_a_cancelled_job_is_retried(slurm, tmp_path):
@@ -47,21 +66,21 @@ def test_every_study_runs_through_sbatch_and_a_cancelled_job_is_retried(slurm, t
 
             def running_simulation():
                 assert run.poll() is None, log.read_text()
-                return [job for job in jobs(slurm, "running") if "simulate_risk" in job[1]]
+                return [job for job in jobs(slurm, "running") if "simulate_risk" in job.comment]
 
             (cancelled,) = wait_until(running_simulation)
-            slurm("scancel", cancelled[0])
+            slurm("scancel", cancelled.number)
             assert run.wait(1200) == 0, log.read_text()
         finally:
             run.kill()
 
-    assert [job[0] for job in jobs(slurm, "cancelled")] == [cancelled[0]]
+    assert [job.number for job in jobs(slurm, "cancelled")] == [cancelled.number]
     completed = jobs(slurm, "completed")
-    (retried,) = [job for job in completed if job[1] == cancelled[1]]
-    assert int(retried[2].rstrip("M")) == 2 * int(cancelled[2].rstrip("M"))
-    assert int(retried[3].split(":")[0]) == 2 * int(cancelled[3].split(":")[0])
-    assert {(job[4], job[5]) for job in completed} == {("theory-1", "work")}
-    submitted = " ".join(job[1] for job in completed)
+    (retried,) = [job for job in completed if job.comment == cancelled.comment]
+    assert retried.megabytes == 2 * cancelled.megabytes
+    assert retried.minutes == 2 * cancelled.minutes
+    assert {(job.account, job.partition) for job in completed} == {("theory-1", "work")}
+    submitted = " ".join(job.comment for job in completed)
     for rule in ("fano_bounds", "rlct_bounds", "estimate_rlct", "simulate_posterior", "aggregate"):
         assert f"rule_{rule}" in submitted
 
@@ -98,18 +117,21 @@ def test_a_plugin_runs_with_no_environment_no_home_and_a_short_limit(slurm, tmp_
         try:
             wait_until(lambda: (tmp_path / "started").exists() or run.poll() is not None)
             assert run.poll() is None, log.read_text()
-            slurm("scancel", jobs(slurm, "running")[0][0])
+            slurm("scancel", jobs(slurm, "running")[0].number)
             (tmp_path / "hold").unlink()
             assert run.wait(600) == 0, log.read_text()
         finally:
             run.kill()
 
     # The hour-long shard was split to fit, and the retry asked for the limit, not twice 9 minutes.
-    shards = [job for job in jobs(slurm, "all") if "waiting" in job[1] and job[5] == "short"]
-    assert sorted(job[3] for job in shards) == ["10:00", "9:00", "9:00"]
+    shards = [
+        job for job in jobs(slurm, "all") if "waiting" in job.comment and job.partition == "short"
+    ]
+    assert sorted(job.time_limit for job in shards) == ["10:00", "9:00", "9:00"]
     cube = sweep.cube("waiting")
     assert cube.on_node.all()
     assert not cube.copied.any()
+    assert list(sweep.results.glob("logs/plot/*.log"))
     logs = "".join(path.read_text() for path in sweep.results.glob("logs/*/*.log"))
     assert "MPLCONFIGDIR" not in logs
 
@@ -123,12 +145,12 @@ def test_a_users_profile_keeps_its_resources_and_arrays_get_the_largest(slurm, t
     config = {"plugins": ["plugin.py"], "sized": {"size": [10, 1000]}, "plots": {"sized": False}}
     sweep, options = Sweep(tmp_path, config), ("--profile", "profile", *QUICK_POLLING)
     sweep.command("run", "--slurm", "--account", "007", "--", *options)
-    shards = [job for job in jobs(slurm, "completed") if "simulate_sized" in job[1]]
+    shards = [job for job in jobs(slurm, "completed") if "simulate_sized" in job.comment]
     assert len(shards) == 2
-    for number, _, memory, *rest in shards:
-        assert "_" in number
-        assert int(memory.rstrip("M")) >= 2300
-        assert rest == ["10:00", "007", "short"]
+    for job in shards:
+        assert "_" in job.number
+        assert job.megabytes >= 2300
+        assert (job.time_limit, job.account, job.partition) == ("10:00", "007", "short")
     assert sweep.cube("sized").value.values.tolist() == [10, 1000]
 
 

@@ -512,22 +512,22 @@ def formula(*, x: float):
 
 
 def test_formulas_summaries_claims_and_figures_follow_what_they_read(lab):
-    def published():
+    def run():
         output = lab.finish()
         assert "Nothing to be done" in lab.plan()
-        own, violated = (
-            lab.cube("own"),
-            pd.read_csv(lab.results / "claims.csv").cells_violated.item(),
-        )
-        width = Image.open(lab.results / "plots/own_line.png").width
-        return (
-            output,
-            own.floor.item(),
-            own.scaled.item(),
-            violated,
-            lab.cube("formula").y.item(),
-            width,
-        )
+        return output
+
+    def published():
+        return {
+            "floor": lab.cube("own").floor.item(),
+            "scaled": lab.cube("own").scaled.item(),
+            "violated": pd.read_csv(lab.results / "claims.csv").cells_violated.item(),
+            "y": lab.cube("formula").y.item(),
+        }
+
+    def figure_width():
+        with Image.open(lab.results / "plots/own_line.png") as image:
+            return image.width
 
     lab.define("return x")
     lab.write({"own.py": (lab.folder / "own.py").read_text() + DERIVED})
@@ -535,17 +535,20 @@ def test_formulas_summaries_claims_and_figures_follow_what_they_read(lab):
     plots = {"own": False, "formula": False, "formats": "png"}
     lab.configure({"plugins": ["own.py"], "own": {"x": 1}, "formula": {"x": 1}, "plots": plots})
     lab.environment["SCALE"] = "2"
-    _, *values, width = published()
-    assert values == [2, 2, 0, 2]
+    run()
+    assert published() == {"floor": 2, "scaled": 2, "violated": 0, "y": 2}
+    first_width = figure_width()
     stored = lab.stamps("shards/own/*")
 
     lab.write({"limit": "0", "width": "4"})
-    output, *values, wider = published()
+    output = run()
     assert "claims is made again: limit has changed" in output
     assert "cube of own" not in output
-    assert (values, wider > width) == ([2, 2, 1, 2], True)
+    assert published() == {"floor": 2, "scaled": 2, "violated": 1, "y": 2}
+    assert figure_width() > first_width
     lab.write({"floor": "3", "slope": "3"})
-    assert published()[1:5] == (3, 2, 1, 3)
+    run()
+    assert published() == {"floor": 3, "scaled": 2, "violated": 1, "y": 3}
     lab.environment["SCALE"] = "3"
     assert "cube of own is made again: the environment variable SCALE has changed" in lab.plan()
     assert lab.stamps("shards/own/*") == stored

@@ -54,4 +54,5 @@ def test_ctrl_c_stops_every_job_quietly_and_keeps_finished_cells(tmp_path, send,
     assert (run.returncode, output.splitlines()[-1]) == (130, "Interrupted."), output
     assert "Traceback" not in output
     assert "Error" not in output
+    assert "A job failed" not in output
     assert f"{stored} of 3 cells stored" in ForkedSweep(tmp_path).run(None, "--dry-run")
