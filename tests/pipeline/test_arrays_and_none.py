@@ -58,8 +58,10 @@ def run(tmp_path_factory):
 
 def test_a_cube_that_grew_is_the_one_computed_in_memory(run):
     assert "4 of 6 replicates" in run.plan
-    assert "disagree" not in run.output
-    assert "curves at width=2 clip=None: not converged: the loss is high" in run.output
+    assert "a check of a few stored cells" in run.output
+    assert "a check found" not in run.output
+    (warning,) = [line for line in run.output.splitlines() if line.startswith("Warning:")]
+    assert "curves at width=2 clip=None: not converged: the loss is high" in warning
     cube = run.cube("curves")
     xr.testing.assert_equal(cube, runpy.run_path(run.folder / "curves.py")["curves"].sweep(**KEYS))
     unclipped = cube.loss.sel(width=2, clip=None, step=[1, 10, 100])
