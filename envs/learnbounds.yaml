@@ -9,7 +9,7 @@ dependencies:
   - bagit>=1.9
   - bc-detect-secrets>=1.5.45
   - beautifulsoup4>=4.13
-  - filelock>=3.20
+  - filelock>=4.2
   - jinja2>=3.1
   - latex2mathml>=3.77
   - lazy-loader>=0.4

@@ -2,7 +2,7 @@
 
 # Outputs are named by hashes of their spec and source, so a touched script changes nothing.
 rerun-triggers: mtime
-# learnbounds locks the results folder itself, with a lock that cannot outlive its process.
+# learnbounds locks the results folder itself, and a killed run needs no unlocking on its machine.
 nolock: true
 # Every write is atomic and checksummed, so a killed job leaves nothing incomplete.
 ignore-incomplete: true

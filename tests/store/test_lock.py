@@ -1,36 +1,32 @@
 import errno
 import fcntl
+import multiprocessing
+import os
 import socket
-import subprocess
-import sys
+import time
+from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
+from filelock import MarkerSoftFileLock
 
+from learnbounds.store import layout
 from learnbounds.store.lock import locked
 from learnbounds.support.errors import InputError
-from sweeps import ROOT, wait_until
+from sweeps import wait_until
 
-HOLD = """
-import fcntl, pathlib, sys
-from learnbounds.store.lock import locked
-
-def no_flock(*arguments):
-    raise OSError(37, "No locks available")
-
-if sys.argv[2] == "False":
-    fcntl.flock = no_flock
-with locked(pathlib.Path(sys.argv[1])):
-    print("held", flush=True)
-    sys.stdin.read()
-"""
+FORK = multiprocessing.get_context("fork")
 
 
-def lose_flock(monkeypatch, number=errno.ENOLCK):
-    def fail(*arguments):
-        raise OSError(number, "no flock")
+@pytest.fixture(autouse=True)
+def cluster_file_system(monkeypatch):
+    """One that has no `flock`, and on which filelock cannot take over from a dead holder."""
 
-    monkeypatch.setattr(fcntl, "flock", fail)
+    def no_flock(*arguments):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(fcntl, "flock", no_flock)
+    monkeypatch.setattr(MarkerSoftFileLock, "_try_break_stale_lock", lambda lock: None)
 
 
 def refusal(results):
@@ -39,44 +35,94 @@ def refusal(results):
     return str(raised.value)
 
 
-@pytest.mark.parametrize("number", [None, errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524])
-def test_the_lock_excludes_and_is_freed_whatever_flock_answers(tmp_path, monkeypatch, number):
-    if number:
-        lose_flock(monkeypatch, number)
+@contextmanager
+def holder(results, host=None):
+    """Another process that holds the lock, and is killed at the end of the block."""
+    is_held = FORK.Event()
+
+    def hold():
+        if host:
+            socket.gethostname = lambda: host
+        with locked(results):
+            is_held.set()
+            time.sleep(60)
+
+    process = FORK.Process(target=hold)
+    process.start()
+    try:
+        assert is_held.wait(30)
+        yield process
+    finally:
+        process.kill()
+        process.join()
+
+
+def test_the_lock_excludes_and_is_freed(tmp_path):
     for _ in range(2):
         with locked(tmp_path):
             assert "in use by another run" in refusal(tmp_path)
             assert "in use by another run" in refusal(tmp_path)
-    assert [path.name for path in tmp_path.glob(".work/*")] == ["lock"]
+    assert not list(tmp_path.glob(".work/*"))
 
 
-@pytest.mark.parametrize("holder_has_flock", [True, False])
-@pytest.mark.parametrize("has_flock", [True, False])
-def test_a_live_holder_is_named_and_a_killed_one_is_not(
-    tmp_path, monkeypatch, holder_has_flock, has_flock
-):
-    if not has_flock:
-        lose_flock(monkeypatch)
-    command = [sys.executable, "-c", HOLD, tmp_path, str(holder_has_flock)]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, cwd=ROOT / "workflow", **pipes) as holder:
-        assert holder.stdout.readline() == b"held\n"
-        assert f"(process {holder.pid} on {socket.gethostname()})" in refusal(tmp_path)
-        holder.kill()
-        wait_until(lambda: psutil.Process(holder.pid).status() == psutil.STATUS_ZOMBIE)
+def test_a_live_holder_is_named_and_a_killed_one_is_passed_over(tmp_path):
+    with holder(tmp_path) as process:
+        assert f"(process {process.pid} on {socket.gethostname()}" in refusal(tmp_path)
+    with holder(tmp_path) as process:
+        process.kill()
+        wait_until(lambda: psutil.Process(process.pid).status() == psutil.STATUS_ZOMBIE)
         with locked(tmp_path):
-            assert len(list(tmp_path.glob(".work/lock.*"))) == 1
+            assert f"(process {os.getpid()} on " in refusal(tmp_path)
 
 
-def test_another_hosts_mark_is_named_as_the_file_to_delete(tmp_path, monkeypatch):
-    lose_flock(monkeypatch)
-    mark = tmp_path / ".work" / "lock.mark-4321-1700000000-login-2"
-    mark.parent.mkdir()
-    mark.touch()
+def test_another_hosts_lock_is_named_as_the_file_to_delete(tmp_path):
+    with holder(tmp_path, host="login-2"):
+        pass
     message = refusal(tmp_path)
-    assert "host login-2" in message
-    assert message.endswith(f"delete {mark}")
-    # The same number on this host, for a process that started at another time.
-    mark.rename(mark.with_name(f"lock.mark-1-1-{socket.gethostname()}"))
+    assert " on login-2" in message
+    assert message.endswith(f"delete {tmp_path / layout.LOCK}")
+    (tmp_path / layout.LOCK).unlink()
     with locked(tmp_path):
-        assert len(list(tmp_path.glob(".work/lock.*"))) == 1
+        pass
+
+
+def test_a_forked_child_does_not_free_the_lock(tmp_path):
+    parent = os.getpid()
+    try:
+        with locked(tmp_path):
+            if child := os.fork():
+                os.waitpid(child, 0)
+                assert "in use by another run" in refusal(tmp_path)
+    finally:
+        if os.getpid() != parent:
+            os._exit(0)
+
+
+def test_the_empty_lock_file_of_an_earlier_release_blocks_nothing(tmp_path):
+    (tmp_path / ".work").mkdir()
+    (tmp_path / ".work/lock").touch()
+    with locked(tmp_path):
+        pass
+
+
+def test_of_commands_that_start_together_after_a_kill_only_one_goes_ahead(tmp_path):
+    count = 6
+    start, end = FORK.Barrier(count), FORK.Barrier(count)
+
+    def contend():
+        start.wait(30)
+        with suppress(InputError), locked(tmp_path):
+            (tmp_path / f"ran-{os.getpid()}").touch()
+            end.wait(30)
+            return
+        end.wait(30)
+
+    with holder(tmp_path):
+        pass
+    processes = [FORK.Process(target=contend) for _ in range(count)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    assert [process.exitcode for process in processes] == [0] * count
+    assert len(list(tmp_path.glob("ran-*"))) == 1

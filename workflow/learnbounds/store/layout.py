@@ -14,13 +14,15 @@ MANIFEST = f"{PROVENANCE}/manifest.json"
 SOURCE = f"{PROVENANCE}/source"
 # The configs that have run here. It holds absolute paths, and no hidden file is ever archived.
 USAGE = f"{PROVENANCE}/.configs.json"
+# What an archive holds.
 ARCHIVED = ("cubes", "selection", "plots", SHARDS, CLAIMS, REPORT, PROVENANCE)
 # Published files that someone changed are moved here before they are replaced.
 EDITED = "edited"
 
 # Everything under WORK can be rebuilt from the shards in moments.
 WORK = ".work"
-LOCK = f"{WORK}/lock"
+# Earlier releases left an empty file named `lock`, which filelock would take for a held lock.
+LOCK = f"{WORK}/lock.owner"
 PRODUCTS = f"{WORK}/products"
 RUNS = f"{WORK}/runs"
 
@@ -41,6 +43,11 @@ def plot(name: str, file_format: str) -> str:
 
 def shard(stage: str, key: str) -> str:
     return f"{SHARDS}/{stage}/{key}.npz"
+
+
+def checkpoint_key(key: str) -> str:
+    """The key of the shard that holds the finished rows of the job `key` until all are done."""
+    return f"{key}-0"
 
 
 def product(rule: str, key: str) -> str:

@@ -1,130 +1,65 @@
-"""One writer at a time in a results folder.
+"""Lets one command at a time write to a results folder.
 
-The lock is `flock`, which the system frees when its process ends, however that happens. Many
-cluster file systems lack it, so a writer also leaves a mark: an empty file named after its process.
-Of two writers that each leave a mark and then look for others, at least one sees the other's.
-The filelock package will not do: it raises where `flock` fails with anything but ENOSYS.
+The lock is a file that names its holder's process and host, so it needs no `flock`, which some
+cluster file systems lack. A killed run leaves the file behind. The next command on the same machine
+sees that the process is gone, and goes ahead. A command on another machine or in another container
+cannot see that, so it is refused and told which file to delete.
 """
 
-import fcntl
-import os
-import re
-import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
+from filelock import MarkerSoftFileLock, Timeout
 
 from learnbounds.store import layout
 from learnbounds.support.errors import InputError
 
-_MARK = re.compile(r"lock\.(?P<kind>flock|mark)-(?P<pid>\d{1,9})-(?P<start>\d+)-(?P<host>.*)")
-# A process's start time moves when the clock is set.
-_CLOCK_SECONDS = 300
-
-
-@dataclass(frozen=True)
-class _Holder:
-    mark: Path
-    has_flock: bool
-    pid: int
-    start: int
-    host: str
-
-    def __str__(self) -> str:
-        return f"process {self.pid} on {self.host}"
-
-    @property
-    def is_local(self) -> bool:
-        return self.host == socket.gethostname()
-
-    def has_ended(self) -> bool:
-        """Whether the process is known to be gone, which only its own host can tell."""
-        if not self.is_local:
-            return False
-        try:
-            process = psutil.Process(self.pid)
-            is_another = abs(process.create_time() - self.start) > _CLOCK_SECONDS
-            return is_another or process.status() == psutil.STATUS_ZOMBIE
-        except psutil.Error as error:
-            return isinstance(error, psutil.NoSuchProcess)
+# Taking the lock needs only a few file calls, even on a slow network file system.
+_TURN_SECONDS = 10
 
 
 @contextmanager
 def locked(results: Path) -> Iterator[None]:
     """Hold the folder's lock, or raise an `InputError` that says who does."""
-    path = results.absolute() / layout.LOCK
-    with ExitStack() as held:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            has_flock = _take_flock(results, path, held)
-            mark = _leave_mark(results, path, has_flock, held)
-        except OSError as error:
-            raise InputError(
-                f"{results}: {error.strerror}; choose a results folder that can be written to"
-            ) from None
-        for holder in _holders(path):
-            if holder.mark != mark:
-                _clear_or_refuse(results, holder, has_flock)
-        yield
-
-
-def _take_flock(results: Path, path: Path, held: ExitStack) -> bool:
-    """False if the file system has no `flock`. They report that with many different errors."""
-    file = held.enter_context(path.open("ab"))
+    lock = MarkerSoftFileLock(results.absolute() / layout.LOCK, thread_local=False)
     try:
-        fcntl.flock(file.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        alive = (holder for holder in _holders(path) if not holder.has_ended())
-        raise _in_use(results, next(alive, "another process")) from None
-    except OSError:
-        return False
-    held.callback(fcntl.flock, file.fileno(), fcntl.LOCK_UN)  # A forked child would keep it.
-    return True
-
-
-def _leave_mark(results: Path, path: Path, has_flock: bool, held: ExitStack) -> Path:
-    kind, start = "flock" if has_flock else "mark", int(psutil.Process().create_time())
-    mark = path.with_name(f"lock.{kind}-{os.getpid()}-{start}-{socket.gethostname()}")
-    try:
-        mark.touch(exist_ok=has_flock)
-    except FileExistsError:
-        raise _in_use(results, "this same process") from None
-    except OSError:
-        if not has_flock:  # With `flock`, `gc` can do without a mark on a full disk.
-            raise
-    held.callback(_remove, mark)
-    return mark
-
-
-def _holders(path: Path) -> Iterator[_Holder]:
-    for mark in sorted(path.parent.glob("lock.*")):
-        if found := _MARK.fullmatch(mark.name):
-            kind, pid, start, host = found.groups()
-            yield _Holder(mark, kind == "flock", int(pid), int(start), host)
-
-
-def _clear_or_refuse(results: Path, holder: _Holder, has_flock: bool) -> None:
-    if (has_flock and holder.has_flock) or holder.has_ended():
-        _remove(holder.mark)
-    elif holder.is_local:
-        raise _in_use(results, holder, f". If that process is no run, delete {holder.mark}")
-    else:
+        _acquire(lock)
+    except Timeout as refusal:
+        raise InputError(_in_use(results, refusal.lock_file)) from None
+    except OSError as error:
         raise InputError(
-            f"{results} was locked from the host {holder.host}, and without `flock` on this file "
-            f"system it is unknown whether that run goes on. If it has ended, delete {holder.mark}"
-        )
+            f"{results}: {error.strerror}; choose a results folder that can be written to, or "
+            "free some space if its disk is full"
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
-def _in_use(results: Path, who: object, otherwise: str = "") -> InputError:
-    return InputError(
-        f"{results} is in use by another run ({who}); wait for it to end, stop it, or choose "
-        f"another results folder{otherwise}"
+def _acquire(lock: MarkerSoftFileLock) -> None:
+    # filelock takes over from a dead holder only where two files can swap names atomically, which
+    # NFS cannot. Commands take turns here, so that none breaks a lock that another has just taken.
+    with MarkerSoftFileLock(f"{lock.lock_file}.turn", timeout=_TURN_SECONDS) as turn:
+        holder, us = lock.owner, turn.owner
+        if holder and us and holder.hostname == us.hostname and _has_ended(holder.pid):
+            lock.break_lock()
+        lock.acquire(blocking=False)
+
+
+def _has_ended(pid: int) -> bool:
+    try:
+        return bool(psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)
+
+
+def _in_use(results: Path, lock_file: str) -> str:
+    holder = MarkerSoftFileLock(lock_file).owner
+    who = f" (process {holder.pid} on {holder.hostname})" if holder else ""
+    return (
+        f"{results} is in use by another run{who}; wait for it to end, stop it, or choose another "
+        f"results folder. If that run has already ended, delete {lock_file}"
     )
-
-
-def _remove(mark: Path) -> None:
-    with suppress(OSError):
-        mark.unlink()
