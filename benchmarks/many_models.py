@@ -8,9 +8,9 @@ from learnbounds.config.model import load_config
 from learnbounds.engine.cubes.assembly import cube_arrays
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.shard_tasks import ShardPlanner
+from learnbounds.store.coverage import read_simulated
 from learnbounds.store.cubes import write_cube
 from learnbounds.store.shard_writer import ShardWriter
-from learnbounds.store.simulations import read_simulated
 from learnbounds.store.supervisor import Supervisor
 
 CONFIG, RESULTS = Path("config.yaml"), Path("results")

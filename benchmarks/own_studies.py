@@ -16,14 +16,17 @@ import numpy as np
 from timing import print_table
 from whole_runs import STORE_TOOL, Cost, fresh_run, measure, span
 
-# The release that watched reads inside Python, and so missed those of compiled code.
-FLOOR = "8987e42"
+# The commit to compare with. It watched reads inside Python, and so missed those of compiled code.
+BASELINE = "8987e42"
 
-WORK = """
+CELL_SECONDS = 0.01
+CORES = 2
+
+WORK = f"""
 import time
 
 def work():
-    end = time.process_time() + 0.01
+    end = time.process_time() + {CELL_SECONDS}
     while time.process_time() < end:
         pass
 """
@@ -74,22 +77,26 @@ rule cell:
 
 
 def cells(folder: Path) -> None:
+    """Short cells, packed into shards and as a Snakemake job each."""
     (folder / "cell.py").write_text(f"{WORK}work()")
     (folder / "cells.smk").write_text(JOB_A_CELL)
     quickest = ("--scheduler", "greedy", "--drop-metadata", "--quiet")
-    peer = measure(folder, "-m", "snakemake", "-s", "cells.smk", "-c2", *quickest)
+    peer = measure(folder, "-m", "snakemake", "-s", "cells.smk", f"-c{CORES}", *quickest)
     ours = fresh_run(folder, {"plugins": ["own.py"], "busy": dict.fromkeys("ab", span(1, 100))})
-    rows = [
-        [what, f"{calls:,}", *(f"{100 * t / calls:.2f}" for t in (c.cpu_seconds, 2 * c.seconds))]
-        for what, calls, c in (("Snakemake, a job a cell", 100, peer), ("ours", 10_000, ours))
-    ]
+    rows = []
+    for what, count, cost in (("Snakemake, a job a cell", 100, peer), ("ours", 10_000, ours)):
+        ideal_seconds = count * CELL_SECONDS
+        cpu_ratio = cost.cpu_seconds / ideal_seconds
+        wall_ratio = cost.seconds / (ideal_seconds / CORES)
+        rows.append([what, f"{count:,}", f"{cpu_ratio:.2f}", f"{wall_ratio:.2f}"])
     header = ["", "cells", "CPU time over the ideal", "wall time over the ideal"]
     print_table("Cells of 10 ms on two cores, with no declared cost", header, rows)
 
 
 def supervision(folder: Path) -> None:
+    """The cost of following what cells read, beside that of the baseline."""
     root = Path(__file__).resolve().parents[1]
-    subprocess.run(["git", "archive", "-o", folder / "old.tar", FLOOR], cwd=root, check=True)
+    subprocess.run(["git", "archive", "-o", folder / "old.tar", BASELINE], cwd=root, check=True)
     shutil.unpack_archive(folder / "old.tar", folder / "old")
     with (folder / "large.bin").open("wb") as file:
         file.truncate(2**30)
@@ -124,12 +131,15 @@ def supervision(folder: Path) -> None:
             for count in (300, 3000):
                 yield f"kB of shards, for {count:,} cells with a file each", kilobytes(count)
 
-    before, now = dict(costs(folder / "old")), dict(costs(root))
-    rows = [[w, f"{before[w]:.2f}", f"{now[w]:.2f}", f"{now[w] / before[w]:.2f}"] for w in now]
-    print_table("Following reads, in CPU seconds", ["work", FLOOR, "today", "ratio"], rows)
+    before = dict(costs(folder / "old"))
+    rows = [
+        [work, f"{before[work]:.2f}", f"{now:.2f}", f"{now / before[work]:.2f}"]
+        for work, now in costs(root)
+    ]
+    print_table("Following reads, in CPU seconds", ["work", BASELINE, "today", "ratio"], rows)
 
 
-def _stored(folder: Path, sweeps: dict[str, object]) -> None:
+def _store_shards(folder: Path, sweeps: dict[str, object]) -> None:
     shutil.rmtree(folder / "results", ignore_errors=True)
     config = {"plugins": ["own.py"], "shard_seconds": 1, **sweeps}
     (folder / "config.yaml").write_text(json.dumps(config))
@@ -137,31 +147,34 @@ def _stored(folder: Path, sweeps: dict[str, object]) -> None:
 
 
 def growth(folder: Path) -> None:
+    """How planning grows with the sweeps, and assembling a cube with its results."""
     from learnbounds.config.model import load_config
     from learnbounds.engine.cubes.assembly import cube_arrays
     from learnbounds.pipeline.agenda import Agenda
     from learnbounds.pipeline.packing import Packing
-    from learnbounds.store.simulations import read_simulated
+    from learnbounds.store.coverage import read_simulated
 
     def planning(count: int) -> float:
         sections = ({"study": "wide", "a": span(10 * i, 10), "results": 1} for i in range(count))
-        _stored(folder, {f"sweep{i}": section for i, section in enumerate(sections)})
+        _store_shards(folder, {f"sweep{i}": section for i, section in enumerate(sections)})
         start = time.process_time()
         agenda = Agenda(load_config(folder / "config.yaml"), folder / "results", Packing())
         assert not agenda.shards.pending
         return time.process_time() - start
 
     def assembling(count: int) -> float:
-        _stored(folder, {"wide": {"a": span(1, 320), "results": count}})
+        _store_shards(folder, {"wide": {"a": span(1, 320), "results": count}})
         agenda = Agenda(load_config(folder / "config.yaml"), folder / "results", Packing())
-        sweep, start = agenda.config.sweeps["wide"], time.process_time()
+        sweep = agenda.config.sweeps["wide"]
+        start = time.process_time()
         cube_arrays(sweep, read_simulated(sweep, agenda.results, agenda.sweeps["wide"].shards))
         return time.process_time() - start
 
     rows = []
     planning(3)  # Imports, and the hashes of the source.
     for what, cost in (("planning stored sweeps", planning), ("assembling results", assembling)):
-        few, many = cost(30), cost(300)
+        few = cost(30)
+        many = cost(300)
         rows.append([what, f"{few:.2f}", f"{many:.2f}", f"{many / few:.1f}"])
     print_table("Growth, in CPU seconds", ["work", "30", "300", "ratio"], rows)
 

@@ -27,6 +27,7 @@ def install(lab, tmp_path):
         for name, number in (("shiny", version), ("unused", unused)):
             (record := site / f"py_{name}-{number}.dist-info" / "RECORD").parent.mkdir(parents=True)
             record.write_text(f"{name}.py,,\n")
+            record.with_name("METADATA").write_text(f"Name: py-{name}\nVersion: {number}\n")
             text = f"import os\nVALUE = {number} * float(os.getenv('SHINY', 1))\n" + "#" * number
             (site / f"{name}.py").write_text(text)
         lab.environment["PYTHONPATH"] = os.pathsep.join([str(site), *sys.path])

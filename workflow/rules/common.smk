@@ -22,6 +22,7 @@ SHARDS = ancient(JOBS.reads("shards"))
 
 
 def product(rule_name):
+    """Those of a job's inputs that this rule makes."""
     return ancient(JOBS.reads(f".work/products/{rule_name}"))
 
 

@@ -9,12 +9,13 @@ with running_job() as job:
     from learnbounds.engine.cubes.assembly import Arrays, cube_arrays, finished_cells, warning_lines
     from learnbounds.engine.discovery.registry import load_sweep
     from learnbounds.store import layout, products
+    from learnbounds.store.coverage import read_simulated
     from learnbounds.store.cubes import from_blocks, write_cube
     from learnbounds.store.reads.late_changes import changed_input
-    from learnbounds.store.simulations import read_simulated
     from learnbounds.support.errors import InputError
 
-    grid = json.loads((job.inputs[0] / products.GRID).read_bytes())
+    grid_product, *_ = job.inputs
+    grid = json.loads((grid_product / products.GRID).read_bytes())
     shards = job.spec["shards"]
     if changed := changed_input(job.spec["folders"], job.spec["folder"], shards):
         raise InputError(
@@ -22,13 +23,15 @@ with running_job() as job:
             "changes it, let it write to a file that it does not read"
         )
     job.follow_reads()
-    sweep = replace(load_sweep(**grid | {"study": job.spec["study"]}), folder=job.spec["folder"])
+    grid["study"] = job.spec["study"]  # The grid has only the study's name, and not its file.
+    sweep = replace(load_sweep(**grid), folder=job.spec["folder"])
     arrays: Arrays = from_blocks(sweep, [job.results / name for name in shards])
     variables = {}
     if sweep.study.simulation:
         tables = read_simulated(sweep, job.results, shards)
-        if missing := (sweep.possible(sweep.simulated) & ~finished_cells(sweep, tables)).sum():
-            raise RuntimeError(f"{missing} cells of {sweep.name} are in no shard")
+        missing = sweep.possible(sweep.simulated) & ~finished_cells(sweep, tables)
+        if missing.any():
+            raise RuntimeError(f"{missing.sum()} cells of {sweep.name} are in no shard")
         variables = cube_arrays(sweep, tables)
         arrays = variables.values()
     with products.building(job.output) as folder:

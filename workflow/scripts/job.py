@@ -1,4 +1,8 @@
-"""What every script does around its work. Import this before the library."""
+"""What every script does around its work. Import this before the library.
+
+A script imports the rest inside `with running_job()`. By then the job's threads are limited, which
+must happen before NumPy loads, and an import that fails is in the job's log.
+"""
 
 import gc
 import os
@@ -14,10 +18,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from learnbounds.engine.declaration.study import Study
+    from learnbounds.pipeline.jobs import SavedRun
+
+# With the default threshold, the garbage collector spends a sixth of a short job on its imports.
+_COLLECTION_THRESHOLD = 100_000
 
 
 @dataclass(frozen=True)
 class Job:
+    """A task as its script sees it. `run` is the run's own folder, and every path is absolute."""
+
     results: Path
     run: Path
     inputs: list[Path]
@@ -28,6 +38,7 @@ class Job:
     on_cluster: bool
 
     def located(self, names: Mapping[str, str]) -> dict[str, Path]:
+        """The whole paths of names that are relative to the results folder."""
         return {key: self.results / name for key, name in names.items()}
 
     def tell(self, folder: str, name: str, content: bytes) -> None:
@@ -49,66 +60,95 @@ class Job:
 def running_job() -> Iterator[Job]:
     """Keep to the job's threads, send all output to its log, and check its code is as planned."""
     snakemake = sys.modules["__main__"].snakemake
-    gc.set_threshold(100_000)  # The default spends a sixth of a short job scanning its imports.
-    # The library beside these scripts is the one that was hashed, whatever else is installed.
-    scripts = Path(__file__).resolve().parent
-    sys.path[:] = [str(scripts.parent), *(p for p in sys.path if Path(p).resolve() != scripts)]
-    # Snakemake's copy of them ends with the run, so an import that looked there would seem stale.
-    sys.path[:] = [p for p in sys.path if "snakemake-runtime-cache" not in Path(p).parts]
-    del sys.modules[__name__]  # A user's plugin may have modules of these scripts' names.
+    gc.set_threshold(_COLLECTION_THRESHOLD)
+    _prepare_imports()
 
     from learnbounds.support import host
 
     host.prepare_process(snakemake.threads)
 
-    from learnbounds.pipeline.jobs import EXPLAINED, REFUSAL, running_jobs
-    from learnbounds.support.errors import EDITED, InputError
-    from learnbounds.support.gpus import claimed_gpus, require_gpus
+    from learnbounds.pipeline.jobs import REFUSAL, saved_run
+    from learnbounds.support.errors import InputError
+    from learnbounds.support.processes import INTERRUPTED_STATUS
 
-    # Absolute, since importing a plugin may change the working folder.
-    results, output = (
-        Path(snakemake.params.results).absolute(),
-        Path(snakemake.output[0]).absolute(),
-    )
+    # These are absolute, since importing a plugin may change the working folder.
+    results = Path(snakemake.params.results).absolute()
+    output = Path(snakemake.output[0]).absolute()
     run = None
-    with (
-        Path(snakemake.log[0]).open("w", buffering=1, encoding="utf-8") as log,
-        redirect_stdout(log),
-        redirect_stderr(log),
-        ExitStack() as claims,
-    ):
-        for stream in (1, 2):  # For compiled code, and the programs that a cell starts.
-            os.dup2(log.fileno(), stream)
+    with _logging_to(Path(snakemake.log[0])), ExitStack() as claims:
         try:
             _accept_one_interrupt()
-            jobs, specs, run = running_jobs(results)
-            (run / EXPLAINED / output.stem).unlink(missing_ok=True)  # By an earlier attempt.
-            task = jobs.tasks.get(snakemake.wildcards.get("key", jobs.receipt.key))
-            if task is None:
-                raise SystemExit("a later run has taken over the results folder")
-            if task.code.key != jobs.code_keys[task.code]:
-                raise InputError(EDITED)
-            print(task.label)
-            if task.gpus and not jobs.packing.on_cluster:  # There, Slurm gives out the devices.
-                require_gpus(task.study, task.gpus)
-                print("waiting for free GPUs")
-                print("GPUs:", *claims.enter_context(claimed_gpus(task.gpus)))
-            inputs = [results / name for name in task.inputs]
-            spec = pickle.loads(specs[task.key])
-            options = jobs.cell_timeout, jobs.keep_going, jobs.packing.on_cluster
-            yield Job(results, run, inputs, output, spec, *options)
+            run = saved_run(results)
+            key = snakemake.wildcards.get("key", run.jobs.receipt.key)
+            yield _start(run, key, results, output, claims)
             print(f"done; thread pools: {host.thread_pools()}")
-            gc.freeze()  # Nor is there any need to scan them on the way out.
+            gc.freeze()  # This spares a last collection on the way out.
         except InputError as error:
             print(f"Error: {error}")
-            if run and run.is_dir():
-                _tell(run, output.stem, REFUSAL, str(error).encode(errors="backslashreplace"))
+            if run and run.folder.is_dir():
+                message = str(error).encode(errors="backslashreplace")
+                _tell(run.folder, output.stem, REFUSAL, message)
             raise SystemExit(2) from None
         except KeyboardInterrupt:
-            raise SystemExit(130) from None
+            raise SystemExit(INTERRUPTED_STATUS) from None
         except Exception:
             print_exc()
             raise SystemExit(1) from None
+
+
+def _prepare_imports() -> None:
+    """Put the library beside these scripts first on the path, and take the scripts off it.
+
+    That library is the one that was hashed, whatever else is installed. A user's plugin may have
+    modules with the names of these scripts.
+    """
+    scripts = Path(__file__).resolve().parent
+    paths = [str(scripts.parent), *(path for path in sys.path if Path(path).resolve() != scripts)]
+    # Snakemake's copy of them ends with the run, so an import that looked there would seem stale.
+    sys.path[:] = [path for path in paths if "snakemake-runtime-cache" not in Path(path).parts]
+    del sys.modules[__name__]
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[None]:
+    with (
+        path.open("w", buffering=1, encoding="utf-8") as log,
+        redirect_stdout(log),
+        redirect_stderr(log),
+    ):
+        for descriptor in (1, 2):  # Compiled code and the programs that a cell starts write there.
+            os.dup2(log.fileno(), descriptor)
+        yield
+
+
+def _start(run: "SavedRun", key: str, results: Path, output: Path, claims: ExitStack) -> Job:
+    """Find the task, check its code, and hold its GPUs until `claims` is closed."""
+    from learnbounds.pipeline.jobs import EXPLAINED
+    from learnbounds.support.errors import EDITED, InputError
+    from learnbounds.support.gpus import claimed_gpus, require_gpus
+
+    jobs = run.jobs
+    (run.folder / EXPLAINED / output.stem).unlink(missing_ok=True)  # An earlier attempt left it.
+    task = jobs.tasks.get(key)
+    if task is None:
+        raise SystemExit("a later run has taken over the results folder")
+    if task.code.key != jobs.code_keys[task.code]:
+        raise InputError(EDITED)
+    print(task.label)
+    if task.gpus and not jobs.packing.on_cluster:  # There, Slurm gives out the devices.
+        require_gpus(task.study, task.gpus)
+        print("waiting for free GPUs")
+        print("GPUs:", *claims.enter_context(claimed_gpus(task.gpus)))
+    return Job(
+        results=results,
+        run=run.folder,
+        inputs=[results / name for name in task.inputs],
+        output=output,
+        spec=pickle.loads(run.pickled_specs[task.key]),
+        cell_timeout=jobs.cell_timeout,
+        keep_going=jobs.keep_going,
+        on_cluster=jobs.packing.on_cluster,
+    )
 
 
 def _tell(run: Path, job: str, name: str, content: bytes) -> None:
@@ -121,7 +161,10 @@ def _tell(run: Path, job: str, name: str, content: bytes) -> None:
 
 
 def _accept_one_interrupt() -> None:
-    """A run holds Ctrl-C back while a job starts. A second one would cut short its checkpoint."""
+    """Let in the Ctrl-C that a run holds back while a job starts, but only once.
+
+    A second one would cut short the saving of the job's checkpoint.
+    """
 
     def interrupt(*_: object) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)

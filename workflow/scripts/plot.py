@@ -18,7 +18,9 @@ with running_job() as job:
     from learnbounds.store.opening import opened
     from learnbounds.support.errors import InputError
 
-    name, table, studies = job.spec["name"], job.spec["dataset"], job.studies()
+    name = job.spec["name"]
+    dataset = job.spec["dataset"]
+    studies = job.studies()
     options = FigureOptions.parse(job.spec["options"])
     with (
         opened(job.located(job.spec["cubes"])) as cubes,
@@ -26,19 +28,16 @@ with running_job() as job:
         products.building(job.output) as folder,
     ):
         try:
-            if table:
-                drawing = restyled(
-                    import_module(job.spec["module"]).draw(table, cubes[table]), options
-                )
+            if dataset:
+                module = import_module(job.spec["module"])
+                drawing = restyled(module.draw(dataset, cubes[dataset]), options)
             else:
-                drawing = draw([(studies[n], cubes[n]) for n in cubes], job.spec["plot"], options)
+                plot = job.spec["plot"]
+                drawing = draw([(studies[sweep], cubes[sweep]) for sweep in cubes], plot, options)
         except InputError as error:
             raise InputError(f"plots.{name}: {error}") from None
         shorten_home(drawing.figure)
         for file_format in dict.fromkeys(["png", *options.formats]):  # The report needs a PNG.
-            save(
-                drawing.figure,
-                products.new_file(folder, layout.plot(name, file_format)),
-                options.dpi,
-            )
+            path = products.new_file(folder, layout.plot(name, file_format))
+            save(drawing.figure, path, options.dpi)
         (folder / products.CAPTION).write_text(drawing.caption, encoding="utf-8")

@@ -11,6 +11,6 @@ with running_job() as job:
     for pattern in (layout.product("*", "*"), layout.log("*", "*")):
         for path in layout.hashed(job.results, pattern):
             # A shard that was cut short has the log of the job that it is a checkpoint of.
-            if not {path.stem, f"{path.stem}-0"} & kept:
+            if path.stem not in kept and layout.checkpoint_key(path.stem) not in kept:
                 discard(path, job.run)
     job.output.touch()

@@ -6,27 +6,32 @@ with running_job() as job:
     from learnbounds.store import products
     from learnbounds.store.atomic import write_bytes
     from learnbounds.store.decisions import Decisions
-    from learnbounds.store.rechecking import Rechecker
+    from learnbounds.store.rechecker import Rechecker
     from learnbounds.support.errors import InputError
 
-    decisions, warnings = Decisions.of(job.results, job.spec["study"]), dict[str, str]()
+    is_strict = job.spec["is_strict"]
+    decisions = Decisions.of(job.results, job.spec["study"])
     rechecker = Rechecker(job.run, job.cell_timeout)
-    verdicts = rechecker.verdicts(job.spec["samples"])
-    print(*(verdict.line for verdict in verdicts), sep="\n")
-    differing = [v for v in verdicts if v.difference and not v.is_unsteady]
-    decisions.left = rechecker.left
-    if differing and not job.spec["is_strict"]:
-        for seal, circumstances in job.spec["at_stake"].items():
-            decisions.disagreements[seal] = differing[0].disagreement(circumstances)
+    results = rechecker.check(job.spec["cells"])
+    print(*results, sep="\n")
+    differing = (result for result in results if result.difference and not result.is_unrepeatable)
+    disagreement = next(differing, None)
+
+    decisions.writes = rechecker.writes
+    if disagreement and not is_strict:
+        for seal, drift_key in job.spec["at_stake"].items():
+            decisions.failed_rechecks[seal] = disagreement.as_failed_recheck(drift_key)
     decisions.save()
-    if differing and job.spec["is_strict"]:
-        refusal = differing[0].refusal(job.results)
+    if disagreement and is_strict:
+        refusal = disagreement.refusal(job.results)
         write_bytes(job.results / job.spec["rejection"], refusal.encode(errors="replace"))
         raise InputError(refusal)
-    for verdict in verdicts:
-        if verdict.is_unsteady and not job.spec["is_strict"]:
-            warnings |= {sweep: verdict.warning(sweep) for sweep in verdict.sample.sweeps}
-    lines = [*warnings.values(), *job.spec["warnings"]]
+
+    warning_by_sweep: dict[str, str] = {}
+    for result in results:
+        if result.is_unrepeatable and not is_strict:
+            warning_by_sweep |= {sweep: result.warning(sweep) for sweep in result.cell.sweeps}
+    lines = [*warning_by_sweep.values(), *job.spec["warnings"]]
     for line in lines:
         print(f"Warning: {line}")
     with products.building(job.output) as folder:

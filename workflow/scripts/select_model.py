@@ -10,7 +10,8 @@ with running_job() as job:
     from learnbounds.store import layout, products
     from learnbounds.support.errors import InputError
 
-    name, table = job.spec["name"], Path(job.spec["path"])
+    name = job.spec["name"]
+    table = Path(job.spec["path"])
     with products.building(job.output) as folder:
         target = products.new_file(folder, layout.selection(name))
         try:

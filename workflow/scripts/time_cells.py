@@ -2,7 +2,12 @@
 
 from job import running_job
 
-LEAST_ROWS, ENOUGH_SECONDS, MAX_FAILURES = 3, 0.2, 5
+# The first row also pays for imports and compilation, so it takes a few to show the cost,
+LEAST_ROWS = 3
+# and quick rows are timed until they have taken this long together.
+ENOUGH_SECONDS = 0.2
+# As many failures as can stop a sweep early.
+MAX_FAILURES = 5
 
 with running_job() as job:
     import pickle
@@ -17,15 +22,18 @@ with running_job() as job:
 
     supervisor = Supervisor(job.spec["request"], job.run, job.cell_timeout)
     writer = ShardWriter(job.results / job.spec["shard"], job.spec["header"], supervisor)
-    done, start = supervisor.results.done, time.monotonic()
+    done = supervisor.results.done
+    start = time.monotonic()
+
+    def shows_cost() -> bool:
+        if done.sum() < LEAST_ROWS:
+            return False
+        return bool(supervisor.results.columns[SECONDS][done].sum() > ENOUGH_SECONDS)
+
     with closing(writer.simulate(stepwise=True)) as steps:
         for _ in steps:
-            seconds = supervisor.results.columns[SECONDS][done].sum() if done.any() else 0
-            if (
-                len(supervisor.failures) >= MAX_FAILURES
-                or (done.sum() >= LEAST_ROWS and seconds > ENOUGH_SECONDS)
-                or time.monotonic() - start > job.spec["max_seconds"]
-            ):
+            is_out_of_time = time.monotonic() - start > job.spec["max_seconds"]
+            if shows_cost() or is_out_of_time or len(supervisor.failures) >= MAX_FAILURES:
                 break
     with products.building(job.output) as folder:
         (folder / TIMING_FAILURES).write_bytes(pickle.dumps(supervisor.failures))

@@ -11,10 +11,10 @@ from learnbounds.engine.discovery.registry import load_study
 from learnbounds.engine.sweeps.parsing import parse_sweep
 from learnbounds.engine.sweeps.sweep import Sweep
 from learnbounds.store import layout
+from learnbounds.store.coverage import Coverage, usable_rows
 from learnbounds.store.opening import opened
 from learnbounds.store.reads.inputs import Changes
 from learnbounds.store.shards import Shard, read_header
-from learnbounds.store.simulations import Coverage, usable_rows
 from learnbounds.support.errors import InputError
 
 

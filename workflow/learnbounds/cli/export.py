@@ -108,7 +108,8 @@ def _check_is_not_published(target: Path, results: Path) -> None:
 
 def _why_shards_are_unused(config: "Config", name: str, results: Path) -> str | None:
     """The first reason why some of the sweep's stored shards do not count, if there is one."""
-    from learnbounds.store.simulations import Coverage, Store
+    from learnbounds.store.coverage import Coverage
+    from learnbounds.store.simulations import Store
 
     store = Store(results, config.sweeps[name], trusts_unseen=True)
     store.cover(Coverage(config.sweeps[name]))

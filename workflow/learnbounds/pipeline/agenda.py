@@ -13,7 +13,7 @@ from learnbounds.engine.discovery.registry import load_study
 from learnbounds.pipeline.jobs import Jobs
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.product_tasks import product_tasks, recheck_task
-from learnbounds.pipeline.shard_tasks import ShardPlanner
+from learnbounds.pipeline.shard_tasks import ShardPlanner, SweepShards
 from learnbounds.pipeline.task import Code, Task
 from learnbounds.store import layout, products
 from learnbounds.store.publishing import Publication, read_manifest
@@ -22,13 +22,14 @@ from learnbounds.store.usage import record_use
 from learnbounds.support.errors import InputError
 from learnbounds.support.fingerprint import key_of
 
-# A change of library or variable is often harmless, so a run asks before it spends more on one.
+# A change of library or variable is often harmless. So a run stops and asks for `--keep` or
+# `--recompute` before it spends more CPU time than this on possibly stale cells.
 _UNASKED_SECONDS = 600
 _SHOWN_NOTES = 8
 
 
 class Agenda:
-    """Making an agenda only reads, and calls no simulation.
+    """The plan of a run. Making one only reads, and calls no simulation.
 
     `recompute` and `generations` are as for `ShardPlanner`.
     """
@@ -41,48 +42,55 @@ class Agenda:
         recompute: Collection[str] = (),
         generations: Mapping[str, int] | None = None,
     ) -> None:
-        read_manifest(results)  # Refuses a folder that a newer release wrote.
-        self.config, self.results, self.packing = config, results, packing
+        read_manifest(results)  # This refuses a folder that a newer release wrote.
+        self.config = config
+        self.results = results
+        self.packing = packing
         keep = [name for name in config.options.keep if name not in recompute]
         self.shards = ShardPlanner(results, packing, recompute, generations, keep)
-        # These go first, so that the other sweeps take the rows that they share from them.
-        order = sorted(config.sweeps, key=lambda name: (name not in recompute, name not in keep))
-        planned = {name: self.shards.add(config.sweeps[name]) for name in order}
-        self.sweeps = {name: planned[name] for name in config.sweeps}
-        self.code_checks, other_checks = {}, []
-        for name, store in self.shards.stores.items() if config.options.recheck else ():
-            new = {n: task.seconds for n, task in self.shards.pending.items() if task.stage == name}
-            if check := code_check(store):
-                self.code_checks[name] = recheck_task(check)
-            if check := environment_check(store, new):
-                other_checks.append(recheck_task(check))
-        shards = {name: sweep.shards for name, sweep in self.sweeps.items()}
+        self.sweeps = self._plan_sweeps(recompute, keep)
         # What to be wary of in the results.
-        self.warnings = [line for n, sweep in self.sweeps.items() for line in sweep.warnings(n)]
-        checks = self.code_checks, other_checks
-        self.products = product_tasks(config, results, shards, *checks, self.warnings)
-        self.pending = self._pending()
+        self.warnings = [line for name, plan in self.sweeps.items() for line in plan.warnings(name)]
+
+        # The tasks of the rechecks, of all products, and of the products that are still to make.
+        self.code_checks, environment_checks = self._recheck_tasks()
+        shards = {name: plan.shards for name, plan in self.sweeps.items()}
+        self.products = product_tasks(
+            config, results, shards, self.code_checks, environment_checks, self.warnings
+        )
+        self.pending = self._pending_products()
         # Their outcome decides which cells are stored, so a run does them and then plans again.
-        self.first_checks = [task for task in other_checks if task in self.pending]
-        self.notes = [*islice(self.shards.followed.outdated.values(), _SHOWN_NOTES)]
+        self.first_checks = [task for task in environment_checks if task in self.pending]
+        self.notes = list(islice(self.shards.outdated.reasons.values(), _SHOWN_NOTES))
         if self._question:
             self.notes.append("A run stops here, and asks for --keep or --recompute.")
         for task in self.pending:
             if task.stage == "select":
                 _check_dataset(config, task.spec["name"])
 
+        # What the folder should show, the stable names that differ, and those that a user edited.
         files = {name: task.output for task in self.products for name in task.publishes}
-        names = sorted({name for sweep in shards.values() for name in sweep})
+        shard_names = sorted({name for names in shards.values() for name in names})
         unbuilt = {task.output for task in self.pending}
-        self.publication = Publication(results, files, names).completed(unbuilt)
+        self.publication = Publication(results, files, shard_names).completed(unbuilt)
         self.stale = self.publication.stale(unbuilt)
         self.edited = [name for name in self.publication.edited(self.stale) if name in files]
-        inputs = (*names, *(task.output for task in self.products))
-        output, spec = layout.product("publish", key_of(inputs)), {"files": files, "shards": names}
-        self.receipt = Task("publish", "publish", output, Code("publish.py"), spec, inputs)
+        # The last task publishes. Its output is only a sign that it has done so.
+        inputs = (*shard_names, *(task.output for task in self.products))
+        self.receipt = Task(
+            stage="publish",
+            label="publish",
+            output=layout.product("publish", key_of(inputs)),
+            code=Code("publish.py"),
+            spec={"files": files, "shards": shard_names},
+            inputs=inputs,
+        )
 
     def adopt(self) -> None:
-        """Call it under the lock, on each agenda that a run makes, before any of its work."""
+        """Record the config and what `--keep` has accepted, or refuse to go on unasked.
+
+        Call this under the lock, on each agenda that a run makes, before any of its work.
+        """
         if self._question:
             raise InputError(self._question)
         record_use(self.config, self.results)
@@ -98,86 +106,114 @@ class Agenda:
 
     @cached_property
     def has_work(self) -> bool:
-        """As the run found the folder."""
+        """Whether there was anything to do when this was first asked."""
         if self.shards.pending or self.pending or self.stale:
             return True
-        published = read_manifest(self.results) == self.publication.manifest()
-        return not (published and (self.results / self.receipt.output).exists())
+        is_published = read_manifest(self.results) == self.publication.manifest()
+        return not (is_published and (self.results / self.receipt.output).exists())
+
+    def jobs(self) -> Jobs:
+        shard_tasks = map(self._after_code_check, self.shards.pending.values())
+        tasks = {task.key: task for task in (*shard_tasks, *self.products, self.receipt)}
+        # Every built-in study has its rules, whether or not the config uses it.
+        studies = [load_study(name) for name in STUDY_NAMES]
+        studies += [sweep.study for sweep in self.config.sweeps.values()]
+        forms = (form for study in studies if not study.simulation for form in study.closed_forms)
+        names = sorted({*self.publication.files, *self.stale})
+        targets = [name for name in names if not name.startswith(layout.PROVENANCE)]
+        return Jobs(
+            results=self.results,
+            tasks=tasks,
+            code_keys={code: code.key for code in {task.code for task in tasks.values()}},
+            receipt=self.receipt,
+            closed_forms=list(dict.fromkeys(form.name for form in forms)),
+            simulations={
+                study.name: study.simulation.rule for study in studies if study.simulation
+            },
+            current=[name for name in targets if name not in self.stale],
+            stale=[name for name in targets if name in self.stale],
+            sweeps=list(self.sweeps),
+            packing=self.packing,
+            cell_timeout=self.config.options.cell_timeout,
+            keep_going=self.config.options.keep_going,
+        )
+
+    def _plan_sweeps(
+        self, recompute: Collection[str], keep: Collection[str]
+    ) -> dict[str, SweepShards]:
+        sweeps = self.config.sweeps
+        # Recomputed and then kept sweeps go first, so that the others take shared rows from them.
+        order = sorted(sweeps, key=lambda name: (name not in recompute, name not in keep))
+        planned = {name: self.shards.add(sweeps[name]) for name in order}
+        return {name: planned[name] for name in sweeps}
+
+    def _recheck_tasks(self) -> tuple[dict[str, Task], list[Task]]:
+        """The code checks by study, and the environment checks."""
+        if not self.config.options.recheck:
+            return {}, []
+        code_checks = {}
+        environment_checks = []
+        for study, store in self.shards.stores.items():
+            pending = self.shards.pending.values()
+            new = {task.output: task.seconds for task in pending if task.stage == study}
+            if check := code_check(store):
+                code_checks[study] = recheck_task(check)
+            if check := environment_check(store, new):
+                environment_checks.append(recheck_task(check))
+        return code_checks, environment_checks
+
+    def _after_code_check(self, task: Task) -> Task:
+        """New rows wait for the check, so that changed code stores none under the old revision."""
+        if task.stage in self.code_checks:
+            return replace(task, inputs=(self.code_checks[task.stage].output,))
+        return task
 
     @cached_property
     def _question(self) -> str:
-        """Why the run may not go on unasked, if changes that may be harmless would cost much."""
-        doubted = {name: sweep for name, sweep in self.sweeps.items() if sweep.doubted_seconds}
-        seconds = sum(sweep.doubted_seconds for sweep in doubted.values())
+        """Why the run may not go on unasked, or "" if it may."""
+        stale = {name: plan for name, plan in self.sweeps.items() if plan.stale_seconds}
+        seconds = sum(plan.stale_seconds for plan in stale.values())
         if seconds <= _UNASKED_SECONDS:
             return ""
-        reasons = (f"{name}: {'; '.join(sweep.doubts)}" for name, sweep in doubted.items())
-        keep, recompute = (
-            shlex.join(word for name in doubted for word in (option, name))
-            for option in ("--keep", "--recompute")
-        )
+        reasons = (f"{name}: {'; '.join(plan.stale_reasons)}" for name, plan in stale.items())
+        keep = " ".join(f"--keep {shlex.quote(name)}" for name in stale)
+        recompute = " ".join(f"--recompute {shlex.quote(name)}" for name in stale)
         return (
             f"{'. '.join(reasons)}. Computing the stored cells again would take about "
             f"{seconds / 60:,.0f} CPU minutes. If their values still hold, use `learnbounds run "
             f"{keep}`, and otherwise `learnbounds run {recompute}`"
         )
 
-    def _pending(self) -> list[Task]:
-        """An output that is made again may differ under its old name, so all that follows from it
-        is made again too. Only a built-in closed form is sure to be the same."""
-        followed = self.shards.followed
-        new = {
+    def _pending_products(self) -> list[Task]:
+        """The products that are missing, damaged or outdated, and all that follow from them."""
+        outdated = self.shards.outdated
+        # An output that is made again may differ under its old name, if a simulation or a user's
+        # code makes it. Then all that follows from it is made again too.
+        changing = {
             name
             for name, task in self.shards.pending.items()
             if task.stage in self.shards.stores or task.code.files
         }
         pending = []
         for task in self.products:
-            reads = followed.reads_of(task.code, task.output, self.config.folder)
+            reads = outdated.reads_of(task.code, task.output, self.config.folder)
             if reads:
                 task.spec["reads"] = reads
-            if not new.isdisjoint(task.inputs):
-                new.add(task.output)
+            if not changing.isdisjoint(task.inputs):
+                changing.add(task.output)
             elif not products.is_intact(self.results / task.output):
                 if reads:
-                    new.add(task.output)
-            elif followed.is_outdated(reads, task.label):
-                new.add(task.output)
+                    changing.add(task.output)
+            elif outdated.check(reads, task.label):
+                changing.add(task.output)
             else:
                 continue
             pending.append(task)
         return pending
 
-    def jobs(self) -> Jobs:
-        # New rows wait for the check, or changed numerics would be stored under the old revision.
-        shards = [
-            replace(task, inputs=(self.code_checks[task.stage].output,))
-            if task.stage in self.code_checks
-            else task
-            for task in self.shards.pending.values()
-        ]
-        tasks = {task.key: task for task in (*shards, *self.products, self.receipt)}
-        studies = [*map(load_study, STUDY_NAMES), *(s.study for s in self.config.sweeps.values())]
-        shown = [
-            n for n in {*self.publication.files, *self.stale} if not n.startswith(layout.PROVENANCE)
-        ]
-        return Jobs(
-            self.results,
-            tasks,
-            {code: code.key for code in {task.code for task in tasks.values()}},
-            self.receipt,
-            list({f.name: None for s in studies if not s.simulation for f in s.closed_forms}),
-            {s.name: s.simulation.rule for s in studies if s.simulation},
-            sorted(name for name in shown if name not in self.stale),
-            sorted(name for name in shown if name in self.stale),
-            list(self.sweeps),
-            self.packing,
-            self.config.options.cell_timeout,
-            self.config.options.keep_going,
-        )
-
 
 def _check_dataset(config: Config, name: str) -> None:
+    """Refuse a data set that cannot be read, before any job starts."""
     from learnbounds.concepts.opening import check_dataset
 
     try:

@@ -5,8 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-_FOLDER = "tallies"
-_LOCAL_SECONDS, _CLUSTER_SECONDS = 0.25, 2
+_FOLDER = "cell-counts"
+# The time between two updates, which is short enough for the progress bar to move smoothly.
+_LOCAL_SECONDS = 0.25
+# A shared file system should be asked less often.
+_CLUSTER_SECONDS = 2
 
 
 class CellCount(NamedTuple):
@@ -14,18 +17,21 @@ class CellCount(NamedTuple):
     failed: int
 
 
-def tally_seconds(on_cluster: bool) -> float:
-    """The time between two writes or reads. A shared file system should be asked less often."""
+def update_seconds(on_cluster: bool) -> float:
+    """The time between two writes of a count, and between two reads."""
     return _CLUSTER_SECONDS if on_cluster else _LOCAL_SECONDS
 
 
 class CellCounter:
-    """One job's count. It is a file's name, so the run reads them all by listing one folder."""
+    """Keeps one job's count in a file's name, so the run reads all counts by listing one folder."""
 
     def __init__(self, run: Path, job: str, on_cluster: bool) -> None:
-        self._folder, self._job, self._seconds = run / _FOLDER, job, tally_seconds(on_cluster)
+        self._folder = run / _FOLDER
+        self._job = job
+        self._seconds = update_seconds(on_cluster)
         self._due = 0.0
-        self._path = next(self._folder.glob(f"{job}.*"), None)  # Of an earlier attempt.
+        # An earlier attempt at this job may have left its count.
+        self._path = next(self._folder.glob(f"{job}.*"), None)
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
@@ -42,7 +48,8 @@ class CellCounter:
             self._path = path
 
 
-def read_tallies(run: Path) -> dict[str, CellCount]:
+def read_cell_counts(run: Path) -> dict[str, CellCount]:
+    """The latest count of each job that has begun."""
     counts = {}
     with suppress(OSError):
         for path in (run / _FOLDER).glob("*.*.*"):

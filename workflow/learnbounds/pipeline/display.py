@@ -8,15 +8,20 @@ import time
 from contextlib import suppress
 from typing import NamedTuple, TextIO
 
-# Where a line cannot be redrawn, as in a file, each tenth gets a line, unless they come quickly.
-_PLAIN_LINES, _PLAIN_SECONDS = 10, 30
+# Where a line cannot be redrawn, as in a file, each tenth of the work gets a line,
+_PLAIN_LINES = 10
+# but no line comes sooner than this after the last.
+_PLAIN_SECONDS = 30
 _USUAL_COLUMNS = 80
 # ASCII's record separator, which starts no line that a plugin would print.
 _RELAYED = "\x1e"
 
 
 class Progress(NamedTuple):
-    """`cells` are those that this run has to simulate. With no `jobs`, their number is unknown."""
+    """How far a run has come with the cells that it has to simulate, and with its jobs.
+
+    `jobs` is 0 while their number is unknown.
+    """
 
     cells: int = 0
     done_cells: int = 0
@@ -41,14 +46,18 @@ class Progress(NamedTuple):
 
 
 class Display:
-    """The bar goes to `stream`. Any thread may call it."""
+    """Prints lines, and draws the bar on `stream`. Any thread may call it."""
 
     def __init__(self, stream: TextIO) -> None:
-        self._stream, self._lock = stream, threading.Lock()
+        self._stream = stream
+        self._lock = threading.Lock()
         self._can_redraw = stream.isatty() or "ipykernel" in sys.modules
         self._start: float | None = None
+        # The bar that is on the screen.
         self._drawn = ""
-        self._plain_lines, self._plain_seconds = 0, 0.0
+        # Where it cannot be redrawn: the last tenth that got a line, and when.
+        self._plain_lines = 0
+        self._plain_seconds = 0.0
 
     def say(self, text: str) -> None:
         self._print(text, sys.stdout)
@@ -57,7 +66,7 @@ class Display:
         self._print(text, sys.stderr)
 
     def show(self, progress: Progress, is_last: bool = False) -> None:
-        """The last state stays on the screen."""
+        """Move the bar. The last one stays on the screen."""
         if not (progress.cells or progress.jobs):
             return
         with self._lock:
@@ -76,7 +85,8 @@ class Display:
         lines = int(progress.share * _PLAIN_LINES)
         if lines <= self._plain_lines or seconds < self._plain_seconds + _PLAIN_SECONDS:
             return False
-        self._plain_lines, self._plain_seconds = lines, seconds
+        self._plain_lines = lines
+        self._plain_seconds = seconds
         return True
 
     def _bar(self, progress: Progress, seconds: float) -> str:
@@ -101,13 +111,14 @@ class Display:
 
 
 class Relay(Display):
-    """For a run in a child process, whose parent passes each line of its output to `replay`."""
+    """The display of a run in a child process. Its parent passes each line to `replay`."""
 
     def show(self, progress: Progress, is_last: bool = False) -> None:
         self.say(_RELAYED + json.dumps([progress, is_last]))
 
 
 def replay(line: str, display: Display) -> None:
+    """Show a line of a `Relay`'s output, which may hold text, progress or both."""
     text, mark, state = line.removesuffix("\n").partition(_RELAYED)
     if text or not mark:
         display.say(text)

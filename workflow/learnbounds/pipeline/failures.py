@@ -3,23 +3,25 @@
 import pickle
 import signal
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from learnbounds.pipeline.jobs import FAILURES, REFUSAL, STOPS
 from learnbounds.store import layout
-from learnbounds.store.shard_writer import failure_report
-from learnbounds.store.supervisor import CellFailure
+from learnbounds.store.worker import CellFailure
 from learnbounds.support.errors import InputError
+from learnbounds.support.processes import SIGNALLED_STATUS
+from learnbounds.support.wording import counted
 
 _SHOWN_LOG_LINES = 40
-# A shell gives this plus the signal's number as the status of a program that a signal has ended.
-_SIGNALLED = 128
+_SHOWN_TRACEBACKS = 5
+_SHOWN_CELLS_PER_TRACEBACK = 20
 
 
 class JobsFailedError(Exception):
-    """Its arguments are what the user has not yet been told."""
+    """Some jobs have failed. The arguments are lines that the user has not yet been shown."""
 
     def report(self, results: Path) -> str:
         closing = (
@@ -30,13 +32,28 @@ class JobsFailedError(Exception):
 
 
 def raise_refusal(run: Path) -> None:
-    """If a job has found bad input."""
+    """If a job has found bad input, raise its `InputError` here."""
     if (run / REFUSAL).is_file():
         raise InputError((run / REFUSAL).read_text(encoding="utf-8"))
 
 
+def failure_report(study: str, failures: Mapping[str, CellFailure]) -> str:
+    """Each distinct traceback once, with the cells that raised it."""
+    by_traceback: dict[str, list[str]] = {}
+    for cell, failure in sorted(failures.items()):
+        line = f"{study} failed at {cell}: {failure.message}"
+        by_traceback.setdefault(failure.frames, []).append(line)
+    lines = []
+    for frames, cells in islice(by_traceback.items(), _SHOWN_TRACEBACKS):
+        first, *others = cells[:_SHOWN_CELLS_PER_TRACEBACK]
+        lines += [frames + first, *others]
+    if hidden := len(failures) - len(lines):
+        lines.append(f"{study} failed in {counted(hidden, 'more cell')}")
+    return "\n".join(lines)
+
+
 def failed_cells(run: Path) -> list[str]:
-    """Each distinct traceback once, however many jobs met it, and the sweeps that stopped."""
+    """A report for each study on the failures of all its jobs, and the sweeps that stopped."""
     failures: dict[str, dict[str, CellFailure]] = {}
     for path in sorted(run.glob(f"{FAILURES}/*")):
         with suppress(EOFError, pickle.UnpicklingError):  # Cut short by a full disk.
@@ -53,15 +70,16 @@ def failed_job(label: str, cause: str, logged: Sequence[str]) -> str:
     return "\n".join([f"A job failed: {label}. {cause}".strip(), *logged])
 
 
-def job_ending(status: int) -> str:
-    number = -status if status < 0 else status - _SIGNALLED
+def describe_job_exit(status: int) -> str:
+    """A signal shows as a negative status, or as a large one if the job ran in a shell."""
+    number = -status if status < 0 else status - SIGNALLED_STATUS
     if number in signal.valid_signals():
         return f"It died of signal {number} ({signal.strsignal(number)})."
     return f"Its exit status was {status}."
 
 
 def log_end(logs: Sequence[Path]) -> list[str]:
-    """Of the first log that has any text. A job that never began has only its scheduler's."""
+    """The end of the first log that has text. A job that never began has only its scheduler's."""
     for log in filter(Path.is_file, logs):
         with log.open(encoding="utf-8", errors="replace") as file:
             if lines := deque(file, _SHOWN_LOG_LINES):

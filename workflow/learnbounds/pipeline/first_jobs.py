@@ -1,6 +1,7 @@
 """Runs the jobs that a run must finish before it can plan: checks of stored cells, and timing.
 
 Each is a process of its own, like any job, since the run's process has imported the plugins.
+On a cluster or in conda they go to a Snakemake of their own: see `first_snakemake`.
 """
 
 import pickle
@@ -17,8 +18,8 @@ from typing import Any
 from learnbounds.pipeline.agenda import Agenda
 from learnbounds.pipeline.failures import (
     JobsFailedError,
+    describe_job_exit,
     failed_job,
-    job_ending,
     log_end,
     raise_refusal,
 )
@@ -52,8 +53,9 @@ class Submission:
 def run_first(
     tasks: Sequence[Task], agenda: Agenda, run: Path, submission: Submission | None
 ) -> None:
-    """Without a `submission` they run here in turn, which spares a small run Snakemake's start.
+    """Run these tasks to their end.
 
+    Without a `submission` they run here in turn, which spares a small run Snakemake's start.
     Raises `InputError` if a job refuses, and `JobsFailedError` if one fails.
     """
     if not tasks:
@@ -70,7 +72,8 @@ def run_first(
 
 
 def _jobs(tasks: Sequence[Task], agenda: Agenda) -> Jobs:
-    options, studies = agenda.config.options, {task.study for task in tasks}
+    options = agenda.config.options
+    studies = {task.study for task in tasks}
     sweeps = [sweep for sweep in agenda.config.sweeps.values() if sweep.study.name in studies]
     return Jobs(
         results=agenda.results,
@@ -103,11 +106,11 @@ def _run_here(task: Task, jobs: Jobs, run: Path) -> None:
         status = _call(["-c", _START_SCRIPT], message, stdout=output, stderr=output)
     if status:
         raise_refusal(run)
-        raise JobsFailedError(failed_job(task.label, job_ending(status), log_end([log])))
+        raise JobsFailedError(failed_job(task.label, describe_job_exit(status), log_end([log])))
 
 
 def _submit(jobs: Jobs, run: Path, submission: Submission) -> None:
-    """In another process, since this one may be a Snakemake that is reading its Snakefile."""
+    """Start Snakemake in another process, since this one may be reading a Snakefile."""
     module = "learnbounds.pipeline.first_snakemake"
     if _call(["-m", module], (jobs, run, submission), env=project.child_environment()):
         raise_refusal(run)
@@ -123,7 +126,7 @@ def _call(arguments: Sequence[str], message: object, **options: Any) -> int:
         except KeyboardInterrupt:
             process.send_signal(signal.SIGINT)  # A terminal tells it too, but `kill -INT` does not.
             with suppress(KeyboardInterrupt):
-                process.wait()  # While it saves its cells, or cancels its jobs.
+                process.wait()  # It saves its cells, or cancels its jobs.
             process.kill()
             raise
     return process.returncode

@@ -1,11 +1,16 @@
-"""A Snakemake of its own for a run's first jobs, which runs them as the run's Snakemake would."""
+"""A Snakemake of its own for a run's first jobs, which runs them as the run's Snakemake would.
+
+Their rules are `time_<study>` and `recheck_<study>`. They take what the user has set for the
+study's own rule, as with `--set-resources simulate_probe:slurm_partition=gpu`. A check after an
+edit under a pinned revision may instead be part of the main run, where its rule is `recheck`.
+"""
 
 import pickle
 import sys
 from argparse import Namespace
 from contextlib import chdir, nullcontext
-from itertools import product
 from pathlib import Path
+from typing import Any
 
 from learnbounds.pipeline import snakefile
 from learnbounds.pipeline.display import Display
@@ -15,6 +20,7 @@ from learnbounds.pipeline.jobs import Jobs
 from learnbounds.pipeline.progress import quiet_snakemake
 from learnbounds.pipeline.snakemake_options import parse_options
 from learnbounds.support import project
+from learnbounds.support.processes import INTERRUPTED_STATUS
 
 # These options say what to make, or to do something else. The others say how to run a job.
 _FOR_THE_MAIN_RUN = """
@@ -46,17 +52,25 @@ def _inherit_resources(options: Namespace, jobs: Jobs) -> None:
     For a check, what is set for the rule `recheck` comes first.
     """
     for name, tasks in jobs.first_rules().items():
-        models = [jobs.simulations[tasks[0].study]]
-        if tasks[0].stage == "recheck":
-            models.insert(0, "recheck")
-        for settings, model in product((options.set_resources, options.set_threads), models):
-            # A Snakefile that uses ours as a module may have put a prefix on its rules.
-            for rule in [rule for rule in settings if f"_{rule}".endswith(f"_{model}")]:
-                settings.setdefault(name, settings[rule])
+        task = tasks[0]
+        sources = [jobs.simulations[task.study]]
+        if task.stage == "recheck":
+            sources.insert(0, "recheck")
+        for source in sources:
+            _inherit(options.set_resources, source, name)
+            _inherit(options.set_threads, source, name)
+
+
+def _inherit(settings: dict[str, Any], source: str, heir: str) -> None:
+    """Give the rule `heir` the settings of the rule `source`, unless it has some of its own."""
+    for rule in list(settings):
+        # A Snakefile that uses ours as a module may have put a prefix on its rules.
+        if rule == source or rule.endswith(f"_{source}"):
+            settings.setdefault(heir, settings[rule])
 
 
 if __name__ == "__main__":
     try:
         sys.exit(_run(*pickle.load(sys.stdin.buffer)))
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(INTERRUPTED_STATUS)

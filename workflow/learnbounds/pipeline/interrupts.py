@@ -11,7 +11,7 @@ from importlib import import_module
 
 import psutil
 
-# Compiled code hears no signal until it returns.
+# Jobs are killed this long after the Ctrl-C, since compiled code hears no signal until it returns.
 _SECONDS_TO_SAVE = 5
 # Set from a Ctrl-C until the jobs have stopped.
 INTERRUPTED = threading.Event()
@@ -39,9 +39,9 @@ def stopping_jobs_on_interrupt(once: bool = False) -> Iterator[None]:
         raise KeyboardInterrupt
 
     if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield  # A shell makes a background command deaf to the terminal.
+        yield  # Ctrl-C is not ours to handle, as in a command that a shell runs in the background.
         return
-    # Snakemake would import it later, and its handler would keep ours from ending any wait.
+    # Snakemake would import Polars later, whose handler would keep ours from ending any wait.
     with suppress(ImportError):
         import_module("polars")
     signal.signal(signal.SIGINT, interrupt)
@@ -58,7 +58,10 @@ def stopping_jobs_on_interrupt(once: bool = False) -> Iterator[None]:
 
 
 def _hold_back_interrupts(*_: object) -> None:
-    """Runs first in each new thread. Jobs inherit the mask, and lift it once they have started."""
+    """Block SIGINT in a new thread, which calls this first as its profile function.
+
+    Jobs inherit the block from Snakemake's threads, and lift it once they have started.
+    """
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     sys.setprofile(None)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.task import Code, Task
@@ -18,29 +18,33 @@ from learnbounds.store.atomic import write_bytes
 from learnbounds.support.errors import InputError
 
 _FILE = "jobs.pickle"
-# What jobs leave in the run's folder for the command to show: bad input, cells that failed, and
-# sweeps that stopped early.
-REFUSAL, FAILURES, STOPS = "refusal.txt", "failures", "stops"
+# What jobs leave in the run's folder for the command to show. The first is the message of bad
+# input, and the others are folders: for cells that failed, and for sweeps that stopped early.
+REFUSAL = "refusal.txt"
+FAILURES = "failures"
+STOPS = "stops"
 # A job that has left any of those leaves a file here too, so that its log need not be shown.
 EXPLAINED = "explained"
-# In the output of a job that times a study.
+# The file of failed cells in the output of a job that times a study.
 TIMING_FAILURES = "failures.pickle"
 
 
 @dataclass(repr=False)  # Snakemake reads the text of an input function as if it were a path.
 class Jobs:
-    """A rule's jobs differ in one wildcard, `key`, which names a task.
+    """All the jobs of a run. A rule's jobs differ in one wildcard, `key`, which names a task.
 
-    `closed_forms` lists the rules for blocks, and `simulations` maps each study to its rule.
-    `current` and `stale` are the stable names. `code_keys` freeze the source as it was planned.
+    The methods that take `wildcards` are for Snakemake to call.
     """
 
     results: Path
     tasks: dict[str, Task]
+    # The hashes of the source as it was planned. A job refuses to run if its own differs.
     code_keys: dict[Code, str]
     receipt: Task
+    # The rules for blocks of closed forms, and the rule of each simulated study.
     closed_forms: list[str]
     simulations: dict[str, str]
+    # The stable names that hold what they should, and those that do not.
     current: list[str]
     stale: list[str]
     sweeps: list[str]
@@ -89,13 +93,17 @@ class Jobs:
         return self._sized(wildcards.key).threads
 
     def gpu_resource(self, tasks: Iterable[Task]) -> dict[str, Callable[[Any], int]]:
-        """For the rule of these tasks. If none has GPUs, it is left to the user's profile."""
+        """The `gpu` resource of these tasks' rule. If none needs one, it is left to profiles."""
         if not any(task.gpus for task in tasks):
             return {}
         return {"gpu": lambda wildcards: self._sized(wildcards.key).gpus}
 
     def _sized(self, key: str) -> Task:
-        """The Slurm plugin gives a whole array its first job's resources, so each asks the most."""
+        """The task whose resources a job asks for.
+
+        The Slurm plugin gives a whole job array the resources of its first job. So there, each asks
+        for what the largest of its rule needs.
+        """
         task = self.tasks[key]
         return self._largest[task.stage] if self.packing.in_arrays else task
 
@@ -120,7 +128,10 @@ class Jobs:
         return str(self.results / layout.cube(sweep))
 
     def check_archive_is_ours(self, _wildcards: Any) -> list[str]:
-        """An input function, so that it refuses before Snakemake deletes the rule's old output."""
+        """Refuse to replace an archive.zip that learnbounds did not write.
+
+        This is an input function, so that it runs before Snakemake deletes the rule's old output.
+        """
         from learnbounds.archive.reading import open_archive
 
         if (path := self.results / "archive.zip").exists():
@@ -129,15 +140,27 @@ class Jobs:
         return []
 
     def save(self, run: Path) -> None:
-        """Each spec is pickled apart, so that a job loads only its own, and what that imports."""
+        """Save the jobs in the run's folder, for `saved_run`."""
         tasks = {key: replace(task, spec={}) for key, task in self.tasks.items()}
         specs = {key: pickle.dumps(task.spec) for key, task in self.tasks.items()}
         write_bytes(run / _FILE, pickle.dumps((replace(self, tasks=tasks), specs)))
 
 
-def running_jobs(results: Path) -> tuple[Jobs, dict[str, bytes], Path]:
-    """The jobs of the run that now has `results`, their pickled specs, and that run's folder."""
-    for path in results.glob(f"{layout.RUNS}/*/{_FILE}"):
-        jobs, specs = pickle.loads(path.read_bytes())
-        return jobs, specs, path.parent
-    raise InputError(f"the run in {results} that started this job has ended; run again")
+class SavedRun(NamedTuple):
+    """A run's jobs and its folder.
+
+    Each task's spec is pickled apart, so that a job loads only its own, and what that imports.
+    """
+
+    jobs: Jobs
+    pickled_specs: dict[str, bytes]
+    folder: Path
+
+
+def saved_run(results: Path) -> SavedRun:
+    """The run that now holds the results folder."""
+    path = next(results.glob(f"{layout.RUNS}/*/{_FILE}"), None)
+    if path is None:
+        raise InputError(f"the run in {results} that started this job has ended; run again")
+    jobs, specs = pickle.loads(path.read_bytes())
+    return SavedRun(jobs, specs, path.parent)

@@ -22,7 +22,9 @@ from learnbounds.pipeline.snakemake_options import for_our_snakefile, parse_opti
 from learnbounds.support import project
 from learnbounds.support.errors import InputError
 
+# How many of our logs stay in .snakemake/log/, with that of the new run.
 _KEPT_LOGS = 20
+# The options of Snakemake that we set ourselves, each with what the user should do instead.
 _OWN_OPTIONS = {
     "--config": "edit the config file",
     "-C": "edit the config file",
@@ -35,7 +37,8 @@ _OWN_OPTIONS = {
 
 def check_options(options: Sequence[str]) -> None:
     for option in options:
-        if fix := _OWN_OPTIONS.get(option.split("=")[0]):
+        name, _, _value = option.partition("=")
+        if fix := _OWN_OPTIONS.get(name):
             raise InputError(f"{option} cannot be passed on to Snakemake; {fix}")
 
 
@@ -65,12 +68,13 @@ def run_sweeps(
     If `verbose`, Snakemake's messages take the place of the progress bar.
     """
     profile = project.SLURM_PROFILE if slurm else project.BASE_PROFILE
-    common = ["--local-cores" if slurm else "--cores", str(cores), "--workflow-profile"]
-    arguments, submission = [*common, str(profile), *options], None
+    cores_option = "--local-cores" if slurm else "--cores"
+    arguments = [cores_option, str(cores), "--workflow-profile", str(profile), *options]
+    submission = None
     if slurm or options:
         parsed = parse_options(for_our_snakefile(arguments))
         verbose = verbose or parsed.asks_for_messages
-        if parsed.submits_jobs and not packing.on_cluster:  # By an executor among the options.
+        if parsed.submits_jobs and not packing.on_cluster:  # The options name an executor.
             packing = on_slurm(packing, options, {})
         if parsed.submits_jobs or parsed.deploys_software:
             submission = Submission(for_our_snakefile(arguments), Path.cwd(), verbose)
@@ -94,7 +98,7 @@ def preview(
     options: Sequence[str],
     recompute: Sequence[str],
 ) -> None:
-    """A dry run, and Snakemake's own if there are options. It leaves the results folder alone."""
+    """Say what a run would do, and change nothing. With `options`, Snakemake says so too."""
     agenda = Agenda(config, results, packing, recompute)
     print(status.opening(agenda, explain=True), flush=True)
     if options:
@@ -124,7 +128,8 @@ def _prune_snakemake_logs() -> None:
 
 
 def _is_our_log(log: Path) -> bool:
-    content, snakefiles = log.read_bytes(), (project.SNAKEFILE, project.FIRST_SNAKEFILE)
+    content = log.read_bytes()
+    snakefiles = (project.SNAKEFILE, project.FIRST_SNAKEFILE)
     return any(os.fsencode(f"Snakefile: {path}") in content for path in snakefiles)
 
 

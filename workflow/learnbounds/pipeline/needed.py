@@ -1,4 +1,15 @@
-"""Which stored shards a config needs, found in a process of its own."""
+"""Which stored shards a config needs, for `gc`. A shard is needed while any of its cells is.
+
+Each config is planned as it is today, which imports its plugins, in a process of its own.
+
+- An edited config needs what it needs now. One that is deleted or renamed needs nothing.
+- One that ran with Snakemake's `--config` is planned with those keys, while its file exists.
+- A dict that was given to `lb.run` or to a `module` needs what that dict does.
+- One that does not load, whose folder is missing, or that imports other outside modules than when
+  it ran, may need every shard of its studies.
+- If its cells read from an outside folder that is now missing or empty, as on an unmounted disk,
+  their shards are kept until those cells are stored again.
+"""
 
 import multiprocessing
 import os
@@ -20,7 +31,10 @@ from learnbounds.support.errors import InputError
 
 @dataclass
 class Needs:
-    """`unused` says why other shards are not needed, and `cautions` why some are kept in case."""
+    """The shards that a config needs.
+
+    `unused` says why others are not needed, and `cautions` why some are kept to be safe.
+    """
 
     shards: set[str]
     unused: list[str] = field(default_factory=list)
@@ -40,9 +54,9 @@ def needs_of_recorded(used: UsedConfig, results: Path) -> Needs:
     try:
         return _in_new_process(used.load, results=results)
     except Exception as error:  # Planning runs the user's code, which can raise anything.
-        paths = (p for stage in used.stages for p in results.glob(layout.shard(stage, "*")))
-        doubt = f"it cannot be checked, so every shard of its studies is kept ({error})"
-        return Needs({path.relative_to(results).as_posix() for path in paths}, cautions=[doubt])
+        paths = (path for stage in used.stages for path in results.glob(layout.shard(stage, "*")))
+        caution = f"it cannot be checked, so every shard of its studies is kept ({error})"
+        return Needs({path.relative_to(results).as_posix() for path in paths}, cautions=[caution])
 
 
 def _in_new_process(load: Callable[..., Config], *arguments: Path, results: Path) -> Needs:
@@ -67,15 +81,17 @@ def _planned(results: Path, load: Callable[..., Config], *arguments: Path) -> Ne
 
 
 def _unreachable(store: Store) -> dict[str, Path]:
-    """The shards that read from a missing folder outside the project, as on an unmounted disk."""
-    folders, found = store.inputs.folders, {}
+    """The shards that read from a missing folder outside the project, each with that folder."""
+    folders = store.inputs.folders
+    found = {}
     for name, header in store.headers.items():
-        if header.get("revision") == store.revision:
-            files = (read for read in reads_of(header) if read.kind == "file" and read.digest)
-            for folder in {folders.place_of(read).resolve().parent for read in files}:
-                is_ours = any(map(folder.is_relative_to, (folders.project, folders.working)))
-                if not is_ours and not _has_entries(folder):
-                    found[name] = folder
+        if header.get("revision") != store.revision:
+            continue
+        files = (read for read in reads_of(header) if read.kind == "file" and read.digest)
+        for folder in {folders.place_of(read).resolve().parent for read in files}:
+            is_ours = any(map(folder.is_relative_to, (folders.project, folders.working)))
+            if not is_ours and not _has_entries(folder):
+                found[name] = folder
     return found
 
 

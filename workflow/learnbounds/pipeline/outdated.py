@@ -9,28 +9,33 @@ from learnbounds.store.reads.environment import Environment
 from learnbounds.store.reads.inputs import Files, Folders
 
 
-class Followed:
-    """`outdated` has each such output, with a line that says why."""
+class OutdatedOutputs:
+    """`reasons` has a line for each output that `check` has found outdated."""
 
     def __init__(self, results: Path) -> None:
+        self.reasons: dict[str, str] = {}
         self._results = results.resolve()
-        self._files: dict[Path, Files] = {}
-        self.outdated: dict[str, str] = {}
+        self._files_by_project: dict[Path, Files] = {}
 
     def reads_of(self, code: Code, output: str, project: Path) -> DerivedReads | None:
-        """None for a job that runs none of the user's code."""
+        """The record of what a job reads, or None if it runs none of the user's code."""
         if not code.files:
             return None
-        if project not in self._files:
-            self._files[project] = Files(Folders(Path.cwd(), project, project, self._results))
-        return DerivedReads(self._files[project].folders, code.files, self._surroundings, output)
+        if project not in self._files_by_project:
+            folders = Folders(Path.cwd(), plugin=project, project=project, results=self._results)
+            self._files_by_project[project] = Files(folders)
+        folders = self._files_by_project[project].folders
+        return DerivedReads(folders, code.files, self._environment, output)
 
-    def is_outdated(self, reads: DerivedReads | None, label: str) -> bool:
-        if reads and (reason := reads.change(self._files[reads.folders.project])):
-            self.outdated[reads.output] = f"{label} is made again: {reason}"
-            return True
-        return False
+    def check(self, reads: DerivedReads | None, label: str) -> bool:
+        """Whether the output that has this record is outdated."""
+        if reads is None:
+            return False
+        reason = reads.change(self._files_by_project[reads.folders.project])
+        if reason:
+            self.reasons[reads.output] = f"{label} is made again: {reason}"
+        return bool(reason)
 
     @cached_property
-    def _surroundings(self) -> Environment:
+    def _environment(self) -> Environment:
         return Environment.now()

@@ -12,6 +12,7 @@ from learnbounds.pipeline.agenda import Agenda
 from learnbounds.pipeline.failures import JobsFailedError
 from learnbounds.pipeline.first_jobs import Submission, run_first
 from learnbounds.pipeline.packing import Packing
+from learnbounds.pipeline.task import Task
 from learnbounds.pipeline.timing import failed_rows, timing_tasks
 from learnbounds.store import layout
 from learnbounds.store.atomic import remove, remove_partials
@@ -33,7 +34,8 @@ def session(
     Yields the agenda and the run's own folder.
     """
     with locked(results):
-        # First of all: without their folder, the jobs of a killed run can publish nothing.
+        # This comes first: without their folder, the jobs of a killed run can publish nothing.
+        # The rename takes it from them at once, however long the removal lasts.
         for old in layout.hashed(results, f"{layout.RUNS}/*"):
             remove(old.rename(old.with_name(uuid.uuid4().hex)))
         agenda = Agenda(config, results, packing, recompute)
@@ -65,7 +67,7 @@ class _FirstSteps:
     submission: Submission | None
 
     def checked(self, agenda: Agenda) -> Agenda:
-        """Stored cells that a check finds changed count as missing."""
+        """Run the environment checks. Stored cells that they find changed count as missing."""
         finished: set[str] = set()
         while checks := agenda.first_checks:
             for task in checks:
@@ -73,42 +75,57 @@ class _FirstSteps:
                     raise JobsFailedError(f"The {task.label} has left no outcome.")
                 finished.add(task.output)
             # An edit under a pinned revision must be refused, and not pass for a changed machine.
-            strict = [agenda.code_checks.get(task.study) for task in checks]
-            due = [task for task in strict if task and task in agenda.pending]
+            code_checks = (agenda.code_checks.get(task.study) for task in checks)
+            due = [task for task in code_checks if task and task in agenda.pending]
             run_first(due, agenda, self.run, self.submission)
             run_first(checks, agenda, self.run, self.submission)
-            earlier, agenda = agenda, _planned_again(agenda, agenda.packing)
+            earlier = agenda
+            agenda = _planned_again(earlier, earlier.packing)
             if news := status.news(earlier, agenda):
                 self.say(news)
             _adopt(agenda)
         return agenda
 
     def timed(self, agenda: Agenda) -> Agenda:
+        """Time a few cells of each study that declares no cost."""
         untimed = [name for name, sweep in agenda.sweeps.items() if not sweep.is_timed]
-        tasks, on_cluster = timing_tasks(agenda, self.run), agenda.packing.on_cluster
-        # A few cells on one core are fit for a login node, which spares a wait in the queue.
-        on_login_node = [t for t in tasks if on_cluster and t.threads == 1 and not t.gpus]
-        for task in on_login_node:
-            with suppress(JobsFailedError):  # The cluster's nodes may have what this one lacks.
-                run_first([task], agenda, self.run, None)
-        elsewhere = [task for task in tasks if task.key not in {t.key for t in on_login_node}]
-        for task in elsewhere if self.submission else ():  # It may wait long in a queue.
-            self.say(f"to do first: a {task.label}")
-        run_first(elsewhere, agenda, self.run, self.submission)
-
-        failures = {task.study: failed_rows(task, agenda.results) for task in tasks}
-        failing = tuple(study for study, rows in failures.items() if rows)
-        agenda = _planned_again(agenda, replace(agenda.packing, failing=failing))
+        tasks = timing_tasks(agenda, self.run)
+        self._run_timing(tasks, agenda)
+        failing = [task for task in tasks if failed_rows(task, agenda.results)]
+        packing = replace(agenda.packing, failing=tuple(task.study for task in failing))
+        agenda = _planned_again(agenda, packing)
         for name in untimed:
             self.say(status.timed_line(name, agenda.sweeps[name]))
         _adopt(agenda)
         agenda = self.checked(agenda)
         # On a cluster a failed row is tried again, since a later attempt has more memory.
-        arguments = {task.study: task.spec["request"].arguments for task in tasks}
-        for task in () if on_cluster else agenda.shards.pending.values():
-            if task.study in failing and task.spec["request"].arguments == arguments[task.study]:
-                task.spec["failures"] = failures[task.study]
+        if not agenda.packing.on_cluster:
+            for task in failing:
+                _pass_on_failures(task, agenda)
         return agenda
+
+    def _run_timing(self, tasks: list[Task], agenda: Agenda) -> None:
+        elsewhere = []
+        for task in tasks:
+            # A few cells on one core are fit for a login node, which spares a wait in the queue.
+            if agenda.packing.on_cluster and task.threads == 1 and not task.gpus:
+                with suppress(JobsFailedError):  # The cluster's nodes may have what this one lacks.
+                    run_first([task], agenda, self.run, None)
+            else:
+                elsewhere.append(task)
+        if self.submission:  # These may wait long in a queue, so the user is told.
+            for task in elsewhere:
+                self.say(f"to do first: a {task.label}")
+        run_first(elsewhere, agenda, self.run, self.submission)
+
+
+def _pass_on_failures(timing: Task, agenda: Agenda) -> None:
+    """Tell the study's shards which rows failed while they were timed, so that none runs twice."""
+    failures = failed_rows(timing, agenda.results)
+    arguments = timing.spec["request"].arguments
+    for task in agenda.shards.pending.values():
+        if task.study == timing.study and task.spec["request"].arguments == arguments:
+            task.spec["failures"] = failures
 
 
 def _planned_again(agenda: Agenda, packing: Packing) -> Agenda:
@@ -118,6 +135,7 @@ def _planned_again(agenda: Agenda, packing: Packing) -> Agenda:
 
 
 def _adopt(agenda: Agenda) -> None:
+    """Refuse a local run that lacks GPUs for its work, and otherwise adopt the agenda."""
     if not agenda.packing.on_cluster:
         for task in (*agenda.shards.pending.values(), *agenda.pending):
             if task.gpus:
@@ -126,6 +144,7 @@ def _adopt(agenda: Agenda) -> None:
 
 
 def _clear(agenda: Agenda) -> None:
-    outdated = agenda.shards.followed.outdated
+    """Remove the outputs that are to be made again. Snakemake would take them for finished."""
+    outdated = agenda.shards.outdated.reasons
     for name in (*(task.output for task in agenda.pending), *agenda.shards.damaged, *outdated):
         remove(agenda.results / name)

@@ -1,4 +1,14 @@
-"""What a run on Slurm must know of the cluster, and tell Snakemake."""
+"""What a run on Slurm must know of the cluster, and tell Snakemake.
+
+Shards, aggregation and data sets are submitted. Plots, claims and the report are made on the login
+node. No job asks for more than the shortest time limit among the partitions that the options and
+profiles name, and shards are cut to fit. A single cell that would pass the limit is refused.
+
+The bundled profile watches jobs with `squeue`. That needs no accounting database, but needs
+`MinJobAge` to be at least the default 300 seconds. Otherwise use `--slurm-status-command sacct`.
+Slurm's plugin is an optional extra because, with no controller to answer it, it stalls every start
+of Snakemake for several seconds.
+"""
 
 import re
 import shutil
@@ -12,6 +22,9 @@ from learnbounds.pipeline.snakemake_options import for_our_snakefile, parse_opti
 from learnbounds.support.errors import InputError
 
 _NAME = r"[\w@+.,:/-]+"
+_TIME_LIMIT = re.compile(r"(?:(?P<days>\d+)-)?(?:(?P<hours>\d+):)?(?P<minutes>\d+):\d+")
+# If `sinfo` has not answered by then, the partitions are taken to have no limit.
+_SINFO_SECONDS = 30
 
 
 def check_slurm() -> None:
@@ -46,21 +59,26 @@ def on_slurm(packing: Packing, options: Sequence[str], names: Mapping[str, str |
 
 
 def _partition_in(resources: object) -> str | None:
-    found = re.search(rf"slurm_partition=\W*({_NAME})", " ".join(getattr(resources, "args", ())))
-    return found[1] if found else None
+    """The partition that some of Snakemake's parsed resources name, if any."""
+    text = " ".join(getattr(resources, "args", ()))
+    found = re.search(rf"slurm_partition=\W*(?P<name>{_NAME})", text)
+    return found["name"] if found else None
 
 
 def _partition_minutes(partitions: str | None) -> int | None:
-    """The shortest time limit of these partitions, or that of the default one."""
+    """The shortest time limit of these comma-separated partitions, or that of the default one."""
+    command = ["sinfo", "--noheader", "--format=%P %l"]
     try:
-        command = ["sinfo", "--noheader", "--format=%P %l"]
-        listing = subprocess.run(command, capture_output=True, text=True, timeout=30, check=False)
+        listing = subprocess.run(
+            command, capture_output=True, text=True, timeout=_SINFO_SECONDS, check=False
+        )
     except (OSError, subprocess.TimeoutExpired):
         return None
     limits = []
     for name, limit in re.findall(r"^(\S+) +(\S+)", listing.stdout, re.MULTILINE):
-        chosen = name.rstrip("*") in partitions.split(",") if partitions else name.endswith("*")
-        if chosen and (time := re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):\d+", limit)):
-            days, hours, minutes = (int(part or 0) for part in time.groups())
+        is_default = name.endswith("*")
+        is_chosen = name.rstrip("*") in partitions.split(",") if partitions else is_default
+        if is_chosen and (time := _TIME_LIMIT.fullmatch(limit)):
+            days, hours, minutes = map(int, time.groups(default="0"))
             limits.append(max((days * 24 + hours) * 60 + minutes, 1))
     return min(limits, default=None)

@@ -11,13 +11,14 @@ from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
+from learnbounds.config.model import Config
 from learnbounds.pipeline import status
 from learnbounds.pipeline.agenda import Agenda
 from learnbounds.pipeline.failures import JobsFailedError
 from learnbounds.pipeline.first_jobs import Submission
-from learnbounds.pipeline.jobs import Jobs, running_jobs
+from learnbounds.pipeline.jobs import Jobs, saved_run
 from learnbounds.pipeline.packing import Packing
 from learnbounds.pipeline.session import session
 from learnbounds.pipeline.slurm import on_slurm
@@ -28,18 +29,27 @@ from learnbounds.support.caches import rehouse_caches
 from learnbounds.support.errors import InputError
 from learnbounds.support.gpus import usable_gpus
 
-# See `handed_over`.
-_launched: list[Jobs] = []
-
-_LOOKING = re.compile(
+# Snakemake's options that only show something: a dry run, a list, a summary or a graph.
+_ONLY_LOOKS = re.compile(
     r"-[pFfkqt]*[nlSD]\w*|-h|--(help|dry.*|list.*|lint|(detailed-)?summary|(d3)?dag|\w+graph)(=.*)?"
 )
+
+
+class _StartedRun(NamedTuple):
+    config: dict[str, Any]
+    jobs: Jobs
+
+
+# The jobs that `handed_over` has for a Snakemake in this process.
+_launched: list[Jobs] = []
+# The runs that plain Snakemake has started, by results folder. They last until the process exits.
+_started: dict[Path, _StartedRun] = {}
 _until_exit = ExitStack()
 atexit.register(_until_exit.close)
-_started: dict[Path, tuple[Any, Jobs]] = {}
 
 
 def plan_jobs(workflow: Any) -> Jobs:
+    """The jobs from which the Snakefile makes its rules. Bad input ends the process."""
     _call_python_by_name_if_needed()
     _keep_within_thread_limit(workflow)
     try:
@@ -55,17 +65,20 @@ def plan_jobs(workflow: Any) -> Jobs:
 @contextmanager
 def handed_over(jobs: Jobs, run: Path | None) -> Iterator[list[str]]:
     """Give `jobs` to the Snakemake that the block starts, and yield the options that it needs."""
-    folder, place = Path.cwd(), jobs.results.absolute().as_uri()
-    if is_misread(jobs.results):
-        # Snakemake cannot take such a path, so it works inside the folder, or else leaves it out.
-        folder = jobs.results if jobs.results.is_dir() else folder
-        jobs = replace(jobs, results=Path("." if jobs.results.is_dir() else "no-results-yet"))
+    folder = Path.cwd()
+    uri = jobs.results.absolute().as_uri()
+    # Snakemake cannot take such a path, so it works inside the folder. A dry run may have none.
+    if _has_brackets(jobs.results) and jobs.results.is_dir():
+        folder = jobs.results
+        jobs = replace(jobs, results=Path())
+    elif _has_brackets(jobs.results):
+        jobs = replace(jobs, results=Path("no-results-yet"))
     if run:
         jobs.save(run)
     _launched.append(jobs)
     try:
         with chdir(folder):
-            yield ["--config", f"{RESULTS_URI}={place}"]
+            yield ["--config", f"{RESULTS_URI}={uri}"]
     finally:
         _launched.pop()
 
@@ -76,74 +89,89 @@ def fresh_file() -> str:
     return _until_exit.enter_context(tempfile.NamedTemporaryFile(prefix="learnbounds-")).name
 
 
-def is_misread(path: Path) -> bool:
+def _has_brackets(path: Path) -> bool:
+    """Whether Snakemake would take a part of this path for a wildcard."""
     return bool(re.search("[{}<>]", str(path)))
 
 
 def only_looks(options: Sequence[str]) -> bool:
     """Whether Snakemake's options ask for a dry run, a graph or a list."""
-    return any(map(_LOOKING.fullmatch, options))
+    return any(map(_ONLY_LOOKS.fullmatch, options))
 
 
 def _find_jobs(workflow: Any) -> Jobs:
     results = results_of(workflow)
     if not workflow.is_main_process:
         rehouse_caches()  # On a node, Slurm's job step starts one more Snakemake.
-        return running_jobs(results)[0]
-    if is_misread(results):
+        return saved_run(results).jobs
+    if _has_brackets(results):
         raise InputError(
             f"results: Snakemake takes the brackets in {results} for a wildcard; rename the "
             "folder, or use `learnbounds run --results`"
         )
     # A module's Snakefile is parsed again for each `use rule`.
-    if (place := results.resolve()) not in _started:
-        _started[place] = dict(workflow.config), _start(workflow, results)
-    if _started[place][0] != workflow.config:
+    place = results.resolve()
+    if place not in _started:
+        _started[place] = _StartedRun(dict(workflow.config), _start(workflow, results))
+    if _started[place].config != workflow.config:
         raise InputError(f"two configs write to {results}; give each a `results` of its own")
-    return _started[place][1]
+    return _started[place].jobs
 
 
 def _start(workflow: Any, results: Path) -> Jobs:
-    config, resources = config_of(workflow), workflow.resource_settings
-    _check_locale(
-        str(Path.cwd()), str(results), *map(str, [*config.sweeps, *config.datasets.items()])
-    )
-    packing = Packing(
-        config.options.shard_seconds,
-        resources.cores or resources.nodes or 1,
-        config.options.max_runtime,
-    )
-    submission = None
-    if resources.nodes or workflow.deployment_settings.deployment_method:
-        options = _options(workflow)
-        with chdir(workflow.rundir):  # Where it was before --directory.
-            parsed = parse_options(options)
-            if parsed.submits_jobs:
-                workers = min(resources.nodes or 1, Packing.workers)
-                packing = on_slurm(replace(packing, workers=workers), options, {})
-        if parsed.submits_jobs or parsed.deploys_software:
-            submission = Submission(options, Path(workflow.rundir), verbose=True)
+    """Start a run for plain Snakemake, or only plan one if Snakemake will run nothing."""
+    config = config_of(workflow)
+    _check_locale(Path.cwd(), results, *config.sweeps, *config.datasets.items())
+    packing, submission = _where_jobs_run(workflow, config)
     if workflow.output_settings.dryrun or only_looks(sys.argv[1:]):
         agenda = Agenda(config, results, packing)
         _say(status.opening(agenda, explain=True))
         return agenda.jobs()
     agenda, run = _until_exit.enter_context(session(config, results, packing, _say, (), submission))
-    _until_exit.callback(lambda: _say(status.closing(agenda)) if agenda.is_done() else None)
+    _until_exit.callback(_say_closing, agenda)
     jobs = agenda.jobs()
     jobs.save(run)
     return jobs
 
 
+def _where_jobs_run(workflow: Any, config: Config) -> tuple[Packing, Submission | None]:
+    resources = workflow.resource_settings
+    packing = Packing(
+        shard_seconds=config.options.shard_seconds,
+        workers=resources.cores or resources.nodes or 1,
+        max_runtime=config.options.max_runtime,
+    )
+    if not (resources.nodes or workflow.deployment_settings.deployment_method):
+        return packing, None
+    options = _options(workflow)
+    with chdir(workflow.rundir):  # The options were given there, before any --directory.
+        parsed = parse_options(options)
+        if parsed.submits_jobs:
+            workers = min(resources.nodes or 1, Packing.workers)
+            packing = on_slurm(replace(packing, workers=workers), options, {})
+    if parsed.submits_jobs or parsed.deploys_software:
+        return packing, Submission(options, Path(workflow.rundir), verbose=True)
+    return packing, None
+
+
 def _options(workflow: Any) -> list[str]:
-    """Those of the command. A program that calls Snakemake has none, so ours stand in for them."""
-    if "snakemake" in Path(sys.argv[0]).parts[-2:]:
+    """Snakemake's options. A program that calls its API has none, so these are made up for it."""
+    program = Path(sys.argv[0])
+    if "snakemake" in (program.name, program.parent.name):
         return sys.argv[1:]
     resources = workflow.resource_settings
     if resources.nodes and resources.nodes != resources.cores:
         named = ["--default-resources", *getattr(resources.default_resources, "args", [])]
         return ["--workflow-profile", str(project.SLURM_PROFILE), *named]
-    methods = [m.item_to_choice() for m in workflow.deployment_settings.deployment_method]
-    return ["--cores", str(resources.cores or 1), *(["--sdm", *methods] if methods else [])]
+    options = ["--cores", str(resources.cores or 1)]
+    if methods := workflow.deployment_settings.deployment_method:
+        options += ["--sdm", *(method.item_to_choice() for method in methods)]
+    return options
+
+
+def _say_closing(agenda: Agenda) -> None:
+    if agenda.is_done():
+        _say(status.closing(agenda))
 
 
 def _exit(code: int, text: str) -> NoReturn:
@@ -156,21 +184,28 @@ def _say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def _check_locale(*names: str) -> None:
+def _check_locale(*names: object) -> None:
     """`learnbounds` leaves an ASCII locale by itself, but Snakemake has already started in it."""
     if sys.getfilesystemencoding() == "ascii":
-        if not all(map(str.isascii, names)):
-            raise InputError("a name or path is beyond this ASCII locale; set PYTHONUTF8=1")
+        if not all(str(name).isascii() for name in names):
+            raise InputError(
+                "a name or path has a character that this ASCII locale lacks; set PYTHONUTF8=1"
+            )
         os.environ["PYTHONUTF8"] = "1"
 
 
 def _provide_resources(workflow: Any, jobs: Jobs) -> None:
-    """Snakemake cuts each job's requests down to its totals, and starts only the jobs that fit."""
-    tasks, totals = jobs.tasks.values(), workflow.global_resources
+    """Tell Snakemake how many cores and GPUs there are.
+
+    It cuts each job's requests down to these totals, and starts only the jobs that fit.
+    """
+    tasks = jobs.tasks.values()
+    totals = workflow.global_resources
     if jobs.packing.on_cluster:
         # --cores describes the login node, and must not limit a job on another.
         threads = max(task.threads for task in tasks)
-        if (totals.get("_cores").value or threads) < threads:
+        cores = totals.get("_cores").value
+        if cores and cores < threads:
             workflow.register_resource("_cores", threads)
     elif any(task.gpus for task in tasks) and (usable := len(usable_gpus())):
         workflow.register_resource("gpu", min(usable, totals.get("gpu").value or usable))
@@ -179,7 +214,10 @@ def _provide_resources(workflow: Any, jobs: Jobs) -> None:
 def _keep_within_thread_limit(workflow: Any) -> None:
     """Run fewer jobs at once on a login node that has more processors than it allows threads."""
     cores = workflow.resource_settings.cores
-    if cores and workflow.is_main_process and (usable := host.usable_cores(cores)) < cores:
+    if not cores or not workflow.is_main_process:
+        return
+    usable = host.usable_cores(cores)
+    if usable < cores:
         _say(f"Using {usable} of {cores} cores, to stay within this machine's limit on threads.")
         workflow.register_resource("_cores", usable)
 

@@ -17,41 +17,53 @@ RESULTS_URI = "results_uri"
 
 
 def results_of(workflow: Any) -> Path:
-    keys = {**workflow.config_settings.config, **(workflow.config if _is_passed(workflow) else {})}
+    keys = dict(workflow.config_settings.config)
+    if _is_module_with_config(workflow):
+        keys |= workflow.config
     if RESULTS_URI in keys:
         return Path(os.fsdecode(unquote_to_bytes(keys[RESULTS_URI].removeprefix("file://"))))
     return user_path(str(keys.get("results", "results")))
 
 
 def config_of(workflow: Any) -> Config:
-    if _is_passed(workflow):
-        is_parents = workflow.config is workflow.modifier.parent_modifier.globals["config"]
-        files = workflow.configfiles if is_parents else []
-        if len(files) == 1 and _is_unchanged(workflow.config, files[0]):
-            return load_config(Path(files[0]))  # Snakemake reads `on` as true and 010 as 8.
-        folder = Path(files[-1]).absolute().parent if files else Path.cwd()
-        try:
-            return parse_config(_without_results(workflow.config), folder)
-        except InputError as error:
-            raise InputError(f"the module's config: {error}") from None
-    # The file is read again here: Snakemake's own reading merges files, takes `1e3` for text and
-    # lets a duplicate key win.
+    if _is_module_with_config(workflow):
+        return _module_config(workflow)
+    # The file is read again here, because Snakemake's own reading merges files, takes `1e3` for
+    # text and lets a duplicate key win.
+    return load_config(_config_file(workflow), _without_results(workflow.config_settings.config))
+
+
+def _config_file(workflow: Any) -> Path:
     files = list(workflow.config_settings.configfiles)
     if len(files) > 1:
         raise InputError("--configfile: give one file; configs stand alone and are not merged")
-    if not files and _has_sweeps(workflow.config):
-        files = workflow.configfiles[-1:]  # From `configfile:` in a Snakefile that includes this.
+    if files:
+        return Path(files[0])
+    if workflow.configfiles and _has_sweeps(workflow.config):
+        return Path(workflow.configfiles[-1])  # A Snakefile that includes ours has `configfile:`.
     local = Path("config.yaml")
-    path = Path(files[0]) if files else local if local.exists() else project.DEFAULT_CONFIG
-    return load_config(path, _without_results(workflow.config_settings.config))
+    return local if local.exists() else project.DEFAULT_CONFIG
 
 
-def _is_passed(workflow: Any) -> bool:
+def _module_config(workflow: Any) -> Config:
+    is_parents = workflow.config is workflow.modifier.parent_modifier.globals["config"]
+    files = workflow.configfiles if is_parents else []
+    if len(files) == 1 and _is_unchanged(workflow.config, files[0]):
+        return load_config(Path(files[0]))  # Snakemake reads `on` as true and 010 as 8.
+    folder = Path(files[-1]).absolute().parent if files else Path.cwd()
+    try:
+        return parse_config(_without_results(workflow.config), folder)
+    except InputError as error:
+        raise InputError(f"the module's config: {error}") from None
+
+
+def _is_module_with_config(workflow: Any) -> bool:
     """Whether this is a `module` that was given a `config:`."""
     return bool(workflow.modifier.skip_configfile)
 
 
 def _is_unchanged(config: Mapping[str, Any], file: str) -> bool:
+    """Whether a config is just what Snakemake has read from this file."""
     from snakemake.common.configfile import load_configfile
 
     return "results" not in config and config == load_configfile(file)
@@ -62,5 +74,6 @@ def _without_results(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _has_sweeps(config: Mapping[str, Any]) -> bool:
+    """Whether a config looks like one of ours, and not like the including Snakefile's own."""
     named = (isinstance(value, dict) and "study" in value for value in config.values())
     return any(named) or bool(config.keys() & {*STUDY_NAMES, "plugins", "datasets"})

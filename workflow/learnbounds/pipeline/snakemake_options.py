@@ -25,9 +25,9 @@ class ParsedOptions(NamedTuple):
 
     @property
     def asks_for_messages(self) -> bool:
-        values = self.values
-        asked = values.verbose, values.printshellcmds, values.debug_dag, values.logger
-        return any(asked) or values.report_after_run
+        """Whether the user wants Snakemake's own messages in place of the progress bar."""
+        names = ("verbose", "printshellcmds", "debug_dag", "logger", "report_after_run")
+        return any(getattr(self.values, name) for name in names)
 
     def execute(self) -> int:
         """Run Snakemake in this process, and return its exit status."""
@@ -51,7 +51,8 @@ def parse_options(options: Sequence[str]) -> ParsedOptions:
     except SystemExit as stop:
         if not stop.code:  # After --help or --version.
             raise
-        raise InputError(messages.getvalue().rpartition("error: ")[2].strip()) from None
+        _usage, _, fault = messages.getvalue().rpartition("error: ")
+        raise InputError(fault.strip()) from None
     except Exception as error:  # Snakemake has several classes for a bad value or profile.
         raise InputError(f"Snakemake's options: {error}") from None
 

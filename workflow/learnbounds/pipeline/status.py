@@ -7,62 +7,58 @@ from itertools import islice
 from learnbounds.pipeline.agenda import Agenda
 from learnbounds.pipeline.shard_tasks import SweepShards
 from learnbounds.store import layout, products
+from learnbounds.store.simulations import Store
 from learnbounds.support.wording import counted
 
-_UNITS = (("days", 86_400, 2), ("hours", 3600, 2), ("minutes", 60, 2), ("seconds", 1, 1.5))
-_SHOWN_LINES = 8
+_MINUTE = 60
+_HOUR = 60 * _MINUTE
+_DAY = 24 * _HOUR
+# The longest shard is mentioned if it takes over this long, since a cluster's limits may matter.
+_LONG_SHARD_SECONDS = 2 * _HOUR
+# How many reasons are given for a study's unused shards.
+_SHOWN_REASONS = 8
 
 
 def duration(seconds: float) -> str:
-    for unit, size, least in _UNITS:
-        if seconds >= least * size:
+    """A time in the largest unit of which it has at least two."""
+    for unit, size in (("days", _DAY), ("hours", _HOUR), ("minutes", _MINUTE)):
+        if seconds >= 2 * size:
             return f"about {seconds / size:,.0f} {unit}"
-    return "about a second"
+    return f"about {seconds:.0f} seconds" if round(seconds) >= 2 else "about a second"
 
 
 def opening(agenda: Agenda, explain: bool = False) -> str:
-    """What is stored and what is to do. To `explain`, it accounts for every unused shard."""
+    """What is stored and what is to do. With `explain`, it accounts for every unused shard."""
     lines = [f"{name}: {_sweep_line(sweep)}" for name, sweep in agenda.sweeps.items()]
-    for name, store in agenda.shards.stores.items():
-        if explain or any(task.stage == name for task in agenda.shards.pending.values()):
-            lines += [f"{name}: {reason}" for reason in islice(store.unused(), _SHOWN_LINES)]
-    lines += [f"{n} is truncated or altered, and will be recomputed" for n in agenda.shards.damaged]
+    for study, store in agenda.shards.stores.items():
+        if explain or any(task.stage == study for task in agenda.shards.pending.values()):
+            lines += _unused_shards(store)
+    for name in agenda.shards.damaged:
+        lines.append(f"{name} is truncated or altered, and will be recomputed")
     lines += agenda.notes
     lines += _short_of_cores(agenda)
     if explain:
         lines += _other_stages(agenda)
-    lines += [
-        f"{name} has been edited; it will be replaced, and a copy kept in {layout.EDITED}/"
-        for name in agenda.edited
-    ]
-    pending = {task.output for task in agenda.pending}
-    for task in agenda.products:
-        if task.stage == "select":
-            state = "to do" if task.output in pending else "stored"
-            lines.append(f"datasets.{task.spec['name']}: {state}")
-    lines += [f"to do first: a {task.label}" for task in agenda.pending if task.stage == "recheck"]
-    derived = [task for task in agenda.products if task.stage not in ("grid", "select", "recheck")]
-    labels = [task.label for task in derived if task.output in pending]
-    if labels:
-        whole = len(labels) == len(derived)
+    for name in agenda.edited:
         lines.append(
-            f"to build: {'the cubes, plots, claims and report' if whole else '; '.join(labels)}"
+            f"{name} has been edited; it will be replaced, and a copy kept in {layout.EDITED}/"
         )
-    elif not agenda.has_work:
-        lines.append("Nothing to be done.")
+    lines += _products_to_make(agenda)
     return "\n".join(lines)
 
 
 def news(earlier: Agenda, agenda: Agenda) -> str:
     """What has changed since the `earlier` agenda of this run, and why."""
     changed = [
-        n for n, s in agenda.sweeps.items() if s.stored_rows != earlier.sweeps[n].stored_rows
+        name
+        for name, sweep in agenda.sweeps.items()
+        if sweep.stored_rows != earlier.sweeps[name].stored_rows
     ]
     lines = [f"{name}: {_sweep_line(agenda.sweeps[name])}" for name in changed]
     for study in dict.fromkeys(agenda.config.sweeps[name].study.name for name in changed):
-        reasons = agenda.shards.stores[study].unused()
-        lines += [f"{study}: {reason}" for reason in islice(reasons, _SHOWN_LINES)]
-    return "\n".join([*lines, *(note for note in agenda.notes if note not in earlier.notes)])
+        lines += _unused_shards(agenda.shards.stores[study])
+    lines += [note for note in agenda.notes if note not in earlier.notes]
+    return "\n".join(lines)
 
 
 def timed_line(name: str, sweep: SweepShards) -> str:
@@ -70,6 +66,29 @@ def timed_line(name: str, sweep: SweepShards) -> str:
         return f"{name}: no cell could be timed; if they are slow, declare @lb.study(seconds=...)"
     rest = f"the rest go{_cost(sweep)}" if sweep.pending else "none is left"
     return f"{name}: timed a few cells; {rest}"
+
+
+def _unused_shards(store: Store) -> list[str]:
+    return [f"{store.study.name}: {reason}" for reason in islice(store.unused(), _SHOWN_REASONS)]
+
+
+def _products_to_make(agenda: Agenda) -> Iterator[str]:
+    pending = {task.output for task in agenda.pending}
+    for task in agenda.products:
+        if task.stage == "select":
+            state = "to do" if task.output in pending else "stored"
+            yield f"datasets.{task.spec['name']}: {state}"
+    for task in agenda.pending:
+        if task.stage == "recheck":
+            yield f"to do first: a {task.label}"
+    derived = [task for task in agenda.products if task.stage not in ("grid", "select", "recheck")]
+    labels = [task.label for task in derived if task.output in pending]
+    if len(labels) == len(derived):
+        yield "to build: the cubes, plots, claims and report"
+    elif labels:
+        yield f"to build: {'; '.join(labels)}"
+    elif not agenda.has_work:
+        yield "Nothing to be done."
 
 
 def _sweep_line(sweep: SweepShards) -> str:
@@ -91,25 +110,33 @@ def _cost(sweep: SweepShards) -> str:
     if task.gpus:
         machine += f" and {counted(task.gpus, 'GPU')}"
     line = f" in {counted(len(seconds), 'shard')}, {duration(sum(seconds))} on {machine}"
-    return line + f" (the longest shard {duration(max(seconds))})" * (max(seconds) > 7200)
+    if max(seconds) > _LONG_SHARD_SECONDS:
+        line += f" (the longest shard {duration(max(seconds))})"
+    return line
 
 
 def _short_of_cores(agenda: Agenda) -> Iterator[str]:
-    cores, tasks = agenda.packing.workers, (*agenda.shards.pending.values(), *agenda.pending)
+    cores = agenda.packing.workers
+    tasks = (*agenda.shards.pending.values(), *agenda.pending)
     for study, threads in {task.study: task.threads for task in tasks}.items():
         if threads > cores and not agenda.packing.on_cluster:
             yield f"{study} asks for {threads} threads, and gets {cores}, which is all of --cores"
 
 
 def _other_stages(agenda: Agenda) -> Iterator[str]:
-    """Stored shards of closed forms, and of studies that the config lacks."""
+    """Why stored shards of closed forms, and of studies that the config lacks, are not used."""
     needed = {agenda.results / name for name in agenda.publication.shards}
-    paths = [p for p in layout.hashed(agenda.results, layout.shard("*", "*")) if p not in needed]
-    for stage, count in Counter(path.parent.name for path in paths).items():
-        if stage not in agenda.shards.stores:
-            ours = any(path.parent.name == stage for path in needed)
-            reason = "closed forms of another grid or code" if ours else "no sweep has that study"
-            yield f"{stage}: {counted(count, 'stored shard')} not used: {reason}"
+    needed_stages = {path.parent.name for path in needed}
+    stored = layout.hashed(agenda.results, layout.shard("*", "*"))
+    counts = Counter(path.parent.name for path in stored if path not in needed)
+    for stage, count in counts.items():
+        if stage in agenda.shards.stores:
+            continue
+        if stage in needed_stages:
+            reason = "closed forms of another grid or code"
+        else:
+            reason = "no sweep has that study"
+        yield f"{stage}: {counted(count, 'stored shard')} not used: {reason}"
 
 
 def closing(agenda: Agenda) -> str:
@@ -119,7 +146,13 @@ def closing(agenda: Agenda) -> str:
     lines = [f"Warning: {line}" for text in texts for line in text.splitlines()]
     lines += [f"Warning: {line}" for line in agenda.warnings]
     results = agenda.results.resolve()
-    shown = {name.split("/")[0] + "/" * ("/" in name): None for name in agenda.publication.files}
-    lines.append(f"Results are in {results}: {', '.join(shown)}")
+    entries = dict.fromkeys(map(_top_entry, agenda.publication.files))
+    lines.append(f"Results are in {results}: {', '.join(entries)}")
     lines.append(f"Start with {results / layout.REPORT}")
     return "\n".join(lines)
+
+
+def _top_entry(name: str) -> str:
+    """The first part of a path, with its slash if it is a folder."""
+    first, slash, _rest = name.partition("/")
+    return first + slash

@@ -14,6 +14,8 @@ _BASE_MEGABYTES = 800
 _BASE_MINUTES = 5
 # Estimates are for a recent core; a cluster's may be much slower.
 _SLOW_NODE = 4
+# Estimates of memory are rough, and a job that passes its request is killed.
+_MEMORY_MARGIN = 1.5
 
 
 @dataclass(frozen=True)
@@ -32,39 +34,46 @@ class Code:
 
 @dataclass(frozen=True)
 class Task:
-    """Paths are relative to the results folder. `output` is named by a hash of all that decides it.
+    """One job. Its paths are relative to the results folder."""
 
-    `stage` is the folder of its output and log. `publishes` are the files of a product that get a
-    stable name. A task that runs cells names their `study`, and has its `threads` and `gpus`.
-    """
-
+    # The folder of its output and of its log.
     stage: str
     label: str
+    # This is named by a hash of all that decides it.
     output: str
     code: Code
+    # What its script needs to know.
     spec: dict[str, Any] = field(default_factory=dict)
     inputs: tuple[str, ...] = ()
+    # The files of a product that get a stable name.
     publishes: tuple[str, ...] = ()
+    # Its estimated cost.
     seconds: float = 1
     megabytes: float = 0
+    # A task that runs cells names their study, and has that study's threads and GPUs.
     threads: int = 1
     gpus: int = 0
     study: str = ""
-    cells: int = 0  # The rows that it simulates, for the progress bar.
+    # The rows that it simulates, for the progress bar.
+    cells: int = 0
 
     @property
     def key(self) -> str:
         return PurePosixPath(self.output).stem
 
     def mem_mb(self, attempt: int) -> int:
-        return math.ceil(_BASE_MEGABYTES + 1.5 * self.megabytes) * attempt
+        """The memory to ask for. A second attempt gets twice as much, and a third three times."""
+        return math.ceil(_BASE_MEGABYTES + _MEMORY_MARGIN * self.megabytes) * attempt
 
     def runtime(self, attempt: int, limit: int | None = None) -> int:
-        """Minutes."""
+        """The minutes to ask for, which grow with the attempt too, up to the `limit`."""
         wanted = math.ceil(_BASE_MINUTES + _SLOW_NODE * self.seconds / 60) * attempt
         return min(wanted, limit or wanted)
 
 
 def seconds_within(minutes: int) -> float:
-    """The longest estimate that leaves a job its whole allowance under a time limit."""
+    """The longest estimated time for which a job can have all that it asks, under a time limit.
+
+    Under a very short limit, start-up gets only half of it.
+    """
     return 60 * max(minutes - _BASE_MINUTES, minutes / 2) / _SLOW_NODE

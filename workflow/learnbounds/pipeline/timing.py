@@ -13,20 +13,29 @@ from learnbounds.store import layout
 from learnbounds.store.supervisor import CellFailure
 from learnbounds.support.wording import counted
 
-_MAX_ROWS, _MAX_SECONDS = 24, 20
+# A timing job stops after so many rows, or starts no more after so many seconds. The whole run
+# waits for it, and a rough estimate is enough for packing.
+_MAX_ROWS = 24
+_MAX_SECONDS = 20
 
 
 def timing_tasks(agenda: Agenda, run: Path) -> list[Task]:
-    """One for each study. Its shard may stay unfinished, so its output is a folder of the run."""
+    """A task for each study that is not timed.
+
+    Its shard may stay unfinished, so its output is not that shard but a folder of the run.
+    """
     tasks: dict[str, Task] = {}
-    for name, needs in agenda.sweeps.items():
+    for name, plan in agenda.sweeps.items():
         sweep = agenda.config.sweeps[name]
-        if needs.is_timed or sweep.study.name in tasks:
+        if plan.is_timed or sweep.study.name in tasks:
             continue
-        requests = [task.spec["request"] for task in needs.pending]  # In random order already.
+        requests = [task.spec["request"] for task in plan.pending]  # In random order already.
         arguments = requests[0].arguments
-        tables = [r.rows for r in requests if r.arguments == arguments][:_MAX_ROWS]
-        rows = {axis: np.concatenate([t[axis] for t in tables])[:_MAX_ROWS] for axis in tables[0]}
+        alike = [request.rows for request in requests if request.arguments == arguments]
+        rows = {
+            axis: np.concatenate([table[axis] for table in alike[:_MAX_ROWS]])[:_MAX_ROWS]
+            for axis in alike[0]
+        }
         shard = agenda.shards.task(sweep, rows, arguments, _MAX_SECONDS)
         tasks[sweep.study.name] = replace(
             shard,
@@ -39,6 +48,6 @@ def timing_tasks(agenda: Agenda, run: Path) -> list[Task]:
 
 
 def failed_rows(task: Task, results: Path) -> dict[str, CellFailure]:
-    """Those that a timing task has tried in vain, by their labels."""
+    """The rows that failed in a timing task, by their labels."""
     report = results / task.output / TIMING_FAILURES
     return pickle.loads(report.read_bytes()) if report.exists() else {}

@@ -26,8 +26,9 @@ from learnbounds.engine.sweeps.sweep import Sweep
 from learnbounds.plots.flags import estimates, flags_on
 from learnbounds.plots.slicing import read_values, sliced
 from learnbounds.report.latex import latex_table
+from learnbounds.store.coverage import Coverage, read_simulated
 from learnbounds.store.shards import DamagedShardError
-from learnbounds.store.simulations import Coverage, Store, read_simulated
+from learnbounds.store.simulations import Store
 from learnbounds.support.errors import InputError
 from learnbounds.support.wording import spreadsheet_text
 

@@ -14,7 +14,7 @@ PARTIAL_SUFFIX = ".learnbounds-partial"
 
 @contextmanager
 def atomic_path(target: Path) -> Iterator[Path]:
-    """A path to make a file or folder at. It becomes `target` if the block ends well."""
+    """Yield a temporary path for a file or folder. It becomes `target` unless the block raises."""
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
@@ -38,6 +38,7 @@ def flush(path: Path) -> None:
 
 
 def remove(path: Path) -> None:
+    """Delete a file, a link or a whole folder, if there is one."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
     else:
@@ -47,6 +48,9 @@ def remove(path: Path) -> None:
 def remove_partials(folder: Path) -> None:
     """Clear away what killed writers left. Only the holder of the lock may call this."""
     pattern = f".*{PARTIAL_SUFFIX}"
-    inner = (folder / name for name in (*layout.ARCHIVED, layout.WORK) if (folder / name).is_dir())
-    for partial in [*folder.glob(pattern), *(path for top in inner for path in top.rglob(pattern))]:
+    partials = list(folder.glob(pattern))
+    for name in (*layout.ARCHIVED, layout.WORK):
+        if (folder / name).is_dir():
+            partials += (folder / name).rglob(pattern)
+    for partial in partials:
         remove(partial)

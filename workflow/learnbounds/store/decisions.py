@@ -1,4 +1,7 @@
-"""What runs have learnt of a study's stored shards. Without these files they only ask again."""
+"""What `--keep` and rechecks have decided about a study's stored shards.
+
+If these files are lost, a run only asks or checks again.
+"""
 
 import json
 from collections import defaultdict
@@ -11,22 +14,26 @@ from learnbounds.store.atomic import write_bytes
 
 
 class FailedRecheck(NamedTuple):
-    """It holds while the libraries and variables have the key `circumstances`, or else for good."""
+    """How a recheck disagreed with a shard.
+
+    If a changed library, variable or machine may explain that, it holds only while
+    `Staleness.drift_key` stays at `drift_key`. With None, it holds for good.
+    """
 
     reason: str
-    circumstances: str | None
+    drift_key: str | None
 
 
 @dataclass
 class Decisions:
-    """By each shard's checksum: the keys of the doubts that `--keep` has accepted, and what a
-    recheck has found. `left` is as in a shard's header, for the cells of the last recheck.
-    """
+    """The decisions about one study. Shards are known by their checksums."""
 
     path: Path
+    # The keys of the reasons to be stale that `--keep` has accepted.
     kept: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    disagreements: dict[str, FailedRecheck] = field(default_factory=dict)
-    left: list[Any] = field(default_factory=list)
+    failed_rechecks: dict[str, FailedRecheck] = field(default_factory=dict)
+    # How the last recheck has left the files that the study writes, as in a shard's header.
+    writes: list[Any] = field(default_factory=list)
 
     @classmethod
     def of(cls, results: Path, study: str) -> "Decisions":
@@ -35,9 +42,9 @@ class Decisions:
             saved = json.loads(path.read_bytes())
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return cls(path)
-        found = {seal: FailedRecheck(*fields) for seal, fields in saved["disagreements"].items()}
-        return cls(path, defaultdict(list, saved["kept"]), found, saved["left"])
+        failed = {seal: FailedRecheck(*fields) for seal, fields in saved["disagreements"].items()}
+        return cls(path, defaultdict(list, saved["kept"]), failed, saved["left"])
 
     def save(self) -> None:
-        content = {"kept": self.kept, "disagreements": self.disagreements, "left": self.left}
+        content = {"kept": self.kept, "disagreements": self.failed_rechecks, "left": self.writes}
         write_bytes(self.path, json.dumps(content).encode())

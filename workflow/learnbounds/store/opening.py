@@ -9,7 +9,7 @@ import xarray as xr
 
 @contextmanager
 def opened(paths: Mapping[str, Path]) -> Iterator[dict[str, xr.Dataset]]:
-    """Lazy datasets that keep nothing in memory, since a cube may have millions of cells.
+    """Open the files as lazy datasets that keep nothing in memory, since a cube may be very large.
 
     A number stays a number, even if its units are those of a time.
     """

@@ -16,7 +16,7 @@ _CHECKSUMS = "checksums.json"
 
 @contextmanager
 def building(product: Path) -> Iterator[Path]:
-    """A folder to fill. It gets its checksums and its name only if the block ends well."""
+    """Yield a folder to fill. It gets its checksums and its name unless the block raises."""
     with atomic_path(product) as folder:
         folder.mkdir()
         yield folder
@@ -27,12 +27,14 @@ def building(product: Path) -> Iterator[Path]:
 
 
 def new_file(folder: Path, name: str) -> Path:
+    """The path of a file to write, whose folders are made if need be."""
     path = folder / name
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
 
 
 def checksums(product: Path) -> dict[str, str]:
+    """The SHA-256 of each of a product's files, by its name."""
     digests: dict[str, str] = json.loads((product / _CHECKSUMS).read_bytes())
     return digests
 

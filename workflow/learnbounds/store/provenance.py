@@ -12,9 +12,8 @@ from learnbounds.config.model import Config, place_in_project
 from learnbounds.config.reading import to_yaml
 from learnbounds.store import layout
 from learnbounds.store.products import has_digest, new_file
-from learnbounds.store.reads.inputs import Folders, Read, reads_of
+from learnbounds.store.reads.inputs import Folders, Read, Shards, reads_of
 from learnbounds.store.shards import read_header
-from learnbounds.store.simulations import Shards
 from learnbounds.support import project
 from learnbounds.support.fingerprint import file_digest
 from learnbounds.support.home import with_tilde
@@ -25,13 +24,17 @@ MODULES = f"{layout.PROVENANCE}/modules.json"
 
 
 def provenance_files(plugins: Iterable[str]) -> list[str]:
+    """The names that `write_provenance` writes, given the places of the user's files."""
     source = (f"{layout.SOURCE}/{name}" for name in project.source_files())
     own = (f"{layout.PROVENANCE}/{place}" for place in plugins)
     return [layout.RESOLVED_CONFIG, _REQUIREMENTS, f"{layout.SOURCE}/config.yaml", *source, *own]
 
 
 def write_provenance(folder: Path, config: Mapping[str, Any], plugins: Mapping[str, str]) -> None:
-    """`plugins` maps each place beside the resolved config to the user's file that goes there."""
+    """Save the config, the source and the versions.
+
+    `plugins` maps each place beside the resolved config to the user's file that goes there.
+    """
     new_file(folder, layout.RESOLVED_CONFIG).write_text(to_yaml(config), encoding="utf-8")
     for place, file in plugins.items():
         shutil.copyfile(file, new_file(folder, f"{layout.PROVENANCE}/{place}"))
@@ -60,33 +63,51 @@ def write_inputs(
     project_folders: Mapping[Path, str],
     outside: Mapping[str, Mapping[str, str]],
 ) -> None:
-    """The digest of each file behind each sweep, and a copy of the project's late imports.
+    """Save the digest of each file behind each sweep, and the modules that cells imported late.
 
-    `project_folders` are the config's, and `outside` is from `outside_digests`.
+    A late import is copied if it lies in one of the config's `project_folders`, and is otherwise
+    listed with the modules that are `outside`, as `outside_digests` gives them.
     """
-    record: dict[str, dict[str, str | None]] = {}
-    outside_modules = {name: d for digests in outside.values() for name, d in digests.items()}
+    if not sweeps:
+        return
+    outside_modules: dict[str, str] = {}
+    for modules in outside.values():
+        outside_modules |= modules
+    record = {}
     for sweep, (folders, shards) in sweeps.items():
-        digests = record[sweep] = dict[str, str | None](outside.get(sweep, {}))
-        reads: dict[Read, None] = {}
-        for name, changes in shards.items():
-            header, changed = read_header(results / name), set(changes.reads)
-            digests |= header.get("inputs", {})
-            for axis, paths in header.get("paths", {}).items():
-                digests |= {n: d for n, d in paths.items() if n not in changes.paths.get(axis, ())}
-            reads |= {read: None for i, read in enumerate(reads_of(header)) if i not in changed}
-        for read in filter(_is_of_content, reads):
-            digests[read.path], file = read.digest, folders.place_of(read)
+        declared, reads = _files_behind(results, shards)
+        digests: dict[str, str | None] = {**outside.get(sweep, {}), **declared}
+        for read in reads:
+            digests[read.path] = read.digest
+            file = folders.place_of(read)
             if read.digest and file.suffix == ".py" and has_digest(file, read.digest):
                 if place := place_in_project(file, project_folders):
                     shutil.copyfile(file, new_file(folder, f"{layout.PROVENANCE}/{place}"))
                 else:
                     outside_modules[with_tilde(str(file.resolve()))] = read.digest
-        record[sweep] = {with_tilde(n) if n.startswith("/") else n: d for n, d in digests.items()}
-    if record:
-        new_file(folder, _INPUTS).write_text(json.dumps(record, indent=1, sort_keys=True))
-        listing = json.dumps({"outside": outside_modules}, indent=1, sort_keys=True)
-        new_file(folder, MODULES).write_text(listing)
+        record[sweep] = {_without_home(name): digest for name, digest in digests.items()}
+    new_file(folder, _INPUTS).write_text(json.dumps(record, indent=1, sort_keys=True))
+    listing = json.dumps({"outside": outside_modules}, indent=1, sort_keys=True)
+    new_file(folder, MODULES).write_text(listing)
+
+
+def _files_behind(results: Path, shards: Shards) -> tuple[dict[str, str], list[Read]]:
+    """The digests of the declared files, and the reads of content, that still hold."""
+    declared: dict[str, str] = {}
+    reads: list[Read] = []
+    for name, changes in shards.items():
+        header = read_header(results / name)
+        declared |= header.get("inputs", {})
+        for axis, digests in header.get("paths", {}).items():
+            changed_paths = changes.paths.get(axis, ())
+            declared |= {path: digests[path] for path in digests if path not in changed_paths}
+        changed_reads = set(changes.reads)
+        reads += [read for index, read in enumerate(reads_of(header)) if index not in changed_reads]
+    return declared, [read for read in dict.fromkeys(reads) if _is_of_content(read)]
+
+
+def _without_home(name: str) -> str:
+    return with_tilde(name) if name.startswith("/") else name
 
 
 def _is_of_content(read: Read) -> bool:
@@ -108,6 +129,7 @@ def own_files(names: Iterable[str]) -> list[str]:
 
 
 def _pinned_versions() -> str:
+    """A requirements file of all that is installed."""
     versions: dict[str, str] = {}
     for package in metadata.distributions():
         fields = package.metadata  # Each use of it parses the file again.

@@ -1,4 +1,10 @@
-"""Copies products to their stable names, and records what is published in the manifest."""
+"""Copies products to their stable names, and records what is published in the manifest.
+
+A run publishes all its results together at its end, and replaces each file atomically. So a run
+that fails leaves the previous results, and a notebook that has a cube open goes on reading the old
+one. A published file that was edited or deleted is put back, and the edited version is kept under
+edited/. If a file that learnbounds did not write has a result's name, the run is refused.
+"""
 
 import errno
 import json
@@ -8,7 +14,7 @@ import uuid
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from learnbounds import FORMAT_VERSION
@@ -30,7 +36,10 @@ class Publication:
     shards: Sequence[str]
 
     def completed(self, unbuilt: Collection[str] = ()) -> "Publication":
-        """With all of the provenance, once it is built. Only then are late imports known."""
+        """This publication with every file of the provenance, unless that is among the `unbuilt`.
+
+        Only once it is built is it known which modules the cells imported late.
+        """
         product = self.files.get(layout.RESOLVED_CONFIG)
         if product is None or product in unbuilt:
             return self
@@ -39,14 +48,18 @@ class Publication:
 
     def stale(self, unbuilt: Collection[str] = ()) -> list[str]:
         """The names that do not hold what they should, or that were published and are to go."""
-        built = {n: product for n, product in self.files.items() if product not in unbuilt}
+        built = {name: product for name, product in self.files.items() if product not in unbuilt}
         digests = self._digests(built)
         wrong = [
-            n for n in self.files if not products.has_digest(self.results / n, digests.get(n, ""))
+            name
+            for name in self.files
+            if not products.has_digest(self.results / name, digests.get(name, ""))
         ]
-        return [*wrong, *sorted(self._published().keys() - self.files.keys())]
+        dropped = self._published().keys() - self.files.keys()
+        return [*wrong, *sorted(dropped)]
 
     def is_current(self) -> bool:
+        """Whether the folder shows exactly this publication."""
         try:
             return read_manifest(self.results) == self.manifest() and not self.stale()
         except (OSError, ValueError, KeyError):
@@ -57,54 +70,66 @@ class Publication:
 
         Raises `InputError` if a file that we never published is in the way.
         """
-        published, known = self._published(), set(self._published().items())
+        published = self._published()
+        # Each name and digest that we are known to have written.
+        ours = set(published.items())
         for product in layout.hashed(self.results, layout.product("*", "*")):
             with suppress(OSError, ValueError):
-                known |= products.checksums(product).items()
-        if not published and not known:
+                ours |= products.checksums(product).items()
+        if not ours:  # Then even a file with the manifest's name is someone else's.
             names = [*names, layout.MANIFEST]
-        changed = []
+        edited = []
         for name in names:
             path = self.results / name
-            if os.path.lexists(path) and not (
-                path.is_file() and (name, file_digest(path)) in known
-            ):
-                if name not in published or path.is_dir():
-                    raise InputError(
-                        f"{path} is in the way, and learnbounds cannot tell that it wrote it; move "
-                        "it, or choose another results folder"
-                    )
-                changed.append(name)
-        return changed
+            if not os.path.lexists(path) or (path.is_file() and (name, file_digest(path)) in ours):
+                continue
+            if name not in published or path.is_dir():
+                raise InputError(
+                    f"{path} is in the way, and learnbounds cannot tell that it wrote it; move "
+                    "it, or choose another results folder"
+                )
+            edited.append(name)
+        return edited
 
     def publish(self, run: Path) -> None:
-        """Every change is a rename into or out of the folder `run`.
+        """Make the folder show this publication.
 
-        A later run removes that folder first, so the job of a killed run can change nothing.
+        Every change is a rename into or out of the folder `run`. A later run removes that folder
+        first, so the job of a killed run can change nothing.
         """
-        manifest, stale = self.manifest(), self.stale()
+        manifest = self.manifest()
+        stale = self.stale()
         edited = self.edited(stale)
         # Every copy is made before any rename, so a full disk changes nothing.
-        copies = {n: self._copy(n, manifest["files"][n], run) for n in stale if n in self.files}
-        # Until the end, the manifest owns the old and the new names and vouches for neither.
+        copies = {
+            name: self._copy(name, manifest["files"][name], run)
+            for name in stale
+            if name in self.files
+        }
+        # Until the end, the manifest lists the old and the new names, but none of their digests.
         interim = {**manifest, "files": dict.fromkeys([*stale, *self.files], "")}
-        first, last = (_staged(json.dumps(m, indent=1), run) for m in (interim, manifest))
+        staged_interim = _staged(json.dumps(interim, indent=1), run)
+        staged_manifest = _staged(json.dumps(manifest, indent=1), run)
         if manifest != read_manifest(self.results):
-            _move(first, self.results / layout.MANIFEST)
+            _move(staged_interim, self.results / layout.MANIFEST)
         for name in stale:
             path = self.results / name
             if name in copies:
                 if name in edited and path.exists():
-                    aside = self.results / layout.EDITED / file_digest(path)[:8] / name
-                    with atomic_path(aside) as partial:
-                        shutil.copyfile(path, partial)
+                    self._keep_edited(name)
                 _move(copies[name], path)
             elif name not in edited and path.exists():
                 discard(path, run)
-                with suppress(OSError):
+                with suppress(OSError):  # It goes only if it is now empty.
                     path.parent.rmdir()
         if manifest != read_manifest(self.results):
-            _move(last, self.results / layout.MANIFEST)
+            _move(staged_manifest, self.results / layout.MANIFEST)
+
+    def _keep_edited(self, name: str) -> None:
+        """Copy a file into a folder named by its content, so that no version replaces another."""
+        path = self.results / name
+        with atomic_path(self.results / layout.EDITED / file_digest(path)[:8] / name) as partial:
+            shutil.copyfile(path, partial)
 
     def _copy(self, name: str, digest: str, run: Path) -> Path:
         copy = run / uuid.uuid4().hex
@@ -119,7 +144,9 @@ class Publication:
         return files
 
     def _digests(self, files: Mapping[str, str]) -> dict[str, str]:
-        digests = {p: products.checksums(self.results / p) for p in set(files.values())}
+        digests = {
+            product: products.checksums(self.results / product) for product in set(files.values())
+        }
         return {name: digests[product][name] for name, product in files.items()}
 
     def manifest(self) -> dict[str, Any]:
@@ -128,7 +155,7 @@ class Publication:
 
 
 def discard(path: Path, run: Path) -> None:
-    """Delete by way of the run's folder, which goes when the run ends."""
+    """Delete a path by moving it into the run's folder, which goes when the run ends."""
     try:
         path.rename(run / uuid.uuid4().hex)
     except OSError as error:
@@ -159,12 +186,14 @@ def read_manifest(results: Path) -> dict[str, Any]:
     """The record of the last publication, or {} if there is none that can be trusted."""
     try:
         manifest: dict[str, Any] = json.loads((results / layout.MANIFEST).read_bytes())
-        newer = manifest["format_version"] > FORMAT_VERSION
-        if not newer and not all(map(is_inside, [*manifest["files"].keys(), *manifest["shards"]])):
-            return {}
+        is_newer = manifest["format_version"] > FORMAT_VERSION
+        if not is_newer:
+            names = [*manifest["files"].keys(), *manifest["shards"]]
+            if not all(map(is_inside, names)):
+                return {}
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return {}
-    if newer:
+    if is_newer:
         raise InputError(
             f"{results} has format_version {manifest['format_version']}, and this release reads up "
             f"to {FORMAT_VERSION}; upgrade learnbounds"
@@ -174,6 +203,7 @@ def read_manifest(results: Path) -> dict[str, Any]:
 
 def is_inside(name: str) -> bool:
     """Whether a relative name stays inside its folder, and out of the hidden working folders."""
-    parts = name.split("/") if isinstance(name, str) else [""]
-    plain = all(part and not part.startswith(".") and "\\" not in part for part in parts)
-    return plain and "\0" not in name and not PurePosixPath(name).is_absolute()
+    if not isinstance(name, str) or "\0" in name or "\\" in name:
+        return False
+    # An absolute name has an empty first part.
+    return all(part and not part.startswith(".") for part in name.split("/"))

@@ -1,64 +1,80 @@
-"""Computes a few stored cells again, to catch a change that no hash has seen.
+"""Chooses a few stored cells to compute again, to catch a change that no hash has seen.
 
-Code that has changed under a fixed revision must agree with its stored cells, or the run stops. If
-a user's cells disagree for any other reason, the run computes them again.
+There are two kinds of recheck, and `recheck: false` in the config turns both off.
+
+The *code check* is due when a study's source has changed and its revision has not. It takes up to
+six cells of about a second each, or else the cheapest one, for each earlier source. It is strict:
+if they disagree, the run stops before anything new is simulated, and `export` refuses those cells.
+
+The *environment check* is for a user's study. It is due when a run adds cells to stored ones, or
+when Python or a variable that only a library or a program had has changed. It takes about three
+cells, and none if the cheapest would take over a minute and over a tenth of the new work. If they
+disagree, the same run computes the study's stored cells again. Where such a change or another
+processor may explain the difference, they are only possibly stale, so a costly run asks first.
+
+`store.rechecker` computes the chosen cells and compares them.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from itertools import groupby
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from learnbounds.engine.axes.grid import CellTable
-from learnbounds.engine.axes.labels import row_label
 from learnbounds.engine.cubes.metadata import package_versions
 from learnbounds.engine.declaration.costs import declared_cost
-from learnbounds.engine.results.agreement import compare, processor_key
+from learnbounds.engine.results.agreement import processor_key
 from learnbounds.engine.results.columns import SECONDS, row_values
 from learnbounds.store import layout
-from learnbounds.store.decisions import FailedRecheck
-from learnbounds.store.reads.inputs import generation_of
-from learnbounds.store.simulations import ShardUse, Store, recipe, usable_rows
-from learnbounds.store.supervisor import CellRequest, Supervisor, request_for
+from learnbounds.store.cell_requests import CellRequest, request_for
+from learnbounds.store.coverage import usable_rows
+from learnbounds.store.reads.inputs import Header, generation_of
+from learnbounds.store.simulations import ShardUse, Store, recipe
 from learnbounds.support.fingerprint import key_of
 
-_MAX_CELLS, _CHEAP_SECONDS = 6, 1.0
-# With no cheap cell, the cheapest may take this long, or this share of the run's new work.
-_LONGEST_SECONDS, _SHARE = 60, 0.1
-_NUMERICS = ("numpy", "scipy", "numba", "scikit-learn")
-Values = dict[str, float]
+# The cells that a code check takes from each group, and the groups that an environment check takes.
+_MAX_CELLS = 6
+# The cells that an environment check shares among its groups. Each group gets at least one.
+_ENVIRONMENT_CELLS = 3
+# A cell that takes no longer than this is cheap.
+_CHEAP_SECONDS = 1.0
+# With no cheap cell, an environment check may take this long for the cheapest one,
+_LONGEST_SECONDS = 60
+# or this share of the run's new work.
+_SHARE_OF_NEW_WORK = 0.1
+# Another version of one of these may lead to other random draws.
+_NUMERICAL_PACKAGES = ("numpy", "scipy", "numba", "scikit-learn")
 
 
 class StoredCell(NamedTuple):
-    """A stored row, and the sweeps that have rows which were made as it was.
-
-    `cause` is what is known to differ since, and may be empty.
-    """
+    """A stored row that is to be computed again."""
 
     request: CellRequest
-    stored: Values
+    values: dict[str, float]
     shard: str
+    # The sweeps that have rows which were made as this one was.
     sweeps: list[str]
+    # Whether unchanged code could draw other random numbers here than it did then.
     may_redraw: bool
-    cause: str
+    # What is known to have changed since, in words, or "".
+    drift: str
     seconds: float
     megabytes: float
 
 
 @dataclass(frozen=True)
 class Recheck:
-    """`key` names its outcome, and is the same once the run's new shards are stored.
-
-    `groups` hold rows that were made alike.
-    """
+    """One check of a study's stored rows."""
 
     store: Store
     is_strict: bool
+    # This names the outcome. It stays the same once the run's new shards are stored.
     key: str
+    # Each group holds rows that were made alike: by the same source, or in the same run.
     groups: list[list[ShardUse]]
+    # The estimated time of the rows that the run will add.
     new_seconds: float = 0
 
     @property
@@ -74,7 +90,7 @@ class Recheck:
         return any(use.sweep.name == sweep for uses in self.groups for use in uses)
 
     def at_stake(self) -> dict[str, str]:
-        """The shards that a disagreement rules out, by checksum, each with its circumstances.
+        """The checksum of each shard that a disagreement rules out, with its `drift_key`.
 
         They include those of the same settings that would take the place of the ones in use.
         """
@@ -82,50 +98,60 @@ class Recheck:
         used = (store.headers[use.name] for uses in self.groups for use in uses)
         names = store.made_with({recipe(store.study, header["arguments"]) for header in used})
         return {
-            store.shard(name).seal: store.doubts.circumstances(store.headers[name])
+            store.shard(name).seal: store.staleness.drift_key(store.headers[name])
             for name in names
             if not store.is_kept(name)
         }
 
-    def samples(self) -> tuple[list[StoredCell], list[str]]:
+    def choose_cells(self) -> tuple[list[StoredCell], list[str]]:
         """Cheap rows of each group, and warnings for the groups that have none."""
-        chosen, warnings, store = [], [], self.store
-        groups = self.groups if self.is_strict else _spread(self.groups, _MAX_CELLS)
+        store = self.store
+        if self.is_strict:
+            groups = self.groups
+            cells_per_group = _MAX_CELLS
+        else:
+            groups = _evenly_spaced(self.groups, _MAX_CELLS)
+            cells_per_group = max(_ENVIRONMENT_CELLS // len(groups), 1)
+        affordable_seconds = max(_LONGEST_SECONDS, _SHARE_OF_NEW_WORK * self.new_seconds)
+        cells: list[StoredCell] = []
+        warnings: list[str] = []
         for uses in groups:
             sweeps = sorted({use.sweep.name for use in uses})
-            candidates = [row for use in uses for row in _cheap_rows(store, use)]
-            least = min(candidates, key=lambda row: row.seconds)
-            cheap = [row for row in candidates if row.seconds <= _CHEAP_SECONDS] or [least]
-            if self.is_strict or least.seconds <= max(_LONGEST_SECONDS, _SHARE * self.new_seconds):
-                count = _MAX_CELLS if self.is_strict else max(_MAX_CELLS // 2 // len(groups), 1)
-                chosen += [_sample(store, row, sweeps) for row in _spread(cheap, count)]
-            elif cause := store.doubts.cause(store.headers[least.use.name]):
+            candidates = [row for use in uses for row in _cheapest_rows(store, use)]
+            cheapest = min(candidates, key=lambda row: row.seconds)
+            if self.is_strict or cheapest.seconds <= affordable_seconds:
+                cheap = [row for row in candidates if row.seconds <= _CHEAP_SECONDS]
+                for row in _evenly_spaced(cheap or [cheapest], cells_per_group):
+                    cells.append(_stored_cell(store, row, sweeps))
+            elif drift := store.staleness.drift(store.headers[cheapest.use.name]):
                 warnings += [
-                    f"{sweep}: stored cells were made with {cause}, and none is cheap enough to "
-                    f"check; {_remedy(sweep)}"
+                    f"{sweep}: stored cells were made with {drift}, and none is cheap enough to "
+                    f"check; {recompute_advice(sweep)}"
                     for sweep in sweeps
                 ]
-        return chosen, warnings
+        return cells, warnings
 
 
 def code_check(store: Store) -> Recheck | None:
-    """Of the rows that other source made under this revision, if there are any."""
+    """The check of the rows that other source made under this revision, if there are any."""
     source = store.study.source
     uses = [use for use in store.uses if store.headers[use.name]["source"] != source]
+    if not uses:
+        return None
     key = key_of({"source": source, "shards": sorted({use.name for use in uses})})
     groups = _grouped(uses, lambda use: store.headers[use.name]["source"])
-    return Recheck(store, True, key, groups) if uses else None
+    return Recheck(store, is_strict=True, key=key, groups=groups)
 
 
 def environment_check(store: Store, new: Mapping[str, float]) -> Recheck | None:
-    """Of a user's rows, if they are of several runs or something around them has changed.
+    """The check of a user's rows, if they are of several runs or something around them has changed.
 
     `new` has the estimated seconds of each shard that the run will add.
     """
     if not store.study.files:
         return None
     headers = {use.name: store.headers[use.name] for use in store.uses}
-    generations = set(map(generation_of, headers.values()))
+    generations = {generation_of(header) for header in headers.values()}
     if new:
         generations.add(store.generation)
     earlier = {
@@ -133,157 +159,91 @@ def environment_check(store: Store, new: Mapping[str, float]) -> Recheck | None:
         for name, header in headers.items()
         if generation_of(header) != store.generation and not store.is_kept(name)
     }
-    changed = {store.doubts.circumstances(h) for h in earlier.values() if store.doubts.cause(h)}
-    if not earlier or not (len(generations) > 1 or changed):
+    drifted = (header for header in earlier.values() if store.staleness.drift(header))
+    drift_keys = {store.staleness.drift_key(header) for header in drifted}
+    if not earlier or (len(generations) == 1 and not drift_keys):
         return None
-    key = key_of(store.study.source, sorted({*headers, *new}), sorted(changed))
+    key = key_of(store.study.source, sorted({*headers, *new}), sorted(drift_keys))
     uses = [use for use in store.uses if use.name in earlier]
     groups = _grouped(uses, lambda use: generation_of(headers[use.name]))
-    return Recheck(store, False, key, groups, sum(new.values()))
+    return Recheck(store, is_strict=False, key=key, groups=groups, new_seconds=sum(new.values()))
 
 
-class RecheckResult(NamedTuple):
-    """`difference` says how the sample disagrees, and is empty if it does not."""
-
-    sample: StoredCell
-    line: str
-    difference: str = ""
-    is_unsteady: bool = False
-    has_failed: bool = False
-
-    def refusal(self, results: Path) -> str:
-        return (
-            f"{self.sample.request.address[0]}: the code has changed and its revision has not, but "
-            f"{self.difference}, in {results / self.sample.shard}. Undo the change, or simulate "
-            "afresh by raising the study's revision or with --recompute. If only the machine has "
-            "changed, set `recheck: false`"
-        )
-
-    def warning(self, sweep: str) -> str:
-        return f"{sweep}: stored cells cannot be checked: {self.difference}; {_remedy(sweep)}"
-
-    def disagreement(self, circumstances: str) -> FailedRecheck:
-        """If a library, a variable or a machine may explain it, it holds only while they do."""
-        reason = f"a check found that {self.difference}"
-        if self.sample.cause:
-            return FailedRecheck(f"{reason}, with {self.sample.cause}", circumstances)
-        return FailedRecheck(reason, circumstances if self.has_failed else None)
+def recompute_advice(sweep: str) -> str:
+    return f"`learnbounds run --recompute {sweep}` simulates them afresh"
 
 
-class Rechecker:
-    """`left` is as in a shard's header, for the cells that it has computed."""
+class _CostedRow(NamedTuple):
+    """A row of a shard, by its index there, with its estimated cost."""
 
-    def __init__(self, scratch: Path, timeout: float | None) -> None:
-        self._scratch, self._timeout = scratch, timeout
-        self.left: list[Any] = []
-
-    def verdicts(self, samples: Sequence[StoredCell]) -> list[RecheckResult]:
-        fresh = self._computed(samples)
-        verdicts = [_verdict(s, values, set()) for s, values in zip(samples, fresh, strict=True)]
-        if not any(verdict.difference for verdict in verdicts):
-            return verdicts
-        # A result that does not repeat itself shows nothing. A rounded time may do so by chance in
-        # one cell, so all are tried.
-        unsteady: set[str] = set()
-        for once, again in zip(fresh, self._computed(samples), strict=True):
-            if not (isinstance(once, str) or isinstance(again, str)):
-                again = dict.fromkeys(once, np.nan) | again
-                unsteady.update(compare(once, again, (), False).differing)
-        return [_verdict(s, values, unsteady) for s, values in zip(samples, fresh, strict=True)]
-
-    def _computed(self, samples: Sequence[StoredCell]) -> list[Values | str]:
-        """Each sample's values, or why it failed. Neighbours share a worker if they can."""
-        computed: list[Values | str] = []
-        requests = (sample.request for sample in samples)
-        for _, group in groupby(requests, lambda r: (r.arguments, r.paths, set(r.rows))):
-            alike = list(group)
-            rows = {axis: np.concatenate([r.rows[axis] for r in alike]) for axis in alike[0].rows}
-            request = replace(alike[0], rows=rows)
-            supervisor = Supervisor(request, self._scratch, self._timeout, singly=True)
-            for _ in supervisor.run():
-                pass
-            if supervisor.watcher:
-                self.left += supervisor.watcher.record()["left"]
-            for row in range(len(alike)):
-                failure = supervisor.failures.get(row_label(rows, row))
-                values = row_values(supervisor.results.columns, row)
-                computed.append(failure.message if failure else values)
-        return computed
-
-
-def _verdict(sample: StoredCell, fresh: Values | str, unsteady: set[str]) -> RecheckResult:
-    cell, stored = row_label(sample.request.rows, 0), sample.stored
-    where = f"{sample.request.address[0]} at {cell}"
-    if isinstance(fresh, str):
-        return RecheckResult(
-            sample, f"{where} fails", f"the cell {cell} now fails ({fresh})", has_failed=True
-        )
-    for name in (name for name in stored if name not in fresh and not np.isnan(stored[name])):
-        return RecheckResult(sample, f"{where} differs", f"{name} at {cell} is no longer returned")
-    fresh = dict.fromkeys(stored, np.nan) | fresh
-    differing, other_draws = compare(stored, fresh, stored, sample.may_redraw)
-    for name in (name for name in differing if name not in unsteady):
-        text = f"{name} at {cell} is now {fresh[name]:.10g} and was stored as {stored[name]:.10g}"
-        return RecheckResult(sample, f"{where} differs", text)
-    if differing and unsteady >= stored.keys():
-        text = f"{differing[0]} at {cell} differs from one call to the next"
-        return RecheckResult(sample, f"{where} does not repeat itself", text, is_unsteady=True)
-    outcome = "drew other numbers, within sampling error" if other_draws else "agrees"
-    return RecheckResult(sample, f"{where} {outcome}")
-
-
-class _Row(NamedTuple):
     use: ShardUse
     number: int
     seconds: float
     megabytes: float
 
 
-def _cheap_rows(store: Store, use: ShardUse) -> list[_Row]:
-    shard, arguments = store.shard(use.name), store.headers[use.name]["arguments"]
-    simulation, rows = use.sweep.simulation, _table(store, use, use.rows)
+def _cheapest_rows(store: Store, use: ShardUse) -> list[_CostedRow]:
+    """A few of the cheap rows in use, or of the cheapest if none is cheap."""
+    shard = store.shard(use.name)
+    arguments = store.headers[use.name]["arguments"]
+    simulation = use.sweep.simulation
+    rows = _table(store, use, use.rows)
     megabytes = declared_cost(simulation.megabytes, rows, arguments)
     if simulation.seconds:
         seconds = declared_cost(simulation.seconds, rows, arguments)
+    elif SECONDS in shard.names:
+        seconds = shard.values(SECONDS)[use.rows]
     else:
-        seconds = shard.values(SECONDS)[use.rows] if SECONDS in shard.names else megabytes * 0 + 1
+        seconds = np.full(len(use.rows), _CHEAP_SECONDS)
     cheap = np.flatnonzero(seconds <= max(_CHEAP_SECONDS, seconds.min()))
-    return [_Row(use, use.rows[i], seconds[i], megabytes[i]) for i in _spread(cheap, _MAX_CELLS)]
+    return [
+        _CostedRow(use, use.rows[index], seconds[index], megabytes[index])
+        for index in _evenly_spaced(cheap, _MAX_CELLS)
+    ]
 
 
 def _table(store: Store, use: ShardUse, numbers: Any) -> CellTable:
-    shard, header = store.shard(use.name), store.headers[use.name]
-    usable, rows = usable_rows(store.study, shard, header, use.changes)
+    """The rows that have these indices in the shard."""
+    header = store.headers[use.name]
+    usable, rows = usable_rows(store.study, store.shard(use.name), header, use.changes)
     return {axis: column[np.searchsorted(usable, numbers)] for axis, column in rows.items()}
 
 
-def _sample(store: Store, row: _Row, sweeps: list[str]) -> StoredCell:
-    use, simulation = row.use, row.use.sweep.simulation
-    shard, header = store.shard(use.name), store.headers[use.name]
-    names = [v.name for v in simulation.variables] or shard.names
-    stored = row_values({n: shard.values(n) for n in names if n in shard.names}, row.number)
-    request = request_for(
-        use.sweep, store.inputs, _table(store, use, [row.number]), header["arguments"]
-    )
-    has_moved = header.get("processor") != processor_key()
-    cause = store.doubts.cause(header) or ("another processor" if has_moved else "")
-    # Whether unchanged code could have drawn other random numbers there than here.
-    then, now = header["versions"], package_versions()
-    may_redraw = any(then.get(name, now[name]) != now[name] for name in _NUMERICS) or (
-        simulation.chaotic and has_moved
-    )
+def _stored_cell(store: Store, row: _CostedRow, sweeps: list[str]) -> StoredCell:
+    use = row.use
+    simulation = use.sweep.simulation
+    shard = store.shard(use.name)
+    header = store.headers[use.name]
+    names = [variable.name for variable in simulation.variables] or shard.names
+    columns = {name: shard.values(name) for name in names if name in shard.names}
+    table = _table(store, use, [row.number])
+    is_other_processor = header.get("processor") != processor_key()
+    drift = store.staleness.drift(header)
+    if is_other_processor and not drift:
+        drift = "another processor"
     return StoredCell(
-        request, stored, use.name, sweeps, may_redraw, cause, row.seconds, row.megabytes
+        request=request_for(use.sweep, store.inputs, table, header["arguments"]),
+        values=row_values(columns, row.number),
+        shard=use.name,
+        sweeps=sweeps,
+        may_redraw=_has_other_numerics(header) or (simulation.chaotic and is_other_processor),
+        drift=drift,
+        seconds=row.seconds,
+        megabytes=row.megabytes,
     )
 
 
-def _remedy(sweep: str) -> str:
-    return f"`learnbounds run --recompute {sweep}` simulates them afresh"
+def _has_other_numerics(header: Header) -> bool:
+    then = header["versions"]
+    now = package_versions()
+    return any(name in then and then[name] != now[name] for name in _NUMERICAL_PACKAGES)
 
 
-def _grouped(uses: Iterable[ShardUse], key: Any) -> list[list[ShardUse]]:
+def _grouped(uses: Iterable[ShardUse], key: Callable[[ShardUse], Any]) -> list[list[ShardUse]]:
     return [list(group) for _, group in groupby(sorted(uses, key=key), key)]
 
 
-def _spread(items: Any, count: int) -> list[Any]:
-    return [items[i] for i in np.linspace(0, len(items) - 1, min(len(items), count), dtype=int)]
+def _evenly_spaced(items: Any, count: int) -> list[Any]:
+    """Up to `count` of the items, from the first to the last."""
+    indices = np.linspace(0, len(items) - 1, min(len(items), count), dtype=int)
+    return [items[index] for index in indices]

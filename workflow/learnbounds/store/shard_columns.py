@@ -16,11 +16,14 @@ from learnbounds.engine.results.labelled import (
 )
 
 Entries = dict[str, NDArray[Any]]
-# The folders of a shard for an axis that holds None, and for a result that was an xarray array.
-WITH_NONE, ARRAYS = "json_coordinates", "arrays"
+# The folder inside a shard for an axis that holds None.
+WITH_NONE = "json_coordinates"
+# The folder for a result that was an xarray array.
+ARRAYS = "arrays"
 
 
 def as_json(column: NDArray[Any]) -> NDArray[Any]:
+    """The column with each value as JSON text."""
     values = column.ravel().tolist()
     texts = {value: json.dumps(value) for value in set(values)}
     return np.array([texts[value] for value in values]).reshape(column.shape)
@@ -32,15 +35,16 @@ def from_json(texts: NDArray[Any]) -> NDArray[Any]:
 
 
 def array_entries(name: str, column: NDArray[Any]) -> Entries:
-    """The rows' numbers end to end, each row's layout, and each distinct coordinate once.
+    """The entries of a shard for a result that is an array in some rows.
 
+    They hold the rows' numbers end to end, each row's layout, and each distinct coordinate once.
     Rows may differ in their layouts. Whether they can share a cube is decided when it is made.
     """
     results = list(map(as_labelled, column.tolist()))
     layouts = {result.layout.key: result.layout for result in results}
     indices = {key: index for index, key in enumerate(layouts)}
     described = json.dumps(list(map(_described, layouts.values())))
-    coordinates = (c for layout in layouts.values() for c in layout.coordinates.values())
+    coordinates = (own for layout in layouts.values() for own in layout.coordinates.values())
     return {
         f"{ARRAYS}/{name}": np.concatenate([result.values.ravel() for result in results]),
         f"layout_of_row/{name}": np.array([indices[result.layout.key] for result in results]),
@@ -50,11 +54,14 @@ def array_entries(name: str, column: NDArray[Any]) -> Entries:
 
 
 def array_column(name: str, read: Callable[[str], NDArray[Any]]) -> NDArray[Any]:
-    """Undoes `array_entries`."""
+    """The column that `array_entries` has stored. `read` gives an entry by its name."""
     layouts = [_layout(each, read) for each in json.loads(read(f"layouts/{name}").item())]
-    numbers, indices = read(f"{ARRAYS}/{name}"), read(f"layout_of_row/{name}").tolist()
-    column, start = np.empty(len(indices), dtype=object), 0
-    for row, layout in enumerate(layouts[index] for index in indices):
+    numbers = read(f"{ARRAYS}/{name}")
+    indices = read(f"layout_of_row/{name}").tolist()
+    column = np.empty(len(indices), dtype=object)
+    start = 0
+    for row, index in enumerate(indices):
+        layout = layouts[index]
         values = numbers[start : start + layout.size].reshape(layout.shape)
         column[row] = values.item() if layout.key == NUMBER.key else LabelledArray(values, layout)
         start += layout.size

@@ -11,85 +11,87 @@ import numpy as np
 from learnbounds.engine.axes.labels import row_label
 from learnbounds.engine.cubes.metadata import package_versions
 from learnbounds.engine.results.agreement import processor_key
+from learnbounds.store import layout
 from learnbounds.store.reads.inputs import declared_digests
 from learnbounds.store.shards import ROW, Shard, is_intact, read_header, write_shard
-from learnbounds.store.supervisor import CellFailure, Supervisor
+from learnbounds.store.supervisor import Supervisor
+from learnbounds.store.worker import CellFailure
 from learnbounds.support.errors import InputError
-from learnbounds.support.wording import counted
 
+# A job that is killed or runs out of time loses no more than this much finished work.
 CHECKPOINT_SECONDS = 120
-_SHOWN_TRACEBACKS, _SHOWN_CELLS = 5, 20
 
 
 class ShardWriter:
-    """Until every row is done, the finished ones are kept in a checkpoint beside `path`.
+    """Writes the shard at `path`. `header` is what is known of it beforehand.
 
-    A checkpoint is an ordinary shard, which the next run reuses. `header` is what is known of
-    the shard beforehand.
+    Until every row is done, the finished ones are kept in a checkpoint beside it. A checkpoint is
+    an ordinary shard, which the next run reuses.
     """
 
     def __init__(self, path: Path, header: Mapping[str, Any], supervisor: Supervisor) -> None:
-        self.path, self.checkpoint = path, path.with_stem(f"{path.stem}-0")
-        self.header, self.supervisor, self.results = header, supervisor, supervisor.results
-        self._earlier: dict[str, Any] = {}
-        if is_intact(self.checkpoint):  # A cluster's second attempt at this job.
-            saved, self._earlier = Shard(self.checkpoint), read_header(self.checkpoint)
-            values = {name: saved.values(name) for name in saved.names}
-            self.results.record(values.pop(ROW).astype(np.int64), values)
-            supervisor.tried |= self.results.done
+        self._path = path
+        self._checkpoint = path.with_stem(layout.checkpoint_key(path.stem))
+        self._header = header
+        self._supervisor = supervisor
+        self._results = supervisor.results
+        self._earlier_header: dict[str, Any] = {}
+        if is_intact(self._checkpoint):  # This is a cluster's second attempt at the job.
+            self._resume()
 
     def skip(self, failures: Mapping[str, CellFailure]) -> None:
         """Take these rows, by label, to have failed already."""
-        for model in self.supervisor.models() if failures else ():
-            if failure := failures.get(row_label(self.supervisor.request.rows, model.start)):
-                self.supervisor.fail(model, failure)
+        if not failures:
+            return
+        for model in self._supervisor.models():
+            if failure := failures.get(row_label(self._supervisor.request.rows, model.start)):
+                self._supervisor.fail(model, failure)
 
     def simulate(self, stepwise: bool = False) -> Generator[None]:
         """As `Supervisor.run`. However it ends, what is finished is saved."""
-        saved, count = time.monotonic(), self.results.done.sum()
+        done = self._results.done
+        saved_at = time.monotonic()
+        saved_rows = done.sum()
         try:
-            with closing(self.supervisor.run(stepwise)) as steps:
+            with closing(self._supervisor.run(stepwise)) as steps:
                 for _ in steps:
-                    is_due = time.monotonic() - saved >= CHECKPOINT_SECONDS
-                    if is_due and self.results.done.sum() > count:
+                    is_due = time.monotonic() - saved_at >= CHECKPOINT_SECONDS
+                    if is_due and done.sum() > saved_rows:
                         self._save()
-                        saved, count = time.monotonic(), self.results.done.sum()
+                        saved_at = time.monotonic()
+                        saved_rows = done.sum()
                     yield
         finally:
             self._save()
 
+    def _resume(self) -> None:
+        saved = Shard(self._checkpoint)
+        self._earlier_header = read_header(self._checkpoint)
+        values = {name: saved.values(name) for name in saved.names}
+        rows = values.pop(ROW).astype(np.int64)
+        self._results.record(rows, values)
+        self._supervisor.tried |= self._results.done
+
     def _save(self) -> None:
-        request, done = self.supervisor.request, np.flatnonzero(self.results.done)
-        if not done.size:
+        done = np.flatnonzero(self._results.done)
+        if done.size == 0:
             return
-        declared = self.header["inputs"]
-        for name, digest in declared_digests(declared, request.folders.plugin).items():
-            if digest != declared[name]:
-                raise InputError(f"{name} changed during the run; run it again")
-        header = {
-            **self.header,
-            "versions": package_versions(),
-            "processor": processor_key(),
-        }
-        if self.supervisor.watcher:
-            header |= self.supervisor.watcher.record(self._earlier)
-        if self.results.done.all():
-            write_shard(self.path, header, request.rows, self.results.columns)
-            self.checkpoint.unlink(missing_ok=True)
+        self._check_declared_inputs()
+        header = {**self._header, "versions": package_versions(), "processor": processor_key()}
+        if watcher := self._supervisor.watcher:
+            header |= watcher.record(self._earlier_header)
+        rows = self._supervisor.request.rows
+        if self._results.done.all():
+            write_shard(self._path, header, rows, self._results.columns)
+            self._checkpoint.unlink(missing_ok=True)
         else:
-            rows = {axis: column[done] for axis, column in request.rows.items()}
-            values = {name: column[done] for name, column in self.results.columns.items()}
-            write_shard(self.checkpoint, header, rows, values | {ROW: done})
+            done_rows = {axis: column[done] for axis, column in rows.items()}
+            values = {name: column[done] for name, column in self._results.columns.items()}
+            write_shard(self._checkpoint, header, done_rows, values | {ROW: done})
 
-
-def failure_report(study: str, failures: Mapping[str, CellFailure]) -> str:
-    """Each distinct traceback once, with the cells that raised it."""
-    groups: dict[str, list[str]] = {}
-    for cell, failure in sorted(failures.items()):
-        groups.setdefault(failure.frames, []).append(f"{study} failed at {cell}: {failure.message}")
-    lines = []
-    for frames, cells in list(groups.items())[:_SHOWN_TRACEBACKS]:
-        lines += [frames + cells[0], *cells[1:_SHOWN_CELLS]]
-    if (hidden := len(failures) - len(lines)) > 0:
-        lines.append(f"{study} failed in {counted(hidden, 'more cell')}")
-    return "\n".join(lines)
+    def _check_declared_inputs(self) -> None:
+        planned = self._header["inputs"]
+        folder = self._supervisor.request.folders.plugin
+        for name, digest in declared_digests(planned, folder).items():
+            if digest != planned[name]:
+                raise InputError(f"{name} changed during the run; run it again")

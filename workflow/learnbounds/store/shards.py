@@ -1,7 +1,13 @@
-"""The shard file: a NumPy .npz whose zip comment is a checksum of its name and content."""
+"""The shard file: a NumPy .npz whose zip comment is a checksum of its name and content.
+
+That checksum is the shard's *seal*. A shard that is truncated, altered or renamed fails it, and is
+computed again. Besides the arrays, the zip holds header.json, which says what made them: the study,
+its revision, settings and source, the versions, the processor, and what the cells read.
+"""
 
 import hashlib
 import json
+import os
 import struct
 import zipfile
 from collections.abc import Mapping
@@ -28,6 +34,9 @@ from learnbounds.support.fingerprint import key_of
 # In a checkpoint, the column that numbers each row within its job.
 ROW = "_row"
 _SEAL_BYTES = 64
+_BLOCK_BYTES = 1 << 20
+# The fixed part of a zip entry's header. It ends with the lengths of the two parts that follow it.
+_ENTRY_HEADER = struct.Struct("<26xHH")
 # Format 1 named a shard by a hash of its simulation's source. These are the released ones, whose
 # numerics are revision 1.
 _FORMAT_1_SOURCES = ("43a2e6b7052d0b91882a", "fd8eb7f3fa9ba9a12704", "68138b81fd435ed7e752")
@@ -71,7 +80,7 @@ def seal(path: Path, name: str) -> None:
     """Write the checksum over the zip's comment, for a shard that will have this name."""
     checksum, _ = _seals(path, name)
     with path.open("r+b") as file:
-        file.seek(-_SEAL_BYTES, 2)
+        file.seek(-_SEAL_BYTES, os.SEEK_END)
         file.write(checksum)
 
 
@@ -90,54 +99,76 @@ def read_header(path: Path) -> dict[str, Any]:
             header: dict[str, Any] = json.loads(archive.read("header.json"))
             names = [name for name in archive.namelist() if name.startswith("values/")]
         if "arguments" in header and "revision" not in header:
-            variables = sorted(Path(name).stem for name in names)
-            for source in _FORMAT_1_SOURCES:
-                recipe = key_of(1, header["function"], variables, header["arguments"], source)
-                if path.name.startswith(recipe):
-                    header |= {"revision": 1, "source": source}
+            header |= _format_1_revision(path, header, names)
     except Exception:  # A damaged zip can fail in almost any way.
         return {}
     return header
 
 
+def _format_1_revision(path: Path, header: Mapping[str, Any], entries: list[str]) -> dict[str, Any]:
+    """The revision and source that a shard of format 1 lacks, if a released source made it."""
+    variables = sorted(Path(entry).stem for entry in entries)
+    for source in _FORMAT_1_SOURCES:
+        recipe = key_of(1, header["function"], variables, header["arguments"], source)
+        if path.name.startswith(recipe):
+            return {"revision": 1, "source": source}
+    return {}
+
+
 class Shard:
-    """A shard that has passed its checksum. Arrays are read when asked for."""
+    """A shard that has passed its checksum.
+
+    `coordinates` are its rows, and `names` its results, which are read when they are asked for.
+    """
 
     def __init__(self, path: Path) -> None:
-        self.path, self._stamp = path, stamp(path)
+        self.path = path
+        self._stamp = stamp(path)
         if not is_intact(path):
             raise DamagedShardError(path)
         with zipfile.ZipFile(path) as archive:
-            self._offsets = {e.filename[: -len(".npy")]: e.header_offset for e in archive.filelist}
-        entries = [name.partition("/") for name in self._offsets]
-        self.names = dict.fromkeys(n for part, _, n in entries if part in ("values", ARRAYS)).keys()
+            self._offsets = {
+                entry.filename.removesuffix(".npy"): entry.header_offset
+                for entry in archive.filelist
+            }
         self.coordinates: dict[str, NDArray[Any]] = {}
-        for part, _, name in entries:
-            if part == "coordinates":
-                self.coordinates[name] = self._array(f"{part}/{name}")
-            elif part == WITH_NONE:
-                self.coordinates[name] = from_json(self._array(f"{part}/{name}"))
+        results = []
+        for entry in self._offsets:
+            folder, _, name = entry.partition("/")
+            if folder == "coordinates":
+                self.coordinates[name] = self._array(entry)
+            elif folder == WITH_NONE:
+                self.coordinates[name] = from_json(self._array(entry))
+            elif folder in ("values", ARRAYS):
+                results.append(name)
+        self.names = dict.fromkeys(results).keys()
+
+    @property
+    def row_count(self) -> int:
+        """The number of rows of a simulated shard."""
+        return len(next(iter(self.coordinates.values())))
 
     @cached_property
     def seal(self) -> str:
         """Its checksum, which tells it from a later shard of the same name."""
         with self.path.open("rb") as file:
-            file.seek(-_SEAL_BYTES, 2)
+            file.seek(-_SEAL_BYTES, os.SEEK_END)
             return file.read().decode()
 
     def values(self, variable: str) -> NDArray[Any]:
-        """A column, as `Columns` held it."""
+        """One result's column, as it was given to `write_shard`."""
         if f"{ARRAYS}/{variable}" in self._offsets:
             return array_column(variable, self._array)
         return self._array(f"values/{variable}")
 
     def _array(self, name: str) -> NDArray[Any]:
-        """By its offset, since opening the zip would list all the others again."""
+        """Read an entry at its offset, since opening the zip would list all the others again."""
         with self.path.open("rb") as file:
             if stamp(self.path) != self._stamp:
                 raise DamagedShardError(self.path)
-            file.seek(self._offsets[name] + 26)  # The lengths of the entry's name and extra field.
-            file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
+            file.seek(self._offsets[name])
+            name_bytes, extra_bytes = _ENTRY_HEADER.unpack(file.read(_ENTRY_HEADER.size))
+            file.seek(name_bytes + extra_bytes, os.SEEK_CUR)
             array: NDArray[Any] = np.lib.format.read_array(file)
         return array
 
@@ -147,7 +178,7 @@ def _seals(path: Path, name: str) -> tuple[bytes, bytes]:
     digest = hashlib.sha256(name.encode())
     left = path.stat().st_size - _SEAL_BYTES
     with path.open("rb") as file:
-        while left > 0 and (block := file.read(min(left, 1 << 20))):
+        while left > 0 and (block := file.read(min(left, _BLOCK_BYTES))):
             digest.update(block)
             left -= len(block)
         return digest.hexdigest().encode(), file.read()

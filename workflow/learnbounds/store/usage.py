@@ -1,4 +1,9 @@
-"""The record of the configs that have run in a results folder, which tells `gc` what to keep."""
+"""The record of the configs that have run in a results folder, which tells `gc` what to keep.
+
+Each run, even an interrupted one, adds its config and working folder. The record is never archived,
+and follows a project that is moved or copied with its results. `pipeline.needed` plans each
+recorded config as it is today.
+"""
 
 import json
 import os
@@ -19,27 +24,30 @@ _RUN_OPTIONS = Options.model_fields.keys() - {"seed"}
 
 @dataclass(frozen=True)
 class UsedConfig:
-    """A config, and where it ran. `results`, `working` and `folder` are absolute.
+    """A config, and where it ran."""
 
-    `keys` replace those of the `file` in `folder`. A dict has no file, so they are all of it.
-    `stages` are the folders of shards that it last used, and `outside_code` the modules that it
-    imported from outside its project.
-    """
-
+    # The results folder, the working folder and the config's own folder, all absolute.
     results: str
     working: str
     folder: str
+    # The config's file in `folder`, and the keys that replaced some of that file's. A config that
+    # was a dict has no file, so the keys are all of it.
     file: str | None
     keys: dict[str, Any]
     is_mount_point: bool
+    # The folders of shards that it last used.
     stages: list[str]
+    # The modules that it imported from outside its project.
     outside_code: list[str]
 
     @classmethod
     def of(cls, config: Config, results: Path) -> Self:
         stages = set()
         for study in (sweep.study for sweep in config.sweeps.values()):
-            stages |= {study.name} if study.simulation else {f.name for f in study.closed_forms}
+            if study.simulation:
+                stages.add(study.name)
+            else:
+                stages.update(form.name for form in study.closed_forms)
         keys = config.overrides if config.file else _sweeps_of(config)
         keys = {key: value for key, value in keys.items() if key not in _RUN_OPTIONS}
         return cls(
@@ -68,11 +76,12 @@ class UsedConfig:
         return self.file is not None and os.path.lexists(Path(self.folder, self.file))
 
     def is_deleted(self) -> bool:
-        """Only a folder that we can look into shows this. A missing one may be unmounted."""
+        """Whether its file is known to be gone. A missing folder may only be unmounted."""
         folder = Path(self.folder)
         if self.file is None or not os.access(folder, os.R_OK | os.X_OK):
             return False
-        return not self.has_file() and (folder.is_mount() or not self.is_mount_point)
+        is_unmounted = self.is_mount_point and not folder.is_mount()
+        return not self.has_file() and not is_unmounted
 
     def moved_with(self, results: Path) -> Self:
         """Where it would be if it had moved along with its results, which are now at `results`."""
@@ -111,7 +120,7 @@ def _sweeps_of(config: Config) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Usage:
-    """`unrecorded` are the shards that are older than the record, so any config may need them."""
+    """A folder's record. `unrecorded` shards are older than it, so any config may need them."""
 
     configs: list[UsedConfig]
     unrecorded: list[str]
@@ -126,12 +135,13 @@ class Usage:
             return cls([], [path.relative_to(results).as_posix() for path in shards])
 
     def write(self, results: Path) -> None:
-        """The caller holds the folder's lock."""
+        """Save the record. The caller holds the folder's lock."""
         write_bytes(results / layout.USAGE, json.dumps(asdict(self), indent=1).encode())
 
     def located(self, results: Path) -> list[UsedConfig]:
         """The configs where they are today, if the folder has been moved or copied."""
-        results, found = results.resolve(), {}
+        results = results.resolve()
+        found = {}
         elsewhere = [used for used in self.configs if used.results != str(results)]
         # A config file in its old place beside the results shows that the project came along.
         came_along = {used.results for used in elsewhere if used.moved_with(results).has_file()}
@@ -152,7 +162,8 @@ class Usage:
 
 def record_use(config: Config, results: Path) -> None:
     """Add a config to the folder's record. The caller holds the lock."""
-    usage, used = Usage.read(results), UsedConfig.of(config, results)
+    usage = Usage.read(results)
+    used = UsedConfig.of(config, results)
     configs = {other.id: other for other in usage.located(results)} | {used.id: used}
     if list(configs.values()) != usage.configs:
         replace(usage, configs=list(configs.values())).write(results)

@@ -1,4 +1,8 @@
-"""The stored rows that a study no longer stands by: see `withdrawn` in `lb.study`."""
+"""The stored rows that a study no longer stands by: see `withdrawn` in `lb.study`.
+
+Such rows count as not stored. A run computes them again, `export` takes them for pending, and
+`archive` refuses a built-in study's cube that still has them.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +22,7 @@ from learnbounds.support.errors import InputError
 # A shard's header lists the reasons that its study had declared. They do not apply to it, so a row
 # that has been computed again is not withdrawn a second time.
 MADE_AFTER = "made_after"
-# No returned dimension starts with an underscore.
+# The dimension along the rows. No dimension that a study returns starts with an underscore.
 _STORED_ROW = "_row"
 
 
@@ -26,10 +30,14 @@ def withdrawn_rows(study: Study, shard: Shard, header: Header) -> dict[str, Bool
     """Each reason that applies to some rows of the shard, with those rows."""
     assert study.simulation is not None
     known = header.get(MADE_AFTER, ())
-    newer = {reason: f for reason, f in study.simulation.withdrawn.items() if reason not in known}
+    newer = {
+        reason: applies
+        for reason, applies in study.simulation.withdrawn.items()
+        if reason not in known
+    }
     if not newer:
         return {}
-    count = len(next(iter(shard.coordinates.values())))
+    count = shard.row_count
     # A variable that was added later is NaN in older rows, as it is in their cube.
     rows = {variable.name: np.full(count, np.nan) for variable in study.simulation.variables}
     rows |= {name: _results(shard.values(name)) for name in shard.names}
@@ -40,9 +48,10 @@ def withdrawn_rows(study: Study, shard: Shard, header: Header) -> dict[str, Bool
         try:
             found[reason] = _where(applies, rows, count)
         except KeyError as error:
+            choices = ", ".join(name for name in rows if not name.startswith("_"))
             raise InputError(
                 f"{study.name}: withdrawn[{reason!r}] reads {error}, which is no key or stored "
-                f"result; read one of {', '.join(n for n in rows if not n.startswith('_'))}"
+                f"result; read one of {choices}"
             ) from None
         except (ValueError, TypeError) as error:
             raise InputError(
@@ -53,7 +62,7 @@ def withdrawn_rows(study: Study, shard: Shard, header: Header) -> dict[str, Bool
 
 
 def _results(column: NDArray[Any]) -> NDArray[Any]:
-    """Floats, or else a `LabelledArray` for each row. One NaN becomes an array of NaN."""
+    """A column as floats, or else with an array in each row, where NaN becomes an array of NaN."""
     if column.dtype != object:
         return column
     results = list(map(as_labelled, column))
@@ -65,13 +74,17 @@ def _results(column: NDArray[Any]) -> NDArray[Any]:
 
 
 def _where(applies: Callable[[Cells], Any], rows: Cells, count: int) -> Bools:
-    """Rows whose arrays have different coordinates are shown to the function separately."""
+    """The rows for which `applies` is true.
+
+    Rows whose arrays have different coordinates are shown to it separately.
+    """
     arrays = [column for column in rows.values() if np.ndim(column) and column.dtype == object]
     if not arrays:
         return np.broadcast_to(applies(rows), count).astype(bool)
     alike: dict[tuple[str, ...], list[int]] = {}
     for row in range(count):
-        alike.setdefault(tuple(column[row].layout.key for column in arrays), []).append(row)
+        layouts = tuple(column[row].layout.key for column in arrays)
+        alike.setdefault(layouts, []).append(row)
     found = np.zeros(count, dtype=bool)
     for group in alike.values():
         part = {name: _part(column, group) for name, column in rows.items()}
@@ -80,6 +93,7 @@ def _where(applies: Callable[[Cells], Any], rows: Cells, count: int) -> Bools:
 
 
 def _part(column: Any, group: list[int]) -> Any:
+    """Some rows of a column. Their arrays, which have one layout, are stacked into one."""
     if not np.ndim(column):
         return column
     if column.dtype != object:

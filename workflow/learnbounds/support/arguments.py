@@ -52,7 +52,8 @@ def finite_array(name: str, value: ArrayLike, ndim: int) -> Floats:
 
 def true_weights(a: ArrayLike, b: ArrayLike, concept_dim: int) -> tuple[Floats, Floats, int]:
     """A PCBM's A (M×H), B (H×N) and number of concepts, if they fit together."""
-    a, b = finite_array("a", a, 2), finite_array("b", b, 2)
+    a = finite_array("a", a, 2)
+    b = finite_array("b", b, 2)
     hidden = a.shape[1]
     if len(b) != hidden:
         raise InputError(f"b: it has {len(b)} rows; give one for each of a's {hidden} columns")

@@ -23,7 +23,7 @@ def cache_folder(preferred: Path | None = None) -> Path | None:
 
 
 def save_cache(path: Path, content: object) -> None:
-    """As JSON, whole or not at all. A cache that cannot be written costs only time."""
+    """Write JSON, whole or not at all. A cache that cannot be written costs only time."""
     partial = path.with_suffix(f".{os.getpid()}")
     with suppress(OSError):
         partial.write_text(json.dumps(content))
@@ -37,17 +37,20 @@ def rehouse_caches() -> None:
     """
     if not can_write(platformdirs.user_cache_path("snakemake")) and (folder := cache_folder()):
         os.environ["XDG_CACHE_HOME"] = str(folder)
+    if not all(map(can_write, _matplotlib_folders())) and (folder := cache_folder()):
+        os.environ["MPLCONFIGDIR"] = str(folder / "matplotlib")
+
+
+def _matplotlib_folders() -> list[Path]:
+    """The folders that Matplotlib would write to, found without its slow import."""
     if chosen := os.environ.get("MPLCONFIGDIR"):
-        usual = [Path(chosen).absolute()]
-    elif sys.platform == "linux":
-        usual = [
+        return [Path(chosen).absolute()]
+    if sys.platform == "linux":
+        return [
             platformdirs.user_config_path("matplotlib"),
             platformdirs.user_cache_path("matplotlib"),
         ]
-    else:
-        usual = [user_path("~/.matplotlib")]
-    if not all(map(can_write, usual)) and (folder := cache_folder()):
-        os.environ["MPLCONFIGDIR"] = str(folder / "matplotlib")
+    return [user_path("~/.matplotlib")]
 
 
 def can_write(folder: Path, mode: int = 0o777) -> bool:

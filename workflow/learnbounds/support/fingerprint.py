@@ -8,14 +8,22 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from learnbounds.support.caches import cache_folder, save_cache
 
 PACKAGE_DIR = Path(__file__).resolve().parents[1]
 _PACKAGE = "learnbounds"
 _KEY_LENGTH = 20
+# The cache of scans keeps the latest this many, which is several versions of every module.
 _MAX_SCANS = 2000
+
+
+class _Scan(NamedTuple):
+    """The hash of one file's syntax tree, and the learnbounds modules that it imports."""
+
+    key: str
+    imports: frozenset[str]
 
 
 def key_of(*parts: Any) -> str:
@@ -36,19 +44,20 @@ def source_key(*modules: str) -> str:
     It is taken over syntax trees, so comments, docstrings, layout, line endings and file times
     do not count. Nothing is imported.
     """
-    return key_of({module: _scan_module(module)[0] for module in imported_modules(*modules)})
+    return key_of({module: _scan_module(module).key for module in imported_modules(*modules)})
 
 
 def script_key(script: Path) -> str:
-    """The same for a script outside the package."""
-    own_key, imports = _scan(script, script.stem)
-    return key_of(own_key, source_key(*imports))
+    """A hash like that of `source_key`, for a script outside the package."""
+    scan = _scan(script, script.stem)
+    return key_of(scan.key, source_key(*scan.imports))
 
 
 def documented_key(path: Path) -> str:
-    """The same for one file alone, with its docstrings, which title a user's figures and claims."""
+    """A hash of one file's code and docstrings, since those title a user's figures and claims."""
     tree = ast.parse(path.read_bytes(), path)
-    return key_of(tree_key(tree), [ast.unparse(n) for n in ast.walk(tree) if _is_docstring(n)])
+    docstrings = [ast.unparse(node) for node in ast.walk(tree) if _is_docstring(node)]
+    return key_of(tree_key(tree), docstrings)
 
 
 def imported_modules(*modules: str) -> set[str]:
@@ -59,29 +68,32 @@ def imported_modules(*modules: str) -> set[str]:
         module = waiting.pop()
         if module not in found:
             found.add(module)
-            waiting.extend(_scan_module(module)[1])
+            waiting.extend(_scan_module(module).imports)
     return found
 
 
 @cache
 def source_file(module: str) -> Path:
-    return PACKAGE_DIR.joinpath(*module.split(".")[1:]).with_suffix(".py")
+    """Where a learnbounds module of this name would be."""
+    _package, *parts = module.split(".")
+    return PACKAGE_DIR.joinpath(*parts).with_suffix(".py")
 
 
-def _scan_module(module: str) -> tuple[str, frozenset[str]]:
+def _scan_module(module: str) -> _Scan:
     return _scan(source_file(module), module)
 
 
 @cache
-def _scan(path: Path, module: str) -> tuple[str, frozenset[str]]:
-    content, remembered = path.read_bytes(), _remembered_scans()
+def _scan(path: Path, module: str) -> _Scan:
+    content = path.read_bytes()
+    remembered = _remembered_scans()
     digest = hashlib.sha256(module.encode() + content).hexdigest()[:_KEY_LENGTH]
     if digest not in remembered:
         tree = ast.parse(content, path)
         names = {name for name in imported_names(tree, module) if name.startswith(f"{_PACKAGE}.")}
         remembered[digest] = [tree_key(tree), sorted(names)]
     key, names = remembered[digest]
-    return key, frozenset(name for name in names if source_file(name).is_file())
+    return _Scan(key, frozenset(name for name in names if source_file(name).is_file()))
 
 
 @cache
@@ -104,6 +116,7 @@ def _save_scans(path: Path, scans: dict[str, Any], loaded: int) -> None:
 
 
 def tree_key(tree: ast.AST) -> str:
+    """A hash of a syntax tree without its docstrings."""
     return key_of(_canonical(tree))
 
 

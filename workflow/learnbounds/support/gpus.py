@@ -1,4 +1,8 @@
-"""This machine's GPUs, and a job's claim to some of them."""
+"""This machine's GPUs, and a job's claim to some of them.
+
+Two jobs on one machine never share a GPU, even if they belong to different runs: the later one
+waits. A claim ends with its process, and needs Linux. On a cluster, Slurm gives out the devices.
+"""
 
 import errno
 import os
@@ -16,7 +20,10 @@ from learnbounds.support.wording import counted
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 _DEVICE = re.compile(r"\d+|(GPU|MIG)-.+")
-_LISTING_SECONDS, _RETRY_SECONDS = 60, 0.5
+# If nvidia-smi has not answered by then, the machine is taken to have no GPU.
+_LISTING_SECONDS = 60
+# How often a waiting job looks for free devices.
+_RETRY_SECONDS = 0.5
 
 
 def usable_gpus() -> list[str]:
@@ -29,7 +36,9 @@ def usable_gpus() -> list[str]:
 
 
 def require_gpus(study: str, count: int) -> None:
-    if (usable := len(usable_gpus())) >= count:
+    """Raise an `InputError` unless this machine has so many GPUs that may be used."""
+    usable = len(usable_gpus())
+    if usable >= count:
         return
     if VISIBLE in os.environ:
         found = f"{VISIBLE}={os.environ[VISIBLE]!r} names {usable or 'none'}"
@@ -58,15 +67,16 @@ def claimed_gpus(count: int) -> Iterator[list[str]]:
                 os.environ[VISIBLE] = ",".join(devices)
                 yield devices
                 return
-        # Holding none meanwhile, or two jobs could each wait for the other's.
+        # It holds none while it waits. Otherwise two jobs could each wait for the other's.
         time.sleep(_RETRY_SECONDS)
 
 
 def _claim(device: str, claims: ExitStack) -> bool:
-    """A name in Linux's abstract socket namespace is a lock for the whole machine.
+    """Try to claim a device until `claims` is closed, and say whether that worked.
 
-    It needs no file, and the system frees it when its process ends, however that happens. The
-    socket never listens.
+    The lock is a name in Linux's abstract socket namespace, and the socket never listens. Unlike a
+    lock file, it needs no folder that all of the machine's users and jobs share. The system frees
+    it when its process ends, however that happens.
     """
     lock = claims.enter_context(socket.socket(socket.AF_UNIX))
     try:
@@ -79,7 +89,7 @@ def _claim(device: str, claims: ExitStack) -> bool:
 
 
 def _identity(device: str) -> str:
-    """Its UUID if that is known, since two allocations on one node may each have a device 0."""
+    """A device's UUID if it is known, since two allocations on a node may each have a device 0."""
     for index, uuid in _installed().items():
         if device == index or uuid.startswith(device):
             return uuid

@@ -12,13 +12,16 @@ def home_pattern(home: Path) -> re.Pattern[str]:
     '~/a ~ /people/rené2 /people/rené.b'
     """
     if home == home.parent:  # Some containers give a user / for a home.
-        return re.compile("(?!)")
+        return re.compile("(?!)")  # This matches nothing.
     # A home of one folder, like the superuser's, may also be a part of other paths and addresses.
-    start = r"(?<![\w~])" if len(home.parts) == 2 else ""
-    return re.compile(start + "".join(map(_spellings, str(home))) + r"(?![\w-]|\.\w)")
+    is_one_folder = home.parent == Path(home.anchor)
+    start = r"(?<![\w~])" if is_one_folder else ""
+    end = r"(?![\w-]|\.\w)"  # The last folder's name does not go on.
+    return re.compile(start + "".join(map(_spellings, str(home))) + end)
 
 
 def _spellings(character: str) -> str:
+    """A pattern for one character, as itself or as JSON or HTML escape it."""
     if re.fullmatch(r"[A-Za-z0-9/._-]", character):
         return re.escape(character)
     if character == " ":

@@ -1,6 +1,9 @@
 """Fits one of our own processes to its machine, which may be a cluster's login node.
 
 Importing the library calls none of this, so a user's own program keeps its settings.
+
+Commands use one thread, and those that fit a table use up to four. A job holds BLAS, OpenMP, Numba
+and PyTorch to its own threads. A local run starts only as many jobs as the limit on threads allows.
 """
 
 import io
@@ -10,20 +13,22 @@ import sys
 
 from learnbounds.support.caches import rehouse_caches
 
+# The variables by which users usually ask for threads. Arrow follows the first.
+_USUAL_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",  # Arrow's too.
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
+    *_USUAL_THREAD_VARIABLES,
     "BLIS_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
     "NUMEXPR_NUM_THREADS",
     "NUMBA_NUM_THREADS",
     "ARROW_IO_THREADS",
 )
+# What a fit takes unless the user asks otherwise, which is polite on a shared machine.
 _FEW_THREADS = 4
 # A job is a thread of Snakemake, a shell, and Python with its libraries' helpers. Within one
 # process, NumPy, SciPy, OpenMP and Arrow (twice) each have a pool.
 _THREADS_PER_CORE = 6
+# A program that starts up to so many threads, and prints how many it was allowed.
 _COUNT_THREADS = """
 import _thread, os, sys, time
 _thread.stack_size(1 << 18)
@@ -57,9 +62,10 @@ def usable_cores(wanted: int) -> int:
 
 def threads_for_a_fit() -> int:
     """As many as the user has asked their pools for, or else a few, where that is allowed."""
-    settings = (os.environ.get(name, "") for name in THREAD_VARIABLES[:3])
+    settings = (os.environ.get(name, "") for name in _USUAL_THREAD_VARIABLES)
     asked = [int(setting) for setting in settings if setting.isdecimal() and int(setting)]
-    return usable_cores(min(min(asked, default=_FEW_THREADS), available_cores()))
+    wanted = min(asked, default=_FEW_THREADS)
+    return usable_cores(min(wanted, available_cores()))
 
 
 def available_cores() -> int:
@@ -79,7 +85,10 @@ def thread_pools() -> str:
 
 
 def _spare_threads(wanted: int) -> int:
-    """Found by trying, since `ulimit` and every cgroup above us may each set a shared limit."""
+    """How many of `wanted` threads can be started.
+
+    That is found by trying, since `ulimit` and every cgroup above us may each set a shared limit.
+    """
     command = [sys.executable, "-I", "-S", "-c", _COUNT_THREADS, str(wanted)]
     try:
         return int(subprocess.run(command, capture_output=True, check=False).stdout)

@@ -6,6 +6,7 @@ from pathlib import Path
 from learnbounds.support.fingerprint import PACKAGE_DIR
 from learnbounds.support.host import THREAD_VARIABLES
 
+# An installed copy carries the files of a checkout in this folder.
 _BUNDLED = PACKAGE_DIR / "_project"
 ROOT = _BUNDLED if _BUNDLED.is_dir() else PACKAGE_DIR.parents[1]
 
@@ -43,8 +44,8 @@ def source_files() -> dict[str, Path]:
     for name, folder in folders.items():
         for path in sorted(folder.rglob("*")):
             place = path.relative_to(folder)
-            private = any(part.startswith(".") or part == _BUNDLED.name for part in place.parts)
-            if path.suffix in _SUFFIXES and not private:
+            is_hidden = any(part.startswith(".") or part == _BUNDLED.name for part in place.parts)
+            if path.suffix in _SUFFIXES and not is_hidden:
                 files[f"{name}/{place.as_posix()}"] = path
     return files
 

@@ -3,21 +3,28 @@
 import math
 import re
 
+# Numbers from 0.001 up to a million are written without an exponent.
+_LEAST_PLAIN_EXPONENT = -3
+_FIRST_SCIENTIFIC_EXPONENT = 6
 _FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@]")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
 def power_of_ten(log10_value: float) -> str:
     """10 to this power, to three digits, even past the range of a float."""
-    if -3 <= log10_value < 6:
-        return f"{float(f'{10**log10_value:.3g}'):,g}"
+    if _LEAST_PLAIN_EXPONENT <= log10_value < _FIRST_SCIENTIFIC_EXPONENT:
+        rounded = float(f"{10**log10_value:.3g}")
+        return f"{rounded:,g}"
     exponent = math.floor(log10_value)
     mantissa = round(10 ** (log10_value - exponent), 2)
-    return f"1.00e{exponent + 1}" if mantissa == 10 else f"{mantissa:.2f}e{exponent}"
+    if mantissa == 10:
+        return f"1.00e{exponent + 1}"
+    return f"{mantissa:.2f}e{exponent}"
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """A count with its noun, such as "1 cell" or "1,200 cells"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def spreadsheet_text(text: str) -> str:

@@ -14,19 +14,21 @@ from learnbounds.store import layout
 from learnbounds.store.atomic import write_bytes
 from learnbounds.store.reads.environment import Environment
 from learnbounds.store.reads.file_calls import can_report
-from learnbounds.store.reads.inputs import Files, Folders, left_of, reads_of
+from learnbounds.store.reads.inputs import Files, Folders, reads_of, writes_of
 from learnbounds.store.reads.watching import Watcher
+from learnbounds.support.processes import SIGNALLED_STATUS, exit_status
 
+# How often the watching process looks whether the job has ended.
 _POLL_SECONDS = 0.01
 
 
 @dataclass(frozen=True)
 class DerivedReads:
-    """Of one job. `code` are the user's files that name its output."""
+    """The record of the job that makes `output`. `code` are the user's files behind its name."""
 
     folders: Folders
     code: tuple[str, ...]
-    surroundings: Environment
+    environment: Environment
     output: str
 
     @property
@@ -42,26 +44,27 @@ class DerivedReads:
             record = {"is_complete": False}
         if not record["is_complete"]:
             return "what it read is not known"
-        left = {(read.path, read.kind): read for read in left_of(record)}
+        writes = {(write.path, write.kind): write for write in writes_of(record)}
         for read in reads_of(record):
-            if files.has_changed(read) and files.has_changed(
-                left.get((read.path, read.kind), read)
-            ):
+            # A file that the job itself changed may be as it found it, or as it left it.
+            as_left = writes.get((read.path, read.kind), read)
+            if files.has_changed(read) and files.has_changed(as_left):
                 return f"{read} has changed"
-        return next(iter(self.surroundings.changes(record).values()), None)
+        return next(iter(self.environment.changes(record).values()), None)
 
     def watch(self, scratch: Path) -> None:
-        """Return in a child, whose reads this process records. It exits when the child has."""
+        """Fork, and return only in the child. The parent records its reads, and exits with it."""
         self.path.unlink(missing_ok=True)
         if not can_report():
             return
-        watcher = Watcher(self.folders, self.code, self.surroundings, scratch)
+        watcher = Watcher(self.folders, self.code, self.environment, scratch)
         sys.stdout.flush()
-        if (child := watcher.fork()) == 0:
+        child = watcher.fork()
+        if child == 0:
             return
         signal.signal(signal.SIGINT, lambda number, _frame: os.kill(child, number))
-        while not (ended := os.waitpid(child, os.WNOHANG))[0]:
+        while (status := exit_status(child, wait=False)) is None:
             watcher.serve(_POLL_SECONDS)
-        if (status := os.waitstatus_to_exitcode(ended[1])) == 0:
+        if status == 0:
             write_bytes(self.path, json.dumps(watcher.record()).encode())
-        os._exit(status if status >= 0 else 128 - status)
+        os._exit(status if status >= 0 else SIGNALLED_STATUS - status)

@@ -1,6 +1,11 @@
 """The environment variables and libraries that stored rows were computed with.
 
-They are recorded as the command that started the run had them, and compared with the next one's.
+A shard records the version of each library that its cells imported, and a slow hash of each
+variable that the user's code read. No value is stored. If that code copies the environment or
+starts a program, the variables that its strings name count too. The variables that only libraries
+and programs had are recorded by one hash for them all, and a change there only prompts a recheck.
+
+All are recorded as the command that started the run had them, and compared with the next command's.
 So what Slurm or Snakemake sets for each job never counts as a change.
 """
 
@@ -16,7 +21,8 @@ from functools import cache
 from typing import Any
 
 from learnbounds.engine.discovery.plugins import environment_before_plugins
-from learnbounds.store.reads.libraries import installed_libraries, providers
+from learnbounds.store.reads.libraries import LibraryVersions, providers
+from learnbounds.support.child_site.sitecustomize import LIBRARY_VARIABLE, USER_VARIABLE
 from learnbounds.support.fingerprint import imported_names, key_of
 from learnbounds.support.host import THREAD_VARIABLES
 
@@ -31,93 +37,107 @@ _OF_A_TERMINAL = re.compile(
 _SCRYPT_COST = 2**13
 
 
-class WorkerUsage:
-    """What a worker has used. `installed` are the names under which libraries' files lie.
-
-    `trees` are the user's code. The `capitalised` words of its texts may name variables.
-    """
+class EnvironmentUse:
+    """The libraries and variables that a worker has used. `trees` are the user's parsed code."""
 
     def __init__(self, trees: Collection[ast.AST]) -> None:
         imported = {name.split(".")[0] for tree in trees for name in imported_names(tree, "")}
-        # A worker reads no file of a module that its supervisor has loaded. NumPy draws for `rng`.
+        # The entries of site-packages that it has read from. It reads no file of a module that its
+        # supervisor has loaded, so those are added here. NumPy makes the draws of `rng`.
         self.installed = {"numpy", *(imported & sys.modules.keys())}
-        self.variables: set[str] = set()
-        self.libraries_variables: set[str] = set()
+        self.user_variables: set[str] = set()
+        self.library_variables: set[str] = set()
         # The study has copied the environment, or has started a program, which gets all of it.
         self.has_all_variables = False
-        nodes = [node for tree in trees for node in ast.walk(tree)]
-        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
-        texts = (str(n.value) for n in nodes if isinstance(n, ast.Constant) and n not in docstrings)
-        self.capitalised = set(re.findall(r"\b[A-Z][A-Z0-9_]+\b", " ".join(texts)))
+        self.named_variables = _capitalised_words(trees)
 
     def add(self, header: Mapping[str, Any]) -> None:
         """Take in what an earlier attempt at the same job used."""
         self.installed |= header["imports"].keys()
-        self.variables |= header["variables"].keys()
-        self.libraries_variables.update(header["other_variables"]["names"] or ())
-        self.has_all_variables |= header["other_variables"]["names"] is None
+        self.user_variables |= header["variables"].keys()
+        if (names := header["other_variables"]["names"]) is None:
+            self.has_all_variables = True
+        else:
+            self.library_variables.update(names)
 
-    def note_variable(self, what: str, name: str) -> None:
-        if what == "variable":
-            self.variables.add(name)
-        elif what == "library's variable":
-            self.libraries_variables.add(name)
+    def note_variable(self, event: str, name: str) -> None:
+        """Take in an event from the journal that `sitecustomize` writes."""
+        if event == USER_VARIABLE:
+            self.user_variables.add(name)
+        elif event == LIBRARY_VARIABLE:
+            self.library_variables.add(name)
         else:
             self.has_all_variables = True
 
 
 @dataclass(frozen=True)
 class Environment:
-    """`variables` has a hash of each value, and `libraries` each installed version."""
+    """A command's variables, with a hash of each value, its libraries and its machine."""
 
     variables: Mapping[str, str]
-    libraries: Mapping[str, str]
+    libraries: LibraryVersions
     host: str
 
     @classmethod
     def now(cls) -> "Environment":
         variables = environment_before_plugins()
         hashes = {name: key_of(variables[name]) for name in variables.keys() - _SET_FOR_EACH_JOB}
-        versions = {name: library.version for name, library in installed_libraries().items()}
-        return cls(hashes, versions, socket.gethostname())
+        return cls(hashes, LibraryVersions(), socket.gethostname())
 
-    def record(self, usage: WorkerUsage) -> dict[str, Any]:
-        own, others = set(usage.variables), sorted(usage.libraries_variables)
-        if usage.has_all_variables:
-            own |= {name for name in usage.capitalised if not _OF_A_TERMINAL.fullmatch(name)}
-        names = None if usage.has_all_variables else others
+    def record(self, use: EnvironmentUse) -> dict[str, Any]:
+        """The part of a shard's header that says what its worker has used of this environment."""
+        own = set(use.user_variables)
+        others: list[str] | None = sorted(use.library_variables)
+        if use.has_all_variables:
+            own |= {name for name in use.named_variables if not _OF_A_TERMINAL.fullmatch(name)}
+            others = None
         return {
             "variables": {name: self._digest([name]) for name in sorted(own)},
-            "other_variables": {"names": names, "digest": self._digest_of_others(names)},
-            "imports": {name: self.libraries.get(name) for name in providers(usage.installed)},
+            "other_variables": {"names": others, "digest": self._digest_of_others(others)},
+            "imports": {name: self.libraries.of(name) for name in providers(use.installed)},
         }
 
     def changes(self, header: Mapping[str, Any]) -> dict[str, str]:
-        """What a shard's cells used that differs now, in words, by a key for its new state."""
+        """A sentence for each recorded variable or library that differs, by a key for its state."""
         found = {}
-        for name, digest in header.get("variables", {}).items():
-            if (now := self._digest([name])) != digest:
-                found[key_of(name, now)] = f"the environment variable {name} has changed"
-        for name, then in header.get("imports", {}).items():
-            if (version := self.libraries.get(name)) != then:
-                found[key_of(name, version)] = f"{name} was {then} and is now {version or 'absent'}"
+        for name, recorded in header.get("variables", {}).items():
+            digest = self._digest([name])
+            if digest != recorded:
+                found[key_of(name, digest)] = f"the environment variable {name} has changed"
+        for name, recorded in header.get("imports", {}).items():
+            version = self.libraries.of(name)
+            if version != recorded:
+                sentence = f"{name} was {recorded} and is now {version or 'absent'}"
+                found[key_of(name, version)] = sentence
         return found
 
     def other_variables(self, header: Mapping[str, Any]) -> str:
-        """A key for the variables that its libraries and programs had, or "" if none differs."""
-        if (then := header.get("other_variables")) is None:
+        """A key for the variables that only libraries and programs had, or "" if none differs."""
+        recorded = header.get("other_variables")
+        if recorded is None:
             return ""
-        now = self._digest_of_others(then["names"])
-        return "" if now == then["digest"] else key_of(now)
+        digest = self._digest_of_others(recorded["names"])
+        return "" if digest == recorded["digest"] else key_of(digest)
 
     def _digest_of_others(self, names: Collection[str] | None) -> str | None:
-        names = self.variables if names is None else names
+        """None for `names` stands for all variables."""
+        if names is None:
+            names = self.variables
         return self._digest([name for name in names if not _OF_A_TERMINAL.fullmatch(name)])
 
     def _digest(self, names: Collection[str]) -> str | None:
-        """None if none of them is set."""
+        """A slow hash of these variables' values, or None if none of them is set."""
         values = {name: self.variables[name] for name in sorted(names) if name in self.variables}
         return _slow_hash(json.dumps(values)) if values else None
+
+
+def _capitalised_words(trees: Collection[ast.AST]) -> set[str]:
+    """The words in the code's strings that may name a variable, as in "echo $SCALE"."""
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    constants = (node for node in nodes if isinstance(node, ast.Constant))
+    text = " ".join(str(node.value) for node in constants if node not in docstrings)
+    return set(re.findall(r"\b[A-Z][A-Z0-9_]+\b", text))
 
 
 @cache

@@ -1,4 +1,14 @@
-"""Which of the paths that a study uses can be its inputs, and how a shard names them."""
+"""Which of the paths that a study uses can be its inputs, and how a shard names them.
+
+Every path counts, and so do data and model weights in a cache folder, except these:
+
+- the caches of Python, Numba, Matplotlib, joblib, PyTorch, JAX and CUDA;
+- files of credentials, such as ~/.netrc;
+- installed libraries, which count by their versions;
+- the system's programs and settings, in /etc and in the bin and lib folders of /usr and of Python.
+
+On a cluster, a file on a node's own disk counts only where it can be seen.
+"""
 
 import os
 import re
@@ -34,7 +44,7 @@ _CACHE_VARIABLES = (
     "JAX_COMPILATION_CACHE_DIR",
     "CUDA_CACHE_PATH",
 )
-_NO_INPUT = re.compile(
+_NEVER_AN_INPUT = re.compile(
     r"""
     ^/dev(?!/shm/) | ^/dev/shm/sem\. | ^/run/(?!media/) | \.(cpython-\d+\.pyc | nbi | nbc)$
     | /share/(locale | fonts | fontconfig | zoneinfo | terminfo)(/|$)
@@ -47,61 +57,62 @@ _NO_INPUT = re.compile(
 
 
 class InputPaths:
-    """`code` are the files that the study's source hash covers."""
+    """Judges and names paths. A `place` is an absolute path.
+
+    `code` are the files that the study's source hash covers. A job `is_on_node` if it runs on
+    another machine than the command that started the run.
+    """
 
     def __init__(self, folders: Folders, code: Collection[str], is_on_node: bool) -> None:
-        self._folders, self._is_on_node = folders, is_on_node
+        self._folders = folders
+        self._is_on_node = is_on_node
         # A traceback reads the source of whatever has called the study.
-        self._code = {*code, *(f.f_code.co_filename for f, _ in traceback.walk_stack(None))}
-        self._home, self._project = f"{Path.home()}/", f"{folders.project}/"
+        callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
+        self._code = {*code, *callers}
+        self._home = f"{Path.home()}/"
+        self._project = f"{folders.project}/"
+        # Code that spells out its project's path goes on reading there after a move.
         source = b"".join(Path(file).read_bytes() for file in code)
         self._can_move = os.fsencode(self._project) not in source
-        self._libraries = sorted(
-            _prefixes(filter(is_library, sys.path)), reverse=True
-        )  # Inner first.
-        prefixes = {"/", "/usr", "/usr/local", sys.prefix, sys.base_prefix} - {str(folders.project)}
-        others: list[str | Path] = [
-            *_SYSTEM,
-            *(Path(prefix, name) for prefix in prefixes for name in _SOFTWARE),
-            *(platformdirs.user_cache_path(name) for name in _CACHES),
-            *filter(None, [cache_folder(), *map(os.environ.get, _CACHE_VARIABLES)]),
-            *(PACKAGE_DIR, project.SCRIPTS),
-            *(folders.results / name for name in (layout.WORK, layout.SHARDS, layout.LOGS)),
-        ]
-        # A variable may point a cache at a folder that holds much else, such as /tmp.
-        wide = (folders.project, Path(tempfile.gettempdir()), platformdirs.user_cache_path())
-        self._others = _prefixes(f for f in others if not any(w.is_relative_to(f) for w in wide))
-        searched = (os.environ.get(name, "").split(":") for name in ("PATH", "LD_LIBRARY_PATH"))
-        self._searched = _prefixes(f for path in searched for f in path if f.startswith("/"))
+        # In reverse order, an inner folder comes before the one that holds it.
+        self._libraries = sorted(_prefixes(filter(is_library, sys.path)), reverse=True)
+        self._ignored = _prefixes(_ignored_folders(folders))
+        self._searched = _prefixes(_search_path())
         self._published = _prefixes(folders.published)
         # Resolving a path looks at the folders above it, which differ once a project has moved.
-        ends = [str(folders.working), str(folders.results), self._home, tempfile.gettempdir()]
-        ends += [*code, sys.executable, site.getusersitepackages(), *sys.path, *self._others]
-        self.on_the_way = {str(folder) for end in ends for folder in Path(end, "_").parents}
+        usual = [str(folders.working), str(folders.results), self._home, tempfile.gettempdir()]
+        python = [sys.executable, site.getusersitepackages(), *sys.path]
+        self.on_the_way = folders_along([*usual, *code, *python, *self._ignored])
 
     def library_of(self, place: str) -> str | None:
         """The name under which an installed file lies, such as `numpy`. None for other files."""
         for folder in self._libraries:
             if place.startswith(folder):
-                return place[len(folder) :].removeprefix("__pycache__/").partition("/")[0]
+                inner = place.removeprefix(folder).removeprefix("__pycache__/")
+                return inner.partition("/")[0]
         return None
 
     def counts(self, place: str, is_content: bool) -> bool:
-        """A run adds to its own results, so there only the content of a file counts."""
-        if place in self._code or f"{place}/".startswith(self._others):
+        """Whether a use of this path can make it an input."""
+        if place in self._code or f"{place}/".startswith(self._ignored):
             return False
-        if _NO_INPUT.search(place.removeprefix(self._project)):
+        if _NEVER_AN_INPUT.search(place.removeprefix(self._project)):
             return False
+        # A run adds to its own results, so there only the content of a file counts.
         return is_content or not f"{place}/".startswith(self._published)
 
     def named(self, place: str, is_relative: bool, state: str | None, kind: Kind) -> list[Read]:
-        """By where the study will look once the project has moved, and never by a home's name."""
+        """The reads to record for a path: none, one, or two if it is unclear how it would move.
+
+        A path is named by where the study will look once the project has moved, and never by the
+        name of a home folder.
+        """
         if is_relative:
             return [Read(os.path.relpath(place, self._folders.working), "working", state, kind)]
-        beside = os.path.relpath(place, self._folders.plugin)
+        from_plugin = os.path.relpath(place, self._folders.plugin)
         is_in_project = f"{place}/".startswith(self._project)
         if is_in_project and self._can_move:
-            return [Read(beside, "plugin", state, kind)]
+            return [Read(from_plugin, "plugin", state, kind)]
         if state is None and f"{Path(place).parent}/" in self._searched:
             return []  # A program was sought there, along the PATH.
         is_at_home = place.startswith(self._home) and self._home != "//"
@@ -110,12 +121,42 @@ class InputPaths:
             return [Read(name, "working", state, "optional")] if kind == "file" else []
         reads = [Read(name, "working", state, kind)]
         if kind == "file" and (not is_at_home or self._project.startswith(self._home)):
-            reads.append(Read(beside, "plugin", state, "optional"))  # As `../data` moves along.
+            # The study may have reached it as `../data`, which moves along with the project.
+            reads.append(Read(from_plugin, "plugin", state, "optional"))
         return reads
 
 
+def folders_along(paths: Iterable[str]) -> set[str]:
+    """These paths, and every folder above them."""
+    return {str(folder) for path in map(Path, paths) for folder in (path, *path.parents)}
+
+
+def _ignored_folders(folders: Folders) -> list[str | Path]:
+    """The folders of the system, of caches and of learnbounds itself."""
+    installations = {"/", "/usr", "/usr/local", sys.prefix, sys.base_prefix}
+    installations.discard(str(folders.project))
+    ignored: list[str | Path] = [
+        *_SYSTEM,
+        *(Path(prefix, name) for prefix in installations for name in _SOFTWARE),
+        *(platformdirs.user_cache_path(name) for name in _CACHES),
+        *filter(None, [cache_folder(), *map(os.environ.get, _CACHE_VARIABLES)]),
+        PACKAGE_DIR,
+        project.SCRIPTS,
+        *(folders.results / name for name in (layout.WORK, layout.SHARDS, layout.LOGS)),
+    ]
+    # A variable may point a cache at a folder that holds much else, such as the temporary folder.
+    shared = (folders.project, Path(tempfile.gettempdir()), platformdirs.user_cache_path())
+    return [folder for folder in ignored if not any(path.is_relative_to(folder) for path in shared)]
+
+
+def _search_path() -> list[str]:
+    """The folders in which programs and shared libraries are sought."""
+    joined = ":".join(os.environ.get(name, "") for name in ("PATH", "LD_LIBRARY_PATH"))
+    return [folder for folder in joined.split(":") if folder.startswith("/")]
+
+
 def _is_local(place: str) -> bool:
-    """Whether it is on a disk of this machine's own, which other machines cannot see."""
+    """Whether a path is on a disk of this machine's own, which other machines cannot see."""
     real = Path(place).resolve()
     mounts = (mount for mount in _mounts() if real.is_relative_to(mount.mountpoint))
     innermost = max(mounts, key=lambda mount: len(mount.mountpoint))
@@ -128,6 +169,9 @@ def _mounts() -> list[Any]:
 
 
 def _prefixes(folders: Iterable[str | Path]) -> tuple[str, ...]:
-    """As given and with links resolved, each ending in a slash."""
-    spellings = (spell(f) for f in folders for spell in (os.path.abspath, os.path.realpath))
-    return tuple(dict.fromkeys(f"{folder}/" for folder in spellings))
+    """Each folder as given and with links resolved, ending in a slash."""
+    prefixes = []
+    for folder in folders:
+        prefixes.append(f"{os.path.abspath(folder)}/")  # noqa: PTH100 - pathlib keeps `..`.
+        prefixes.append(f"{os.path.realpath(folder)}/")
+    return tuple(dict.fromkeys(prefixes))

@@ -1,8 +1,11 @@
 """The files that stored rows were computed from, and whether they still hold what they did.
 
-In a shard's header, `inputs` has the digest of each pattern that the study declares, and `paths`
-that of each value of a `Path` axis. `reads` has each `Read` with the rows that rest on it. `left`
-has the state in which the job left those that the study itself changed.
+A shard's header records them under four keys:
+
+- `inputs` has the digest of each pattern that the study declares;
+- `paths` has the digest of each value of each `Path` axis;
+- `reads` has each `Read`, with the spans of rows that depend on it;
+- `left` has the state in which the job left the files that the study itself changed.
 """
 
 import os
@@ -19,6 +22,7 @@ from learnbounds.engine.declaration.study import Study
 from learnbounds.engine.sweeps.sweep import Sweep
 from learnbounds.store import layout
 from learnbounds.store.reads.environment import Environment
+from learnbounds.support.arrays import Bools
 from learnbounds.support.errors import InputError
 from learnbounds.support.files import CLUTTER, content_digest, matching
 from learnbounds.support.fingerprint import key_of
@@ -26,15 +30,21 @@ from learnbounds.support.paths import user_path
 
 Header = Mapping[str, Any]
 Kind = Literal["file", "optional", "size", "names", "scratch", "listing", "new"]
-_NO_NAMES = {*CLUTTER, ".snakemake"}
-_SQLITE_ENDINGS = ("-wal", "-shm", "-journal")
+_IGNORED_NAMES = {*CLUTTER, ".snakemake"}
+_SQLITE_SUFFIXES = ("-wal", "-shm", "-journal")
 
 
 class Read(NamedTuple):
-    """What a cell has learnt from a path, which is relative to the working folder or the plugin's.
+    """What a cell has learnt from a path.
 
-    That is the content of a "file", a file's "size", or the "names" in a folder. `digest` is None
-    where nothing was. An "optional" file counts only while it exists, and a "scratch" file never.
+    A relative `path` starts in the `base` folder. `digest` is None if nothing was there, and
+    otherwise depends on the `kind`:
+
+    - "file" is a file's content;
+    - "optional" is the same, but counts only while the file exists;
+    - "size" is a file's size, or the fact that the path is a folder, and where a link leads;
+    - "names" are the names in a folder;
+    - "scratch" marks a file that the study overwrites before it reads it, and never counts.
 
     Earlier releases also wrote "listing", for the names that match a pattern like data/*.csv, and
     "new", for an optional file that the cell's own compiled code may have written.
@@ -49,14 +59,17 @@ class Read(NamedTuple):
         return f"the list of files in {self.path}" if self.kind == "names" else self.path
 
     @property
-    def is_probe(self) -> bool:
-        """Libraries look for many such files, which they or others may later make."""
+    def is_missing_dotfile(self) -> bool:
+        """Whether it is a vain look for a hidden file in the home folder.
+
+        Libraries look for many such files, which they or others may later make.
+        """
         return self.kind == "size" and self.digest is None and self.path.startswith("~/.")
 
 
 @dataclass(frozen=True)
 class Folders:
-    """Where a study runs. `project` holds `plugin`, and is taken to move with it."""
+    """Where a study runs. `project` holds the `plugin` folder, and is taken to move with it."""
 
     working: Path
     plugin: Path
@@ -71,55 +84,72 @@ class Folders:
 
     @cached_property
     def published(self) -> set[Path]:
-        """What a run writes."""
-        names = (*layout.ARCHIVED, layout.WORK, layout.LOGS, layout.EDITED)
-        holds_project = any(f.is_relative_to(self.results) for f in (self.project, self.working))
-        return {self.results / name for name in names} if holds_project else {self.results}
+        """What a run writes: the results folder, or only parts if the project lies inside it."""
+        if any(folder.is_relative_to(self.results) for folder in (self.project, self.working)):
+            names = (*layout.ARCHIVED, layout.WORK, layout.LOGS, layout.EDITED)
+            return {self.results / name for name in names}
+        return {self.results}
 
     def place_of(self, read: Read) -> Path:
+        """Where the path of a read is today."""
         if read.path.startswith("~/"):
             return user_path(read.path)
-        return (self.working if read.base == "working" else self.plugin) / read.path
+        base = self.working if read.base == "working" else self.plugin
+        return base / read.path
 
 
 @dataclass(frozen=True)
 class Changes:
-    """How the files of a shard differ today: by index in `reads`, and by value of a `Path` axis."""
+    """How the files of a shard differ today.
+
+    `reads` are indices into its header's reads, and `paths` the changed values of each `Path` axis.
+    """
 
     reads: list[int] = field(default_factory=list)
     paths: dict[str, list[str]] = field(default_factory=dict)
 
 
+# The shards of a sweep by name, in the order in which they give it rows.
+Shards = Mapping[str, Changes]
+
+
 class Files:
-    """Files as they are now. Each is looked at once."""
+    """Files as they are now. Each is looked at only once."""
 
     def __init__(self, folders: Folders) -> None:
         self.folders = folders
         self._states: dict[tuple[str, ...], str | None] = {}
 
     def state(self, read: Read) -> str | None:
-        if (key := (read.path, read.base, read.kind)) not in self._states:
+        """The digest that the same read would have now."""
+        key = (read.path, read.base, read.kind)
+        if key not in self._states:
             self._states[key] = state_of(str(self.folders.place_of(read)), read.kind, self.folders)
         return self._states[key]
 
     def has_changed(self, read: Read) -> bool:
         now = self.state(read)
-        return now != read.digest and (now is not None or read.kind not in ("optional", "new"))
+        if now is None and read.kind in ("optional", "new"):
+            return False
+        return now != read.digest
 
     def changed_reads(self, header: Header, scratch: Collection[str] = ()) -> list[int]:
-        """By index, less the probes and what the study writes. Those only raise a doubt."""
-        written = {read.path for read in left_of(header)}
-        return [
-            index
-            for index, read in enumerate(reads_of(header))
-            if not (read.path in written or read.is_probe)
-            and not (read.kind == "new" and read.path in scratch)
-            and self.has_changed(read)
-        ]
+        """The indices of the header's reads that have changed.
+
+        Missing dotfiles and the files that the study writes are left out, since a change to them
+        may be harmless. `store.staleness` judges those.
+        """
+        written = {write.path for write in writes_of(header)}
+        changed = []
+        for index, read in enumerate(reads_of(header)):
+            is_written = read.path in written or (read.kind == "new" and read.path in scratch)
+            if not is_written and not read.is_missing_dotfile and self.has_changed(read):
+                changed.append(index)
+        return changed
 
 
 class Inputs(Files):
-    """All that a study may rest on, as it is now."""
+    """All that a study may depend on, as it is now."""
 
     def __init__(self, study: Study, folders: Folders) -> None:
         super().__init__(folders)
@@ -127,105 +157,129 @@ class Inputs(Files):
         self._paths: dict[tuple[str, str], dict[str, str]] = {}
 
     @cached_property
-    def surroundings(self) -> Environment:
+    def environment(self) -> Environment:
         return Environment.now()
 
     @cached_property
     def declared(self) -> dict[str, str]:
+        """The digest of each pattern in the study's `inputs=`."""
         assert self.study.simulation is not None
         digests = declared_digests(self.study.simulation.inputs, self.folders.plugin)
-        for pattern in (pattern for pattern, digest in digests.items() if not digest):
-            raise InputError(
-                f"{self.study.name}: no file matches {pattern!r} of inputs=; give a path relative "
-                f"to {self.folders.plugin}"
-            )
+        for pattern, digest in digests.items():
+            if not digest:
+                raise InputError(
+                    f"{self.study.name}: no file matches {pattern!r} of inputs=; give a path "
+                    f"relative to {self.folders.plugin}"
+                )
         return digests
 
     def paths(self, sweep: Sweep, axis: str) -> dict[str, str]:
         """The digest of each value of a `Path` axis."""
-        if (sweep.name, axis) not in self._paths:
+        key = (sweep.name, axis)
+        if key not in self._paths:
             names = filter(None, sweep.grid.values[axis].ravel().tolist())
-            self._paths[sweep.name, axis] = {n: _digest(sweep.folder / user_path(n)) for n in names}
-        return self._paths[sweep.name, axis]
+            self._paths[key] = {name: _digest(sweep.folder / user_path(name)) for name in names}
+        return self._paths[key]
 
     def changed_declarations(self, header: Header) -> list[str]:
+        """The patterns in `inputs=` that a shard recorded with another digest, or not at all."""
         stored = header.get("inputs", {})
         return [name for name, digest in self.declared.items() if stored.get(name) != digest]
 
     def changes(self, header: Header, sweep: Sweep, scratch: Collection[str]) -> Changes:
         paths = {}
         for axis in sweep.folders:
-            stored, now = header.get("paths", {}).get(axis, {}), self.paths(sweep, axis)
+            stored = header.get("paths", {}).get(axis, {})
+            now = self.paths(sweep, axis)
             if changed := [name for name, digest in stored.items() if now.get(name) != digest]:
                 paths[axis] = changed
         return Changes(self.changed_reads(header, scratch), paths)
 
 
 def state_of(place: str, kind: Kind, folders: Folders) -> str | None:
-    """What a read of this kind would learn now."""
+    """The digest that a read of this kind would have now."""
     try:
         if kind == "size":
-            return _size(place)
+            return _size(Path(place))
         if kind == "names":
-            entries = (e for e in Path(place).resolve().iterdir() if e not in folders.published)
-            names = {entry.name for entry in entries} - _NO_NAMES
-            return key_of(sorted(name for name in names if not is_sqlites(name, names)))
+            return _names_in(Path(place), folders)
         if kind == "listing":
-            pattern = Path(place)
-            shown = (path for path in pattern.parent.iterdir() if not path.name.startswith("."))
-            return key_of(sorted(path.name for path in shown if f"*{path.suffix}" == pattern.name))
-        if place.endswith("-wal") and not Path(place).stat().st_size:
+            return _names_matching(Path(place))
+        if place.endswith("-wal") and Path(place).stat().st_size == 0:
             return None  # Any reader of an SQLite database may leave an empty log.
         return content_digest(place)
     except OSError:
         return None
 
 
-def is_sqlites(name: str, databases: Collection[str]) -> bool:
-    """Whether it is one of the files that SQLite keeps beside a database."""
-    return name.endswith(_SQLITE_ENDINGS) and name.rpartition("-")[0] in databases
+def is_sqlite_sidecar(name: str, databases: Collection[str]) -> bool:
+    """Whether this is one of the files that SQLite keeps beside one of these databases."""
+    return name.endswith(_SQLITE_SUFFIXES) and name.rpartition("-")[0] in databases
 
 
 def generation_of(header: Header) -> int:
-    """The shards of one run are a generation. Where two have a row, the later one counts."""
+    """The shards of one run are a generation. Where two shards have a row, the later one counts."""
     return int(header.get("generation", 0))
 
 
 def reads_of(header: Header) -> list[Read]:
-    return [Read(*read) for read, _ in header.get("reads", ())]
+    return [Read(*fields) for fields, _spans in header.get("reads", ())]
 
 
-def left_of(header: Header) -> list[Read]:
-    return [Read(*read) for read in header.get("left", ())]
+def writes_of(header: Header) -> list[Read]:
+    """The files that the study itself changed, as the job left them."""
+    return [Read(*fields) for fields in header.get("left", ())]
 
 
-def rests_on(header: Header, indices: Collection[int], rows: Any) -> Any:
-    """Which of a job's `rows`, by number, rest on any of the reads at `indices`."""
-    starts_and_stops = np.zeros(rows.max() + 2, dtype=np.int64)
-    for start, stop in (span for index in indices for span in header["reads"][index][1]):
-        starts_and_stops[min(start, rows.max() + 1)] += 1
-        starts_and_stops[min(stop, rows.max() + 1)] -= 1
-    return np.cumsum(starts_and_stops)[rows] > 0
+def depends_on(header: Header, indices: Collection[int], rows: Any) -> Bools:
+    """Which of a job's `rows`, given by number, depend on any of the reads at `indices`."""
+    end = rows.max() + 1
+    # Each span adds one at its start and takes it away at its stop, so a running sum counts them.
+    steps = np.zeros(end + 1, dtype=np.int64)
+    for index in indices:
+        _fields, spans = header["reads"][index]
+        for start, stop in spans:
+            steps[min(start, end)] += 1
+            steps[min(stop, end)] -= 1
+    is_covered: Bools = np.cumsum(steps)[rows] > 0
+    return is_covered
 
 
 def declared_digests(patterns: Collection[str], folder: Path) -> dict[str, str]:
-    """Empty for a pattern that matches nothing."""
+    """A digest of all that each pattern matches. It is empty if the pattern matches nothing."""
     digests = {}
     for pattern in patterns:
         found = {name: _digest(folder / user_path(name)) for name in matching(pattern, folder)}
-        named = sorted((Path(name).name, digest) for name, digest in found.items())
-        digests[pattern] = found.get(pattern, key_of(named) if found else "")
+        if not found:
+            digests[pattern] = ""
+        elif pattern in found:
+            digests[pattern] = found[pattern]
+        else:
+            named = sorted((Path(name).name, digest) for name, digest in found.items())
+            digests[pattern] = key_of(named)
     return digests
 
 
-def _size(place: str) -> str:
-    """With a link's target, since a study may go on by that name."""
-    path = Path(place)
+def _size(path: Path) -> str:
+    """A link's target is included, since a study may go on by that name."""
     link = f" by way of {key_of(str(path.readlink()))}" if path.is_symlink() else ""
     status = path.stat()
     if S_ISREG(status.st_mode):
         return f"{status.st_size} bytes{link}"
-    return f"{'folder' if S_ISDIR(status.st_mode) else 'special file'}{link}"
+    if S_ISDIR(status.st_mode):
+        return f"folder{link}"
+    return f"special file{link}"
+
+
+def _names_in(folder: Path, folders: Folders) -> str:
+    entries = (entry for entry in folder.resolve().iterdir() if entry not in folders.published)
+    names = {entry.name for entry in entries} - _IGNORED_NAMES
+    return key_of(sorted(name for name in names if not is_sqlite_sidecar(name, names)))
+
+
+def _names_matching(pattern: Path) -> str:
+    shown = (path for path in pattern.parent.iterdir() if not path.name.startswith("."))
+    return key_of(sorted(path.name for path in shown if f"*{path.suffix}" == pattern.name))
 
 
 def _digest(path: Path) -> str:
@@ -236,6 +290,7 @@ def _digest(path: Path) -> str:
 
 
 def _plugin_folder(study: Study) -> Path | None:
+    """None for a built-in study."""
     if study.place is None:
         return None
     if Path(study.place).is_absolute():
