@@ -185,6 +185,8 @@ def _detach() -> None:
     faulthandler.enable(sys.stderr)
     # A study's "spawn" pool imports the main module, which would run the whole job again.
     sys.modules["__main__"] = ModuleType("__main__")
+    # Importing multiprocessing has given the job's main module this second name.
+    sys.modules["__mp_main__"] = sys.modules["__main__"]
 
 
 def _failure(error: BaseException) -> CellFailure:
