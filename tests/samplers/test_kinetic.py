@@ -14,7 +14,7 @@ from learnbounds.samplers.kinetic.judgement import check_errors, compare_steps, 
 from learnbounds.samplers.kinetic.limit import extrapolate
 from learnbounds.samplers.kinetic.outcome import LlcEstimate, LlcOutcome
 from learnbounds.samplers.kinetic.run import run
-from learnbounds.samplers.kinetic.step import ChainState, build_kernel
+from learnbounds.samplers.kinetic.step import ChainState, build_kernel, momentum_refresh
 from learnbounds.samplers.kinetic.target import LocalPosterior
 from learnbounds.samplers.kinetic.thresholds import RUN, STEP
 from learnbounds.samplers.kinetic.trace import DrawBlock, make_trace
@@ -84,7 +84,9 @@ def gaussian_llc(curvatures, nbeta):
 def test_the_step_alone_samples_a_normal_without_bias_at_a_long_step(friction):
     arrays = quadratic(np.ones(1))
     # With the localization, the curvature is 4. So the step is 1 radian.
-    step = build_kernel(arrays, gamma=1.0, step_sizes=0.5, friction=friction)
+    step = build_kernel(
+        arrays, gamma=1.0, step_sizes=0.5, refresh=momentum_refresh(arrays, friction)
+    )
     state = ChainState(np.zeros((40_000, 1)), arrays.normal((40_000, 1)))
     for _ in range(100):
         state, virial = step(state, 3 * state.position)

@@ -32,7 +32,7 @@ from learnbounds.support.errors import InputError
 _SMALL_NETWORK_PRECISION = 0.01
 # A large network gets twice that error, which takes a quarter of the steps.
 _LARGE_NETWORK_PRECISION = 0.02
-# The limit has one default for all sizes, since it needs a run at each decade.
+# The limit has one default, whatever the size of the network.
 _LIMIT_PRECISION = 0.015
 
 

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from learnbounds.samplers.kinetic.geometry import CurvatureProbe, PosteriorGeometry
-from learnbounds.samplers.kinetic.step import ChainState, build_kernel
+from learnbounds.samplers.kinetic.step import ChainState, build_kernel, momentum_refresh
 from learnbounds.samplers.kinetic.target import Array, Arrays, LocalPosterior
 from learnbounds.samplers.kinetic.thresholds import BLOCK_STEPS, DIVERGENCE, GEOMETRY
 from learnbounds.samplers.kinetic.trace import DrawBlock
@@ -57,6 +58,8 @@ class KineticSampler:
         self._target = target
         self._arrays = target.arrays
         self._show = show
+        # A run keeps its friction, and sending the same numbers to the device again takes time.
+        self._refresh_for = lru_cache(maxsize=1)(partial(momentum_refresh, target.arrays))
         self._total_energy = np.full(target.chains, float(target.dim))
 
     def set_nbeta(self, nbeta: float) -> None:
@@ -92,7 +95,7 @@ class KineticSampler:
         arrays = self._arrays
         target = self._target
         step_sizes = self.geometry.step_sizes(step)
-        kernel = build_kernel(arrays, self.posterior.gamma, step_sizes, friction)
+        kernel = build_kernel(arrays, self.posterior.gamma, step_sizes, self._refresh_for(friction))
         # The kernel may work in place, and a copy of the position lets a divergence be undone.
         state = self.state._replace(position=self.state.position + 0)
         energies = []

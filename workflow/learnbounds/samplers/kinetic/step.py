@@ -27,23 +27,35 @@ class ChainState(NamedTuple):
     refreshes: int = 0
 
 
+class MomentumRefresh(NamedTuple):
+    """About every `gap` steps, p becomes p + decay·p + noise_sd·noise."""
+
+    gap: int
+    decay: Array
+    noise_sd: Array
+
+
 Kernel: TypeAlias = Callable[[ChainState, Array], tuple[ChainState, Array]]
 
 
-def build_kernel(arrays: Arrays, gamma: Array, step_sizes: Array, friction: float) -> Kernel:
-    """Return the function that takes one step.
+def momentum_refresh(arrays: Arrays, friction: float) -> MomentumRefresh:
+    """Return the refresh that makes the momentum decay at the rate `friction` for each step."""
+    gap = min(max(1, int(STEP.damping_per_refresh / friction)), STEP.longest_refresh_gap)
+    decay = math.expm1(-gap * friction)
+    noise_sd = math.sqrt(-math.expm1(-2 * gap * friction))
+    return MomentumRefresh(gap, arrays.array(np.array(decay)), arrays.array(np.array(noise_sd)))
+
+
+def build_kernel(
+    arrays: Arrays, gamma: Array, step_sizes: Array, refresh: MomentumRefresh
+) -> Kernel:
+    """Return the function that takes one step, with a step size for each weight.
 
     It maps a state and the energy's gradient there to the next state, and to each chain's virial
     x·∇U at the old position. It may overwrite the arrays of the old state and the gradient.
-
-    `step_sizes` has an entry for each weight, and the momentum decays at the rate `friction` in
-    each step.
     """
     leapfrog = arrays.compile(_leapfrog)
     leapfrog_with_refresh = arrays.compile(_leapfrog_with_refresh)
-    gap = min(max(1, int(STEP.damping_per_refresh / friction)), STEP.longest_refresh_gap)
-    decay = arrays.array(np.array(math.expm1(-gap * friction)))
-    noise_sd = arrays.array(np.array(math.sqrt(-math.expm1(-2 * gap * friction))))
 
     def step(state: ChainState, gradient: Array) -> tuple[ChainState, Array]:
         x, p, steps_until_refresh, refreshes = state
@@ -52,9 +64,9 @@ def build_kernel(arrays: Arrays, gamma: Array, step_sizes: Array, friction: floa
             return ChainState(x, p, steps_until_refresh - 1, refreshes), virial
         noise = arrays.normal(x.shape)
         (x, p), virial = leapfrog_with_refresh(
-            x, p, gradient, gamma, step_sizes, noise, decay, noise_sd
+            x, p, gradient, gamma, step_sizes, noise, refresh.decay, refresh.noise_sd
         )
-        return ChainState(x, p, _jittered(gap, refreshes), refreshes + 1), virial
+        return ChainState(x, p, _jittered(refresh.gap, refreshes), refreshes + 1), virial
 
     return step
 
@@ -93,7 +105,6 @@ def _leapfrog_with_refresh(
     decay: Array,
     noise_sd: Array,
 ) -> tuple[tuple[Array, Array], Array]:
-    """`decay` is the relative change of the momentum by friction, so it is negative."""
     p, virial = _kick(arrays, x, p, gradient, gamma, step_sizes)
     half_steps = step_sizes / 2
     x = arrays.add_product(x, half_steps, p)
