@@ -13,7 +13,8 @@ pytestmark = pytest.mark.torch
 def test_a_new_checkpoint_costs_only_its_own_cell(tmp_path):
     made = shutil.ignore_patterns("run", "results", ".snakemake")
     sweep = Sweep(shutil.copytree(ROOT / "examples/checkpoints", tmp_path / "example", ignore=made))
-    runpy.run_path(sweep.folder / "train.py")["main"]()
+    # Importing PyTorch inspects each module's `__file__`, which fails on a Path.
+    runpy.run_path(str(sweep.folder / "train.py"))["main"]()
     section = {"checkpoint": "run/step_1000*.pt", "labels": "model"}
     sweep.run({"plugins": ["coefficient.py"], "coefficient": section})
     cube = sweep.cube("coefficient").squeeze()
