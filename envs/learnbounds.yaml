@@ -16,7 +16,7 @@ dependencies:
   - matplotlib-base>=3.10
   - narwhals>=2
   - netcdf4>=1.7
-  - numba>=0.62,<0.69
+  - numba>=0.62
   - numpy>=2.2
   - pandas>=2.3
   - platformdirs>=4

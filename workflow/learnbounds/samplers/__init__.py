@@ -1,1 +1,1 @@
-"""What the families' simulations share: compiled algebra and diagnostics."""
+"""The samplers, and what they share: compiled linear algebra and convergence diagnostics."""

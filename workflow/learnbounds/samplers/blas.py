@@ -1,4 +1,4 @@
-"""Keeps BLAS's rounding, which varies with the threads and the processor, out of the results."""
+"""Keeps the rounding of BLAS out of the results. It varies with the threads and the processor."""
 
 from contextlib import AbstractContextManager
 from functools import cache
@@ -10,12 +10,13 @@ from learnbounds.support.arrays import Floats
 
 
 def portable_product(left: Floats, right: Floats) -> Floats:
-    """The matrix product without BLAS, for whatever a chain starts from."""
+    """The matrix product without BLAS. Use it for anything that a Markov chain starts from."""
     product: Floats = np.einsum("ij,jk->ik", left, right)
     return product
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
+    """Limit BLAS to one thread inside a `with` block, so that its sums keep one order."""
     limit: AbstractContextManager[object] = _controller().limit(limits=1, user_api="blas")
     return limit
 

@@ -1,6 +1,7 @@
 """Whether Markov chains agree, and how many independent draws they are worth.
 
-Traces are (..., chains, draws). Each chain is cut in two, so that a drift shows as disagreement.
+Traces have the shape (..., chains, draws). Each chain is cut in two, so that a drift within a chain
+shows as a disagreement between its halves.
 """
 
 from typing import NamedTuple
@@ -9,11 +10,15 @@ import numpy as np
 
 from learnbounds.support.arrays import Bools, Floats
 
-# Ranking costs as much as cheap sampling, so R̂ ranks about this many draws of each of 8 chains.
+# Ranking costs as much as cheap sampling, so long chains are thinned before they are ranked. About
+# this many draws are kept of each chain, and more of each if there are fewer than the usual chains.
 _RANKED_DRAWS = 1000
+_USUAL_CHAINS = 8
 
 
 class Diagnostics(NamedTuple):
+    """The effective sample size of the mean, and split R̂."""
+
     ess: Floats
     rhat: Floats
 
@@ -25,25 +30,22 @@ def diagnose(traces: Floats) -> Diagnostics:
     sequence. The size is capped at the number of draws, since a Gibbs sampler's correlations are
     not negative. A constant trace has nothing to converge to, and counts as independent draws.
     """
-    length = traces.shape[-1] // 2
-    halves = np.concatenate([traces[..., :length], traces[..., -length:]], axis=-2)
+    halves = _split_in_halves(traces)
+    length = halves.shape[-1]
     means = halves.mean(axis=-1, keepdims=True)
-    padded = 1 << (2 * length - 1).bit_length()
-    spectrum = np.fft.rfft(halves - means, padded)
-    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=-2)
-    autocovariance = np.fft.irfft(power, padded)[..., :length] / length
-    within = autocovariance[..., :1] * length / (length - 1)
-    overall = autocovariance[..., :1] + means.var(axis=-2, ddof=1)
+    autocovariance = _mean_autocovariance(halves - means)
+    within_variance = autocovariance[..., :1] * length / (length - 1)
+    overall_variance = autocovariance[..., :1] + means.var(axis=-2, ddof=1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        correlation = 1 - (within - autocovariance) / overall
-        rhat = np.sqrt(overall / within)[..., 0]
-    correlation[..., 0] = 1
-    pairs = correlation[..., 0 : length - 1 : 2] + correlation[..., 1::2]
-    time = 2 * np.minimum.accumulate(pairs, axis=-1).clip(min=0).sum(axis=-1) - 1
+        autocorrelation = 1 - (within_variance - autocovariance) / overall_variance
+        rhat = np.sqrt(overall_variance / within_variance)[..., 0]
+    autocorrelation[..., 0] = 1
+    time = _autocorrelation_time(autocorrelation)
     constant = _is_constant(traces)
-    draws = traces.shape[-2] * traces.shape[-1]
+    chains, draws = traces.shape[-2:]
     return Diagnostics(
-        ess=draws / np.where(constant, 1, np.maximum(time, 1)), rhat=np.where(constant, 1, rhat)
+        ess=chains * draws / np.where(constant, 1, np.maximum(time, 1)),
+        rhat=np.where(constant, 1, rhat),
     )
 
 
@@ -57,12 +59,36 @@ def rank_rhat(traces: Floats) -> Floats:
     from arviz_stats.base import array_stats  # It takes a second to import.
 
     chains, draws = traces.shape[-2:]
-    thinned = traces[..., :: max(1, draws * min(chains, 8) // (8 * _RANKED_DRAWS))]
+    stride = draws * min(chains, _USUAL_CHAINS) // (_USUAL_CHAINS * _RANKED_DRAWS)
+    thinned = traces[..., :: max(1, stride)]
     if chains == 1:
-        half = thinned.shape[-1] // 2
-        thinned = np.concatenate([thinned[..., :half], thinned[..., -half:]], axis=-2)
+        thinned = _split_in_halves(thinned)
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(_is_constant(traces), 1, array_stats.rhat(thinned, method="rank"))
+
+
+def _split_in_halves(traces: Floats) -> Floats:
+    """Twice as many chains of half the length. The middle draw of an odd length is left out."""
+    length = traces.shape[-1] // 2
+    return np.concatenate([traces[..., :length], traces[..., -length:]], axis=-2)
+
+
+def _mean_autocovariance(centred: Floats) -> Floats:
+    """The autocovariance at each lag, averaged over the chains, by the fast Fourier transform."""
+    length = centred.shape[-1]
+    # Padding to twice the length keeps the end of a chain from wrapping round to its start.
+    padded_length = 2 ** (2 * length - 1).bit_length()
+    spectrum = np.fft.rfft(centred, padded_length)
+    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=-2)
+    autocovariance: Floats = np.fft.irfft(power, padded_length)[..., :length] / length
+    return autocovariance
+
+
+def _autocorrelation_time(autocorrelation: Floats) -> Floats:
+    """Geyer's estimate: sum the lags in pairs, which may neither rise nor fall below 0."""
+    pairs = autocorrelation[..., 0:-1:2] + autocorrelation[..., 1::2]
+    time: Floats = 2 * np.minimum.accumulate(pairs, axis=-1).clip(min=0).sum(axis=-1) - 1
+    return time
 
 
 def _is_constant(traces: Floats) -> Bools:

@@ -1,4 +1,4 @@
-"""Eight floats that Numba treats as one number, so that eight chains run for the price of one.
+"""A SIMD vector of eight floats that Numba treats as one number, so that eight chains run at once.
 
 The sampler's matrices are too small for a compiler to vectorise along their rows. Instead each
 entry holds `LANES` independent values, one for each chain, in the last axis of an array. The
@@ -20,14 +20,16 @@ from learnbounds.support.arrays import Floats
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_VECTOR_BYTES = 8 * LANES
+_FLOAT_BYTES = 8
+_VECTOR_BYTES = _FLOAT_BYTES * LANES
 
 
 def lane_array(*shape: int) -> Floats:
     """Zeros of shape (*shape, LANES), placed so that no entry straddles two cache lines."""
     size = math.prod(shape) * LANES
     padded = np.zeros(size + LANES)
-    start = -padded.ctypes.data % _VECTOR_BYTES // 8
+    bytes_to_boundary = -padded.ctypes.data % _VECTOR_BYTES
+    start = bytes_to_boundary // _FLOAT_BYTES
     return padded[start : start + size].reshape(*shape, LANES)
 
 
@@ -46,39 +48,50 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _is_lane_matrix(array: Any) -> bool:
-    return isinstance(array, types.Array) and (
-        (array.dtype, array.ndim, array.layout) == (types.float64, 3, "C")
+    return (
+        isinstance(array, types.Array)
+        and array.dtype == types.float64
+        and array.ndim == 3
+        and array.layout == "C"
     )
 
 
-def _entry(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Any, builder: Any, array_type: Any, array: Any, row: Any, column: Any) -> Any:
     """The address of array[row, column]. Like Numba's own indexing, it checks no bounds."""
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    columns = builder.extract_value(array.shape, 1)
-    position = builder.add(builder.mul(arguments[1], columns), arguments[2])
-    return builder.gep(builder.bitcast(array.data, _VECTOR.as_pointer()), [position])
+    fields = context.make_array(array_type)(context, builder, array)
+    columns = builder.extract_value(fields.shape, 1)
+    position = builder.add(builder.mul(row, columns), column)
+    return builder.gep(builder.bitcast(fields.data, _VECTOR.as_pointer()), [position])
+
+
+# Numba calls an intrinsic with the types of its arguments. The intrinsic returns its signature and
+# a function that generates its LLVM code, or None if it does not take those types.
 
 
 @intrinsic
 def get(_typing: Any, array: Any, row: Any, column: Any) -> Any:
     """array[row, column, :] as one number."""
+    if not _is_lane_matrix(array):
+        return None
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_entry(context, builder, signature, arguments), align=8)
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, array, *arguments), align=_FLOAT_BYTES)
 
-    return (_lanes(array, types.intp, types.intp), generate) if _is_lane_matrix(array) else None
+    return _lanes(array, types.intp, types.intp), generate
 
 
 @intrinsic
 def put(_typing: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     """array[row, column, :] = value."""
+    if not _is_lane_matrix(array):
+        return None
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[3], _entry(context, builder, signature, arguments), align=8)
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        *place, stored = arguments
+        builder.store(stored, _address(context, builder, array, *place), align=_FLOAT_BYTES)
         return context.get_dummy_value()
 
-    signature = types.none(array, types.intp, types.intp, _lanes)
-    return (signature, generate) if _is_lane_matrix(array) else None
+    return types.none(array, types.intp, types.intp, _lanes), generate
 
 
 @intrinsic
@@ -86,9 +99,10 @@ def spread(_typing: Any, value: Any) -> Any:
     """The same float in every lane."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        (scalar,) = arguments
         vector = _VECTOR(ir.Undefined)
         for lane in range(LANES):
-            vector = builder.insert_element(vector, arguments[0], ir.IntType(32)(lane))
+            vector = builder.insert_element(vector, scalar, ir.IntType(32)(lane))
         return vector
 
     return _lanes(types.float64), generate
@@ -106,7 +120,9 @@ def sqrt(_typing: Any, value: Any) -> Any:
     return _lanes(_lanes), generate
 
 
-def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
+def _define_operator(operation: Callable[[Any, Any], Any], instruction: str) -> None:
+    """Make a Python operator on two vectors compile to this LLVM instruction."""
+
     @type_callable(operation)
     def result_type(_context: Any) -> Any:
         return lambda left, right: _lanes if left == right == _lanes else None
@@ -116,12 +132,9 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
         return getattr(builder, instruction)(*arguments)
 
 
-for _operation, _instruction in (
-    (operator.add, "fadd"),
-    (operator.iadd, "fadd"),
-    (operator.sub, "fsub"),
-    (operator.isub, "fsub"),
-    (operator.mul, "fmul"),
-    (operator.truediv, "fdiv"),
-):
-    _define(_operation, _instruction)
+_define_operator(operator.add, "fadd")
+_define_operator(operator.iadd, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.isub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")

@@ -1,32 +1,35 @@
-"""Dense linear algebra on matrices whose entries are lanes."""
+"""Dense linear algebra on eight matrices at once. Each array has the lanes as its last axis."""
 
 import numpy as np
 
-from learnbounds.samplers.compiled import kernel
+from learnbounds.samplers.compiled import inner_kernel
 from learnbounds.samplers.lanes import LANES, get, put, spread, sqrt
 from learnbounds.support.arrays import Floats
 
-# For kernels that allocate nothing and that only other kernels call. Counting references to their
-# arrays would take longer than a small sweep, and wrappers for Python would double compile time.
-inner_kernel = kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# For inner kernels that allocate nothing. Counting the references to their arrays would take
+# longer than a small sweep does, so Numba's runtime is turned off.
+in_place_kernel = inner_kernel(_nrt=False)
 
 
-@inner_kernel
+@in_place_kernel
 def fill_normal(out: Floats, rng: np.random.Generator) -> None:
+    """Fill `out` with standard normal draws."""
     for row in range(out.shape[0]):
         for column in range(out.shape[1]):
             for lane in range(LANES):
                 out[row, column, lane] = rng.standard_normal()
 
 
-@inner_kernel
+@in_place_kernel
 def row_products(out: Floats, left: Floats, right: Floats, symmetric: bool) -> None:
     """out = left·rightᵀ. If that is symmetric, only its lower triangle is sure to be written."""
-    last_row, last_column = left.shape[0] - 1, right.shape[0] - 1
+    last_row = left.shape[0] - 1
+    last_column = right.shape[0] - 1
     # Blocks of 2×2 halve the loads and keep four sums in flight. An odd last row is done twice.
     for top in range(0, last_row + 1, 2):
         bottom = min(top + 1, last_row)
-        for first in range(0, (top if symmetric else last_column) + 1, 2):
+        last_needed = top if symmetric else last_column
+        for first in range(0, last_needed + 1, 2):
             second = min(first + 1, last_column)
             top_first = top_second = bottom_first = bottom_second = spread(0.0)
             for k in range(left.shape[1]):
@@ -42,10 +45,14 @@ def row_products(out: Floats, left: Floats, right: Floats, symmetric: bool) -> N
             put(out, bottom, second, bottom_second)
 
 
-@inner_kernel
+@in_place_kernel
 def factorise(factor: Floats, gram: Floats, scales: Floats, column: int, ridge: float) -> None:
-    """Cholesky's L of scales[0, column]·gram + ridge·I, with reciprocals on its diagonal."""
-    size, scale = gram.shape[0], get(scales, 0, column)
+    """Write the Cholesky factor L of scales[0, column]·gram + ridge·I into `factor`.
+
+    Its diagonal holds the reciprocals of L's, so that solving with it needs no division.
+    """
+    size = gram.shape[0]
+    scale = get(scales, 0, column)
     for j in range(size):
         pivot = scale * get(gram, j, j) + spread(ridge)
         for k in range(j):
@@ -59,19 +66,21 @@ def factorise(factor: Floats, gram: Floats, scales: Floats, column: int, ridge: 
             put(factor, i, j, entry * reciprocal)
 
 
-@inner_kernel
+@in_place_kernel
 def draw_columns(out: Floats, factor: Floats, noise: Floats, start: int, stop: int) -> None:
     """Replace each column h of `out` by a draw from N(Λ⁻¹h, Λ⁻¹), where Λ = LLᵀ.
 
     The draw is L⁻ᵀ(L⁻¹h + noise), for the columns from `start` up to `stop`.
     """
     size = factor.shape[0]
+    # Forward substitution gives L⁻¹h.
     for i in range(size):
         for j in range(start, stop):
             entry = get(out, i, j)
             for k in range(i):
                 entry -= get(factor, i, k) * get(out, k, j)
             put(out, i, j, entry * get(factor, i, i))
+    # Back substitution adds the noise and applies L⁻ᵀ.
     for i in range(size - 1, -1, -1):
         for j in range(start, stop):
             entry = get(out, i, j) + get(noise, i, j)

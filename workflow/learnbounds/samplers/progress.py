@@ -1,4 +1,4 @@
-"""How far a long call has come. Nothing appears in the first seconds, and nothing is left."""
+"""Progress displays for long calls. They appear after a few seconds, and vanish at the end."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -8,21 +8,23 @@ from typing import Any
 from tqdm.auto import tqdm
 
 _DELAY_SECONDS = 3
+_TERMINAL_REFRESH_SECONDS = 0.2
 
 
 def progress_bar(shown: bool, **options: Any) -> "tqdm[Any]":
+    """A tqdm bar. It refreshes seldom outside a terminal, where every refresh stays in the log."""
     return tqdm(
         disable=not shown,
         delay=_DELAY_SECONDS,
         leave=False,
-        mininterval=0.2 if sys.stderr.isatty() else _DELAY_SECONDS,
+        mininterval=_TERMINAL_REFRESH_SECONDS if sys.stderr.isatty() else _DELAY_SECONDS,
         **options,
     )
 
 
 @contextmanager
 def status_line(label: str, shown: bool) -> Iterator[Callable[[str], None]]:
-    """Gives `show(text)`. A sampler's end is not known, so there is no bar."""
+    """Give a function that shows a line of text. It has no bar, as a sampler's end is not known."""
     with progress_bar(
         shown, desc=label, bar_format="{desc}: {elapsed}{postfix}", miniters=1
     ) as bar:

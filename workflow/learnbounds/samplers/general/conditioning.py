@@ -1,86 +1,121 @@
-"""Checks a model before it is sampled, and brings its residuals to one scale."""
+"""Checks a model before it is sampled, and brings its residuals to one scale.
+
+Multiplying each residual by a constant leaves λ as it is. But a residual that is far flatter than
+the others would begin to count only at a far larger t, so the scales are evened out first. K and t
+then refer to the scaled residuals.
+"""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from learnbounds.samplers.general.target import Prior, Residuals
-from learnbounds.support.arrays import Floats
+from learnbounds.samplers.general.target import TINY, Prior, Residuals
+from learnbounds.support.arrays import Bools, Floats
 from learnbounds.support.errors import InputError
 
-_DRAWS = 32
+# The residuals are checked, and their scales are measured, at this many draws from the prior.
+_SCALE_DRAWS = 32
 # Residuals whose slopes all lie within this factor of 1 are left as they are.
-_LEVEL = 30.0
-# In prior standard deviations.
-_DIFFERENCE_STEPS = (1e-4, 1e-5)
+_MAX_UNSCALED_RATIO = 30.0
+# A residual is smooth if its slope predicts its change with an error this many times smaller.
+_SMOOTHNESS_RATIO = 10
+# Far out, where only a wild proposal goes, overflow makes NaN of a sound function. So NaN is
+# refused only within this many standard deviations of the prior's typical draws.
+_NAN_REFUSED_SDS = 4
+
+# The two steps of the finite differences, in standard deviations of the prior.
+_COARSE_STEP = 1e-4
+_FINE_STEP = 1e-5
+# A given Jacobian is checked at this many draws from the prior. They are drawn in towards the
+# center by the factor below, so that the differences stay inside the prior's ball.
+_JACOBIAN_DRAWS = 4
+_INWARD_FACTOR = 0.99
+# An entry may miss the coarse difference by the sum of three allowances: a multiple of the gap
+# between the two differences, a share of the entry, and the rounding of the values and slopes.
+_GAP_MULTIPLE = 10
+_RELATIVE_ERROR = 1e-4
+_VALUE_ROUNDING = 1e-14
+_SLOPE_ROUNDING_MULTIPLE = 100
+
+_VALUES = "residuals: it"
+_JACOBIAN = "residuals: its Jacobian"
 
 
 @dataclass(frozen=True)
 class Conditioned:
-    """`Residuals` times constant `scales`, which leave λ as it is. NaN is refused."""
+    """A model whose residuals are multiplied by constant `scales`, and refused if they are NaN."""
 
     model: Residuals
     prior: Prior
     scales: Floats | None = None
 
     def values(self, weights: Floats) -> Floats:
-        return self._finish("residuals: it", weights, self.model.values(weights))
+        return self._checked_and_scaled(_VALUES, weights, self.model.values(weights))
 
     def slopes(self, weights: Floats) -> Floats:
-        return self._finish("residuals: its Jacobian", weights, self.model.slopes(weights))
+        return self._checked_and_scaled(_JACOBIAN, weights, self.model.slopes(weights))
 
-    def _finish(self, subject: str, weights: Floats, results: Floats) -> Floats:
+    def _checked_and_scaled(self, subject: str, weights: Floats, results: Floats) -> Floats:
         if math.isnan(results.sum()):
-            # Far out, where only a wild proposal goes, overflow makes NaN of sound functions.
-            near = self.prior.sd * (math.sqrt(weights.shape[1]) + 4)
-            inside = self.prior._replace(radius=near).holds(weights)
-            _refuse(subject, "NaN", weights[inside], np.isnan(results[inside]))
+            radius = self.prior.sd * (math.sqrt(weights.shape[1]) + _NAN_REFUSED_SDS)
+            near = self.prior._replace(radius=radius).holds(weights)
+            _refuse_any(subject, "NaN", weights[near], np.isnan(results[near]))
         if self.scales is not None:
             results *= self.scales
         return results
 
 
 def condition(model: Residuals, prior: Prior, rng: np.random.Generator) -> Conditioned:
-    """The model with its residuals levelled, if it is finite where the prior puts its draws."""
-    checked, points = Conditioned(model, prior), prior.draw(_DRAWS, rng)
-    values, slopes = checked.values(points), checked.slopes(points)
-    _refuse("residuals: it", "infinite", points, np.isinf(values))
-    _refuse("residuals: its Jacobian", "infinite", points, np.isinf(slopes))
+    """The model with its residuals on one scale. It must be finite at draws from the prior."""
+    unscaled = Conditioned(model, prior)
+    points = prior.draw(_SCALE_DRAWS, rng)
+    values = unscaled.values(points)
+    slopes = unscaled.slopes(points)
+    _refuse_any(_VALUES, "infinite", points, np.isinf(values))
+    _refuse_any(_JACOBIAN, "infinite", points, np.isinf(slopes))
     if not values.any():
         raise InputError(
             "residuals: it is 0 at every point tried, as in a flat region; return what depends on w"
         )
+    # How much each residual typically changes over one standard deviation of a weight.
     sizes = prior.sd * np.median(np.abs(slopes).max(axis=1), axis=0)
-
-    # A residual that is 0 but for rounding must not be magnified: its slope does not predict it.
-    shifts = _DIFFERENCE_STEPS[0] * (np.roll(points, 1, axis=0) - points)
-    predicted = np.einsum("ij,ijk->ik", shifts, slopes)
-    missed = checked.values(points + shifts) - values - predicted
-    smooth = np.median(np.abs(missed), axis=0) < np.median(np.abs(predicted), axis=0) / 10
-    if not smooth.any() or np.abs(np.log(sizes[smooth])).max() < math.log(_LEVEL):
-        return checked
+    smooth = _follows_its_slope(unscaled, points, values, slopes)
+    if not smooth.any() or np.abs(np.log(sizes[smooth])).max() < math.log(_MAX_UNSCALED_RATIO):
+        return unscaled
+    # A residual that is 0 but for rounding is not smooth, and must not be magnified.
     sizes = np.where(smooth, sizes, min(1, sizes[smooth].max()))
-    return Conditioned(model, prior, 1 / np.maximum(sizes, 1e-300))
+    return Conditioned(model, prior, 1 / np.maximum(sizes, TINY))
+
+
+def _follows_its_slope(model: Residuals, points: Floats, values: Floats, slopes: Floats) -> Bools:
+    """For each residual, whether its slope predicts its change over a small step."""
+    shifts = _COARSE_STEP * (np.roll(points, 1, axis=0) - points)
+    predicted = np.einsum("ij,ijk->ik", shifts, slopes)
+    errors = model.values(points + shifts) - values - predicted
+    typical_change = np.median(np.abs(predicted), axis=0)
+    smooth: Bools = np.median(np.abs(errors), axis=0) < typical_change / _SMOOTHNESS_RATIO
+    return smooth
 
 
 def check_jacobian(model: Residuals, prior: Prior, rng: np.random.Generator) -> None:
     """Refuse a Jacobian that two central differences agree in contradicting."""
-    model, identity = Conditioned(model, prior), np.eye(len(prior.center))
-    points = prior.center + 0.99 * (prior.draw(4, rng) - prior.center)
-    width = np.subtract(prior.high, prior.low)
-    steps = [min(prior.sd, width.min()) * step for step in _DIFFERENCE_STEPS]
-    points = points.clip(prior.low + 2 * steps[0], prior.high - 2 * steps[0])
+    model = Conditioned(model, prior)
+    scale = min(prior.sd, np.subtract(prior.high, prior.low).min())
+    coarse_step = scale * _COARSE_STEP
+    fine_step = scale * _FINE_STEP
+    points = prior.center + _INWARD_FACTOR * (prior.draw(_JACOBIAN_DRAWS, rng) - prior.center)
+    points = points.clip(prior.low + 2 * coarse_step, prior.high - 2 * coarse_step)
     for point, claimed, values in zip(
         points, model.slopes(points), model.values(points), strict=True
     ):
-        coarse, fine = (
-            (model.values(point + step * identity) - model.values(point - step * identity))
-            / (2 * step)
-            for step in steps
+        coarse = _central_differences(model, point, coarse_step)
+        fine = _central_differences(model, point, fine_step)
+        gap = np.abs(coarse - fine).max(axis=0)
+        rounding = _VALUE_ROUNDING * (
+            np.abs(values) / fine_step + _SLOPE_ROUNDING_MULTIPLE * np.abs(claimed).max()
         )
-        rounding = 1e-14 * (np.abs(values) / steps[1] + 100 * np.abs(claimed).max())
-        allowed = 10 * np.abs(coarse - fine).max(axis=0) + 1e-4 * np.abs(coarse) + rounding
+        allowed = _GAP_MULTIPLE * gap + _RELATIVE_ERROR * np.abs(coarse) + rounding
         wrong = np.argwhere(np.abs(claimed - coarse) > allowed)
         if len(wrong):
             weight, residual = wrong[0]
@@ -92,13 +127,21 @@ def check_jacobian(model: Residuals, prior: Prior, rng: np.random.Generator) -> 
             )
 
 
-def _refuse(subject: str, fault: str, weights: Floats, faulty: np.ndarray) -> None:
+def _central_differences(model: Residuals, point: Floats, step: float) -> Floats:
+    shifts = step * np.eye(len(point))
+    return (model.values(point + shifts) - model.values(point - shifts)) / (2 * step)
+
+
+def _refuse_any(subject: str, fault: str, weights: Floats, faulty: Bools) -> None:
+    """If any row of `weights` has a `faulty` entry, raise an error that names the first."""
     if faulty.any():
+        row, *_ = np.argwhere(faulty)[0]
         raise InputError(
-            f"{subject} is {fault} at w = {show_point(weights[np.nonzero(faulty)[0][0]])}; make it "
+            f"{subject} is {fault} at w = {show_point(weights[row])}; make it "
             "finite there, or keep w away from there with bounds=, or center= and radius="
         )
 
 
 def show_point(point: Floats) -> str:
+    """A weight vector on one line, for a message."""
     return np.array2string(point, precision=4, separator=", ", threshold=8, max_line_width=999)

@@ -7,18 +7,21 @@ import numpy as np
 
 from learnbounds.support.arrays import Bools, Floats, Ints
 
-# Without a ball, weights stay this many standard deviations from the prior's typical draws.
-_REACH = 30.0
+# Unless a radius is given, the prior is cut off this many standard deviations beyond its typical
+# draws, which lie √dim of them from the center.
+_CUTOFF_SDS = 30.0
+# Adding this to a sum or a divisor keeps it above 0, and changes no value of ordinary size.
+TINY = 1e-300
 
 
 class Residuals(Protocol):
     """A model's residuals r at many weight vectors, which are the rows of `weights`."""
 
     def values(self, weights: Floats) -> Floats:
-        """r, of shape (rows, residuals)."""
+        """The residuals, as a new C-contiguous array of shape (rows, residuals)."""
 
     def slopes(self, weights: Floats) -> Floats:
-        """The transposed Jacobians, of shape (rows, weights, residuals)."""
+        """The transposed Jacobians, likewise, of shape (rows, weights, residuals)."""
 
 
 class Prior(NamedTuple):
@@ -32,7 +35,8 @@ class Prior(NamedTuple):
 
     @classmethod
     def normal(cls, center: Floats, sd: float) -> "Prior":
-        return cls(center, sd, sd * (math.sqrt(len(center)) + _REACH))
+        """A normal density with no bounds, which is cut off only far out in its tail."""
+        return cls(center, sd, sd * (math.sqrt(len(center)) + _CUTOFF_SDS))
 
     def moved(self, center: Floats, sd: float) -> "Prior":
         """Another normal density within the same bounds."""
@@ -43,26 +47,38 @@ class Prior(NamedTuple):
         return bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        from scipy.special import gammainc, gammaincinv
-
+        """`count` independent draws, one in each row."""
         if self.is_bounded:
             return self._draw_within_bounds(count, rng)
-        half = len(self.center) / 2
-        inside = gammainc(half, (self.radius / self.sd) ** 2 / 2)
-        lengths = self.sd * np.sqrt(2 * gammaincinv(half, inside * rng.random((count, 1))))
-        directions = rng.standard_normal((count, len(self.center)))
-        draws: Floats = directions * lengths / np.linalg.norm(directions, axis=1, keepdims=True)
-        return self.center + draws
+        return self._draw_within_ball(count, rng)
+
+    def _draw_within_ball(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draw each length from a truncated χ distribution, and its direction uniformly."""
+        from scipy.special import gammainc, gammaincinv
+
+        dim = len(self.center)
+        mass_inside = gammainc(dim / 2, (self.radius / self.sd) ** 2 / 2)
+        quantiles = mass_inside * rng.random((count, 1))
+        lengths = self.sd * np.sqrt(2 * gammaincinv(dim / 2, quantiles))
+        directions = rng.standard_normal((count, dim))
+        offsets: Floats = directions * lengths / np.linalg.norm(directions, axis=1, keepdims=True)
+        return self.center + offsets
 
     def _draw_within_bounds(self, count: int, rng: np.random.Generator) -> Floats:
-        """About half the draws or more lie in the ball, if it holds the typical ones."""
+        """Draw each weight from a truncated normal, and reject the vectors outside the ball.
+
+        About half of them or more are kept, provided that the ball holds the typical ones.
+        """
         from scipy.special import erf, erfinv
 
-        scale, draws = math.sqrt(2) * self.sd, np.empty((0, len(self.center)))
-        first, last = (erf((bound - self.center) / scale) for bound in (self.low, self.high))
+        dim = len(self.center)
+        scale = math.sqrt(2) * self.sd
+        low_erf = erf((self.low - self.center) / scale)
+        high_erf = erf((self.high - self.center) / scale)
+        draws = np.empty((0, dim))
         while len(draws) < count:
-            more = self.center + scale * erfinv(rng.uniform(first, last, (count, len(first))))
-            draws = np.vstack([draws, more[self.holds(more)]])
+            candidates = self.center + scale * erfinv(rng.uniform(low_erf, high_erf, (count, dim)))
+            draws = np.vstack([draws, candidates[self.holds(candidates)]])
         return draws[:count]
 
     def energies(self, weights: Floats) -> Floats:
@@ -72,16 +88,20 @@ class Prior(NamedTuple):
         return energies
 
     def holds(self, weights: Floats) -> Bools:
-        """The bounds themselves are left out, since a model is often undefined there."""
+        """Which rows lie in the support. A bound is not, as models are often undefined there."""
         inside: Bools = np.linalg.norm(weights - self.center, axis=1) <= self.radius
         return inside & ((self.low < weights) & (weights < self.high)).all(axis=1)
 
 
 class Particles:
-    """Weight vectors, with the residuals at each, and their slopes once those are asked for."""
+    """Weight vectors with their residuals, `values`, and their transposed Jacobians, `slopes`.
+
+    The Jacobians are computed when they are first asked for.
+    """
 
     def __init__(self, model: Residuals, weights: Floats, values: Floats | None = None) -> None:
-        self.model, self.weights = model, weights
+        self.model = model
+        self.weights = weights
         self.values = model.values(weights) if values is None else values
         self._slopes: Floats | None = None
 
@@ -98,11 +118,13 @@ class Particles:
         return taken
 
     def sample(self, count: int) -> "Particles":
-        """So many, spread evenly over the populations."""
+        """A copy of `count` particles, taken evenly from all the populations."""
         return self.take(np.arange(count) * len(self.weights) // count)
 
     def put(self, rows: Ints, moved: "Particles") -> None:
-        self.weights[rows], self.values[rows] = moved.weights, moved.values
+        """Replace the particles in `rows` by those of `moved`."""
+        self.weights[rows] = moved.weights
+        self.values[rows] = moved.values
         if self._slopes is not None:
             self._slopes[rows] = moved.slopes
 
@@ -121,12 +143,15 @@ class Particles:
 
 
 class Move(Protocol):
-    """A Markov kernel that leaves the density at any given t unchanged."""
+    """A Markov kernel that leaves the density at any given t unchanged.
+
+    `draws_energy_afresh` says that the energy after a step hardly depends on that before it.
+    """
 
     draws_energy_afresh: bool
 
     def tune(self, particles: Particles, t: float) -> None:
-        """Fit the steps that follow to particles like these, near this t."""
+        """Adapt the steps that follow to particles like these, near this t."""
 
     def step(self, particles: Particles, t: float, rng: np.random.Generator) -> None:
         """Move every particle once, in place."""

@@ -1,1 +1,1 @@
-"""What several of the studies declare, claim, draw or say alike."""
+"""The keys, checks, findings and figures that several of the PCBM studies share."""

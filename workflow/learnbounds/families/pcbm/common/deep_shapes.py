@@ -8,7 +8,7 @@ MAX_DEPTH = 1000
 
 
 class TrueRanks(NamedTuple):
-    """Of the true maps from the input. Each is a whole number, or an array of them."""
+    """The ranks of the true maps from the input. Each is a whole number, or an array of them."""
 
     concept: Any  # k, of the map to the concepts
     output: Any  # q, of the map to the outputs
@@ -26,8 +26,9 @@ def generic_ranks(
     concept_rank: Any = None,
 ) -> TrueRanks:
     """The largest ranks that the layers of a cube's cell let through. Arguments broadcast."""
-    encoded = np.where(encoder_depth > 0, np.minimum(input_dim, width), input_dim)
-    decoded = np.where(decoder_depth > 0, np.minimum(output_dim, width), output_dim)
-    concept = np.minimum(concept_dim, encoded) if concept_rank is None else concept_rank
-    joint = np.minimum(concept + true_rank, encoded)
-    return TrueRanks(concept, np.minimum(joint, decoded), joint)
+    encoder_limit = np.where(encoder_depth > 0, np.minimum(input_dim, width), input_dim)
+    decoder_limit = np.where(decoder_depth > 0, np.minimum(output_dim, width), output_dim)
+    if concept_rank is None:
+        concept_rank = np.minimum(concept_dim, encoder_limit)
+    joint = np.minimum(concept_rank + true_rank, encoder_limit)
+    return TrueRanks(concept=concept_rank, output=np.minimum(joint, decoder_limit), joint=joint)

@@ -28,10 +28,19 @@ WIDTH = Axis("width of each extra hidden layer", 1, 10**6, symbol="w")
 ENCODER_DEPTH = Axis("number of hidden layers before the bottleneck", 0, 200, default=0)
 DECODER_DEPTH = Axis("number of hidden layers after the bottleneck", 0, 200, default=0)
 
-_LABELLED = (INPUT_DIM, OUTPUT_DIM, TACIT_DIM, CONCEPT_DIM, TRUE_RANK, CONCEPT_RANK)
-PCBM_SYMBOLS = {key: axis.symbol for key, axis in zip(MODEL, _LABELLED, strict=True)}
-PCBM_SYMBOLS |= {"width": WIDTH.symbol, "output_classes": OUTPUT_CLASSES.symbol}
+# The symbol of each axis, for the titles of figures and tables.
+PCBM_SYMBOLS = {
+    "input_dim": INPUT_DIM.symbol,
+    "output_dim": OUTPUT_DIM.symbol,
+    "tacit_dim": TACIT_DIM.symbol,
+    "concept_dim": CONCEPT_DIM.symbol,
+    "true_rank": TRUE_RANK.symbol,
+    "concept_rank": CONCEPT_RANK.symbol,
+    "width": WIDTH.symbol,
+    "output_classes": OUTPUT_CLASSES.symbol,
+}
 
+# What a cell must satisfy to be possible: the condition in words, and its test.
 Conditions = dict[str, Callable[..., Any]]
 RANKS_FIT: Conditions = {
     "true_rank ≤ input_dim": lambda true_rank, input_dim: true_rank <= input_dim,
@@ -48,6 +57,7 @@ HAS_OUTPUTS: Conditions = {
     )
 }
 
+# The closed forms that stand beside a study's measurements.
 COEFFICIENTS = (
     Variable(
         "rlct_exact",

@@ -1,6 +1,7 @@
 """What the figures of several studies share."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,8 +14,16 @@ from learnbounds.plots.estimates import BARS, draw_estimates, flag_cells
 from learnbounds.plots.marks import curve, label_as_powers, whole_ticks
 from learnbounds.plots.slicing import describe, preferably, spread, spread_cells
 
-_MAX_PANELS, _MAX_CELLS = 6, 400
+_MAX_PANELS = 6
+# A scatter plot shows at most this many converged cells, and as many unconverged ones.
+_MAX_CELLS = 400
+# A y axis with a smaller range than this would magnify noise, so it is widened by 1.
+_MIN_Y_RANGE = 0.1
 DEPTHS = ["encoder_depth", "decoder_depth"]
+_DEPTH_LOOKS: dict[str, dict[str, Any]] = {
+    "encoder": {"marker": "o", "color": style.EXACT, "linestyle": "-"},
+    "decoder": {"marker": "s", "color": style.TIGHT, "linestyle": "--"},
+}
 
 
 def draw_models(
@@ -23,7 +32,10 @@ def draw_models(
     ylabel: str,
     caption: str,
 ) -> style.Drawing:
-    """`draw_model` gets one model's values along `n_samples`, and draws them against log₁₀ n."""
+    """A figure with a panel for each of a few models.
+
+    `draw_model` gets one model's values along `n_samples`, and draws them against log₁₀ n.
+    """
     possible = cube.rlct_exact.notnull()
     # A model without hidden units learns nothing, and its panel would show only zeros.
     models = spread_cells(preferably(possible, cube.rlct_exact > 0), _MAX_PANELS)
@@ -33,66 +45,77 @@ def draw_models(
         axes.set(title=describe(model, PCBM_SYMBOLS), xlabel="sample size n", ylabel=ylabel)
         label_as_powers(axes.xaxis)
         low, high = axes.get_ylim()
-        if high - low < 0.1:
+        if high - low < _MIN_Y_RANGE:
             axes.set_ylim(low - 0.5, high + 0.5)
     style.shared_legend(figure)
-    total = int(possible.sum())
-    scope = "" if len(models) == total else f" The panels show {len(models)} of {total:,} models."
     section = section_of(cube)
     datasets = section["datasets"] * section.get("replicates", 1)
-    return style.Drawing(
-        figure,
-        f"{caption} Each point is a mean over {datasets:,} data sets.{scope} {BARS}",
-    )
+    caption += f" Each point is a mean over {datasets:,} data sets."
+    total = int(possible.sum())
+    if len(models) != total:
+        caption += f" The panels show {len(models)} of {total:,} models."
+    return style.Drawing(figure, f"{caption} {BARS}")
 
 
 def some_cells(cube: xr.Dataset) -> xr.Dataset:
-    """A table of cells that keeps unconverged ones in view. Its `title` says how many it has."""
+    """An even sample of the cells along one dimension, `cell`. Its `title` says how many it has.
+
+    Converged and unconverged cells are sampled apart, so that a few of the latter stay in view.
+    """
     converged = cube.converged.to_numpy().ravel()
     kept = [
-        i for flag in (1, 0) for i in spread(np.flatnonzero(converged == flag).tolist(), _MAX_CELLS)
+        *spread(np.flatnonzero(converged == 1).tolist(), _MAX_CELLS),
+        *spread(np.flatnonzero(converged == 0).tolist(), _MAX_CELLS),
     ]
-    columns = {name: v.transpose(*cube.converged.dims).to_numpy() for name, v in cube.items()}
+    columns = {
+        name: ("cell", variable.transpose(*cube.converged.dims).to_numpy().ravel()[kept])
+        for name, variable in cube.items()
+    }
     total = count(cube.converged)
-    return xr.Dataset(
-        {name: ("cell", values.ravel()[kept]) for name, values in columns.items()},
-        attrs={"title": "all cells" if len(kept) == total else f"{len(kept):,} of {total:,} cells"},
-    )
+    title = "all cells" if len(kept) == total else f"{len(kept):,} of {total:,} cells"
+    return xr.Dataset(columns, attrs={"title": title})
 
 
-def draw_differences(axes: Axes, cells: xr.Dataset, tied: xr.DataArray, label: str) -> None:
-    """Sampled less exact λ. The `tied` cells, which a multiplicity biases, get their own marker."""
-    exact, error = cells.rlct_exact, cells.rlct_estimate - cells.rlct_exact
-    se, converged = cells.rlct_estimate_se, cells.converged
+def draw_differences(axes: Axes, cells: xr.Dataset, biased: xr.DataArray, label: str) -> None:
+    """Draw the sampled λ less the exact one.
+
+    The cells that are `biased` by a multiplicity get a marker of their own, with this `label`.
+    """
+    exact = cells.rlct_exact
+    difference = cells.rlct_estimate - exact
+    se = cells.rlct_estimate_se
     axes.axhline(0, color=style.EXACT)
-    draw_estimates(axes, exact, error, se, converged.where(~tied))
+    draw_estimates(axes, exact, difference, se, cells.converged.where(~biased))
     look = {"color": style.BASELINE, "marker": "s", "label": label}
-    draw_estimates(axes, exact, error, se, converged.where(tied), **look)
-    flag_cells(axes, exact, error, cells)
+    draw_estimates(axes, exact, difference, se, cells.converged.where(biased), **look)
+    flag_cells(axes, exact, difference, cells)
     axes.set(title=cells.title, xlabel="exact λ", ylabel="sampled − exact")
     keep_a_unit_in_view(axes)
 
 
 def keep_a_unit_in_view(axes: Axes) -> None:
+    """Widen the x axis to a range of 1, if it is narrower."""
     low, high = axes.get_xlim()
     if high - low < 1:
         axes.set_xlim((low + high - 1) / 2, (low + high + 1) / 2)
 
 
-def telling_models(cube: xr.Dataset, most: int) -> list[Cell]:
-    """Cells off the depth axes, evenly spaced from the one that depth changes most to the least.
+def models_by_effect_of_depth(cube: xr.Dataset, most: int) -> list[Cell]:
+    """Up to `most` models, evenly spaced from the one that depth changes most to the least.
 
-    They are PCBMs, if any are.
+    A model is a cell without its two depths. Those with both kinds of hidden unit are preferred.
     """
-    top, bottom = cube.rlct_exact.max(DEPTHS), cube.rlct_exact.min(DEPTHS)
-    shown = preferably(top.notnull(), top > 0, cube.concept_dim > 0, cube.tacit_dim > 0)
-    positions = np.flatnonzero(shown.transpose(*top.dims))
-    kept = (bottom / top.where(top > 0)).to_numpy().ravel()[positions]
-    return [cell_at(top, i) for i in spread(positions[kept.argsort(stable=True)].tolist(), most)]
+    highest = cube.rlct_exact.max(DEPTHS)
+    lowest = cube.rlct_exact.min(DEPTHS)
+    eligible = preferably(highest.notnull(), highest > 0, cube.concept_dim > 0, cube.tacit_dim > 0)
+    positions = np.flatnonzero(eligible.transpose(*highest.dims))
+    share_left = (lowest / highest.where(highest > 0)).to_numpy().ravel()[positions]
+    in_order = positions[share_left.argsort(stable=True)].tolist()
+    return [cell_at(highest, position) for position in spread(in_order, most)]
 
 
 def model_title(model: Cell) -> str:
-    """On two lines, since wide networks have long numbers."""
+    """A model's sizes on two lines, since wide networks have long numbers."""
     sizes = {axis: value for axis, value in model.items() if axis.endswith("_dim")}
     others = {axis: value for axis, value in model.items() if axis not in sizes}
     return f"{describe(sizes, PCBM_SYMBOLS)}\n{describe(others, PCBM_SYMBOLS)}"
@@ -106,19 +129,18 @@ def depth_lines(model: xr.Dataset) -> dict[str, xr.Dataset]:
 
 
 def draw_depth_curves(axes: Axes, model: xr.Dataset) -> None:
-    looks = {"encoder": ("o", style.EXACT, "-"), "decoder": ("s", style.TIGHT, "--")}
+    """Draw the exact λ against the depth of the encoder, and against that of the decoder."""
     for side, line in depth_lines(model).items():
-        marker, colour, dashes = looks[side]
-        look = {"color": colour, "linestyle": dashes, "fillstyle": "none", "markersize": 6}
         depth = line.encoder_depth + line.decoder_depth
         label = f"exact λ, deeper {side}" if depth.size > 1 else "exact λ"
-        curve(axes, depth, line.rlct_exact, marker, label=label, **look)
+        look = _DEPTH_LOOKS[side]
+        curve(axes, depth, line.rlct_exact, label=label, fillstyle="none", markersize=6, **look)
     axes.set(xlabel="extra hidden layers", ylabel="learning coefficient λ")
     start_at_zero(axes)
     whole_ticks(axes.xaxis)
 
 
 def start_at_zero(axes: Axes) -> None:
-    """So that a change of 1% looks like one."""
+    """Extend the y axis to 0, so that a change of 1% looks small."""
     axes.update_datalim([(axes.dataLim.x0, 0)])
     axes.autoscale_view()

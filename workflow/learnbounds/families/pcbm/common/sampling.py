@@ -1,8 +1,8 @@
-"""What the studies that draw a PCBM's weights or data share: keys, limits and a sweep's cost."""
+"""What the studies that draw a PCBM's weights or data share: keys, variables and limits."""
 
 import math
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
@@ -13,9 +13,8 @@ from learnbounds.families.pcbm.common import keys
 from learnbounds.families.pcbm.theory.rlct import coefficient_variables
 
 MAX_WIDTH = 1000
-# The sampler runs this many chains at once. It is samplers.lanes.LANES, which needs Numba.
-BATCH = 8
-# Of the precision matrices. At this, rounding moves their smallest eigenvalue by about 1%.
+# The largest condition number of a precision matrix. At this, rounding moves its smallest
+# eigenvalue by about 1%.
 MAX_CONDITION = 1e14
 
 InputDim = Annotated[int, replace(keys.INPUT_DIM, high=MAX_WIDTH)]
@@ -25,8 +24,9 @@ ConceptDim = Annotated[int, replace(keys.CONCEPT_DIM, high=MAX_WIDTH)]
 TrueRank = Annotated[int, replace(keys.TRUE_RANK, high=MAX_WIDTH)]
 ConceptRank = Annotated[int | None, replace(keys.CONCEPT_RANK, high=MAX_WIDTH)]
 PriorSd = Annotated[float, Setting("standard deviation of every weight's normal prior", 0.01, 100)]
-SWEEPS = "Gibbs sweeps that are kept from each chain"
+SWEEPS_MEANING = "Gibbs sweeps that are kept from each chain"
 
+# The variables of the studies that sample exp(−tK/2)·prior with Gibbs sweeps.
 TEMPERED_VARIABLES = (
     Estimate(
         "rlct_estimate",
@@ -47,58 +47,30 @@ TEMPERED_VARIABLES = (
 
 
 def add_coefficients(study: StudyFunction) -> None:
-    """Set the formulas beside a study's measurements."""
+    """Add the exact λ, its multiplicity and the paper's bound to a study's cube."""
     study.closed_form(*keys.COEFFICIENTS, dims=keys.MODEL)(coefficient_variables)
 
 
 def widest_layer(values: Cells) -> int:
-    inputs, outputs, tacit, concepts = (int(np.max(values[axis])) for axis in keys.SHAPE[:4])
-    return max(inputs, outputs, tacit + concepts)
+    """The largest of N, M and H over a sweep."""
+
+    def largest(axis: str) -> int:
+        return int(np.max(values[axis]))
+
+    hidden = largest("tacit_dim") + largest("concept_dim")
+    return max(largest("input_dim"), largest("output_dim"), hidden)
 
 
 def check_precision(key: str, values: Cells, truth_norm: float = 1) -> None:
-    """Refuse a t or n so large that the prior is lost in rounding beside the likelihood."""
-    strength, prior_sd, width = np.max(values[key]), values["prior_sd"], widest_layer(values)
+    """Refuse a t or n, given by `key`, so large that the prior is lost in rounding beside it."""
+    largest = np.max(values[key])
+    prior_sd = values["prior_sd"]
+    width = widest_layer(values)
     limit = MAX_CONDITION / (width * (prior_sd * max(prior_sd, truth_norm, 1)) ** 2)
-    if strength > limit:
-        unit = 10.0 ** math.floor(math.log10(limit))
+    if largest > limit:
+        power_of_ten = 10.0 ** math.floor(math.log10(limit))
+        round_limit = limit // power_of_ten * power_of_ten
         raise ValueError(
-            f"{key} {strength:g} is past what float64 can sample with prior_sd {prior_sd:g} and a "
-            f"layer of width {width}; lower {key} to {limit // unit * unit:g} or less, or "
-            "lower prior_sd"
+            f"{key} {largest:g} is past what float64 can sample with prior_sd {prior_sd:g} and a "
+            f"layer of width {width}; lower {key} to {round_limit:g} or less, or lower prior_sd"
         )
-
-
-def layer_widths(cells: Cells) -> tuple[Any, Any, Any]:
-    """N, H and M."""
-    hidden = cells["tacit_dim"] + cells["concept_dim"]
-    return cells["input_dim"] * 1.0, hidden * 1.0, cells["output_dim"] * 1.0
-
-
-def truth_seconds(cells: Cells) -> Any:
-    """Making N directions orthonormal, without BLAS."""
-    inputs = layer_widths(cells)[0]
-    return 3e-4 + 2.5e-5 * inputs + 6e-10 * inputs**3
-
-
-def batch_sweep_seconds(cells: Cells, basis_period: int, factorisations: Any) -> Any:
-    """One sweep of `BATCH` chains, with this many Cholesky factorisations for the columns of B."""
-    inputs, hidden, outputs = layer_widths(cells)
-    weights = hidden * (inputs + outputs)
-    normals = weights + (hidden + 8) * hidden / basis_period
-    products = (
-        weights * hidden * (1.5 + 3 / basis_period)
-        + 3 * hidden * inputs * outputs
-        + (1 + factorisations) * (hidden**3 / 6 + 12 * hidden)
-    )
-    # Wide layers no longer fit in the processor's caches.
-    per_product = 0.4e-9 * (1 + np.minimum(np.maximum(hidden, weights**0.5) / 100, 3))
-    overhead = 3e-7 + 4e-8 * factorisations + 1e-9 * inputs * outputs
-    return overhead + 38e-9 * normals + per_product * products
-
-
-def batch_megabytes(cells: Cells) -> Any:
-    """The weights, targets and working matrices of `BATCH` chains."""
-    inputs, hidden, outputs = layer_widths(cells)
-    entries = hidden * (2 * hidden + 5 * inputs + 3 * outputs) + 3 * inputs * outputs
-    return 8e-6 * BATCH * entries

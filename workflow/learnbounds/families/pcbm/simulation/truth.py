@@ -15,7 +15,10 @@ def stream_coordinates(
     true_rank: int,
     concept_rank: int | None = None,
 ) -> tuple[int, ...]:
-    """What a model's random streams depend on. Naming the full concept rank changes none."""
+    """The sizes that a model's random streams depend on, in the order that `true_map` takes them.
+
+    The concept rank is left out if it is the largest possible, so that naming it changes no value.
+    """
     shape = (input_dim, output_dim, tacit_dim, concept_dim, true_rank)
     if concept_rank is None or concept_rank == min(concept_dim, input_dim):
         return shape
@@ -35,7 +38,8 @@ def true_map(
 
     B₂⁰ has rank `concept_rank`, by default the largest possible, A₂⁰ has full rank and A₁⁰B₁⁰ has
     rank r, all with unit singular values. As many of the r tacit directions as fit are orthogonal
-    to the rows of B₂⁰, which makes the truth generic among those of these ranks.
+    to the rows of B₂⁰, which makes the truth generic among those of these ranks. It depends only on
+    the seed and these sizes, so every study and every n meets the same truth.
     """
     shape = (input_dim, output_dim, tacit_dim, concept_dim, true_rank, concept_rank)
     rng = random_stream(seed, "truth", *stream_coordinates(*shape))
@@ -44,7 +48,8 @@ def true_map(
         concept_rank = min(concept_dim, input_dim)
     b2 = portable_product(orthonormal(concept_dim, concept_rank, rng), directions[:concept_rank])
     a2 = orthonormal(output_dim, concept_dim, rng)
-    a1, b1 = orthonormal(output_dim, true_rank, rng), directions[input_dim - true_rank :]
+    a1 = orthonormal(output_dim, true_rank, rng)
+    b1 = directions[input_dim - true_rank :]
     return np.vstack([portable_product(a1, b1) + portable_product(a2, b2), b2])
 
 
@@ -52,7 +57,8 @@ def orthonormal(rows: int, columns: int, rng: np.random.Generator) -> Floats:
     """A uniformly random matrix whose singular values are all 1."""
     if rows < columns:
         return orthonormal(columns, rows, rng).T
-    # Gram–Schmidt, twice for accuracy. LAPACK's QR rounds differently on different processors.
+    # LAPACK's QR rounds differently on different processors, so this is Gram–Schmidt. It projects
+    # twice, for accuracy.
     vectors = rng.standard_normal((rows, columns)).T.copy()
     for index, vector in enumerate(vectors):
         for _ in range(2):

@@ -1,1 +1,1 @@
-"""Formulas for learning coefficients. No files and no xarray."""
+"""Formulas for learning coefficients. They read no files and do not use xarray."""

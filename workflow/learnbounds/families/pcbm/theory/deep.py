@@ -8,12 +8,12 @@ import numpy as np
 from learnbounds.families.pcbm.common.deep_shapes import MAX_DEPTH, TrueRanks, generic_ranks
 from learnbounds.families.pcbm.theory.coefficients import MAX_WIDTH, LearningCoefficient
 from learnbounds.families.pcbm.theory.rank_paths import cheapest_paths
-from learnbounds.families.pcbm.theory.rlct import pcbm_exact
+from learnbounds.families.pcbm.theory.rlct import Coefficients, pcbm_exact
 from learnbounds.support.arguments import whole
 from learnbounds.support.arrays import Ints
 from learnbounds.support.errors import InputError
 
-# Layers solved at once, over all their networks. So many stay in the processor's cache.
+# Networks are solved in chunks of about this many layers in all, to fit the processor's cache.
 _CHUNK_LAYERS = 2**15
 
 
@@ -54,6 +54,10 @@ def deep_pcbm_rlct(
 
     Notes
     -----
+    λ is that of K = ‖Y − Y⁰‖² + ‖C − C⁰‖², where Y and C are the network's maps from the input to
+    the outputs and to the concepts. As in the paper, the weights lie in a compact set, whose
+    interior is assumed to hold one of the most singular exact fits.
+
     2λ is the least cost of a path of ranks that starts at N. A step from ρ′ to ρ costs::
 
         encoder layer of width w    (ρ′−ρ)(w − ρ + s)            s ≤ ρ ≤ min(ρ′, w)
@@ -76,16 +80,24 @@ def deep_pcbm_rlct(
     outputs = whole("output_dim", output_dim, 1, MAX_WIDTH)
     tacit = whole("tacit_dim", tacit_dim, 0, MAX_WIDTH)
     concepts = whole("concept_dim", concept_dim, 0, MAX_WIDTH)
-    before, after = _hidden_widths("encoder", encoder), _hidden_widths("decoder", decoder)
+    before = _hidden_widths("encoder", encoder)
+    after = _hidden_widths("decoder", decoder)
 
-    encoded = {"input_dim": inputs, "the narrowest encoder layer": min(before, default=inputs)}
-    decoded = {"output_dim": outputs, "the narrowest decoder layer": min(after, default=outputs)}
+    # Each dictionary holds the limits on a rank, under the names that an error message gives them.
+    encoder_limits = {
+        "input_dim": inputs,
+        "the narrowest encoder layer": min(before, default=inputs),
+    }
+    decoder_limits = {
+        "output_dim": outputs,
+        "the narrowest decoder layer": min(after, default=outputs),
+    }
     if joint_rank is not None:
-        encoded["joint_rank"] = _rank("joint_rank", joint_rank, encoded)
-    k = _rank("concept_rank", concept_rank, encoded | {"concept_dim": concepts})
-    passed = encoded | {"tacit_dim + concept_rank": tacit + k}
-    q = _rank("output_rank", output_rank, passed | decoded)
-    s = _rank("joint_rank", joint_rank, passed | {"concept_rank + output_rank": k + q})
+        encoder_limits["joint_rank"] = _rank("joint_rank", joint_rank, encoder_limits)
+    k = _rank("concept_rank", concept_rank, encoder_limits | {"concept_dim": concepts})
+    bottleneck_limits = encoder_limits | {"tacit_dim + concept_rank": tacit + k}
+    q = _rank("output_rank", output_rank, bottleneck_limits | decoder_limits)
+    s = _rank("joint_rank", joint_rank, bottleneck_limits | {"concept_rank + output_rank": k + q})
 
     value, multiplicity = cheapest_paths(
         inputs=np.array([inputs]),
@@ -108,7 +120,7 @@ def _hidden_widths(name: str, widths: Any) -> list[int]:
 
 def _rank(name: str, value: int | None, limits: Mapping[str, int]) -> int:
     """`value` if it is within every limit, or the tightest limit if it is None."""
-    tightest = min(limits, key=limits.__getitem__)
+    tightest = min(limits, key=lambda limit: limits[limit])
     rank = limits[tightest] if value is None else whole(name, value)
     if rank > limits[tightest]:
         raise InputError(
@@ -130,26 +142,47 @@ def deep_variables(
     concept_rank: Ints | None = None,
 ) -> dict[str, Any]:
     """Every variable of the `deep_rlct` study."""
-    extra = (width, encoder_depth, decoder_depth)
-    ranks = generic_ranks(input_dim, output_dim, concept_dim, true_rank, *extra, concept_rank)
+    ranks = generic_ranks(
+        input_dim,
+        output_dim,
+        concept_dim,
+        true_rank,
+        width,
+        encoder_depth,
+        decoder_depth,
+        concept_rank,
+    )
     sizes = (input_dim, output_dim, tacit_dim, concept_dim)
-    grid = np.broadcast_arrays(*sizes, *extra, *ranks)
-    table = np.array([column.ravel() for column in grid], dtype=np.int64)
-    exact, multiplicity = np.empty((2, table.shape[1]))
-    depths = np.broadcast_to(encoder_depth + decoder_depth, grid[0].shape).ravel()
+    depths, *columns = np.broadcast_arrays(
+        encoder_depth + decoder_depth, *sizes, width, encoder_depth, *ranks
+    )
+    networks = np.array([column.ravel() for column in columns], dtype=np.int64)
+    exact = np.empty(depths.size)
+    multiplicity = np.empty(depths.size)
     for depth in np.unique(depths):
-        rows = np.flatnonzero(depths == depth)
-        for chunk in np.array_split(rows, 1 + len(rows) * (depth + 2) // _CHUNK_LAYERS):
-            exact[chunk], multiplicity[chunk] = _of_one_depth(int(depth), table[:, chunk])
+        cells = np.flatnonzero(depths == depth)
+        layers = len(cells) * (depth + 2)  # The bottleneck and the outputs are layers too.
+        for chunk in np.array_split(cells, 1 + layers // _CHUNK_LAYERS):
+            exact[chunk], multiplicity[chunk] = _solve_at_depth(int(depth), *networks[:, chunk])
+    shallow = pcbm_exact(*sizes, ranks.concept, residual_rank=ranks.joint - ranks.concept)
     return {
-        "rlct_exact": exact.reshape(grid[0].shape),
-        "multiplicity": multiplicity.reshape(grid[0].shape),
-        "rlct_shallow": pcbm_exact(*sizes, ranks.concept, ranks.joint - ranks.concept)[0],
+        "rlct_exact": exact.reshape(depths.shape),
+        "multiplicity": multiplicity.reshape(depths.shape),
+        "rlct_shallow": shallow.rlct,
     }
 
 
-def _of_one_depth(depth: int, table: Ints) -> tuple[Any, Any]:
-    inputs, outputs, tacit, concepts, width, bottleneck, _, *ranks = table
-    hidden = np.where(np.arange(depth + 1)[:, None] == bottleneck, tacit, width)
-    widths = np.vstack([hidden, outputs])
-    return cheapest_paths(inputs, widths, bottleneck, concepts, TrueRanks(*ranks))
+def _solve_at_depth(
+    depth: int,
+    inputs: Ints,
+    outputs: Ints,
+    tacit: Ints,
+    concepts: Ints,
+    width: Ints,
+    encoder_depth: Ints,
+    *ranks: Ints,
+) -> Coefficients:
+    """The coefficients of networks that all have `depth` extra layers."""
+    is_bottleneck = np.arange(depth + 1)[:, None] == encoder_depth
+    widths = np.vstack([np.where(is_bottleneck, tacit, width), outputs])
+    return cheapest_paths(inputs, widths, encoder_depth, concepts, TrueRanks(*ranks))

@@ -19,19 +19,26 @@ def network_variables(
     output_classes: Ints,
     training: NDArray[np.str_],
 ) -> dict[str, Any]:
-    """The linear theory, which is NaN for tanh, and two counts that hold for either."""
+    """The closed forms of the `nonlinear_rlct` study. Those of linear theory are NaN for tanh."""
     outputs = rlct.free_outputs(output_dim, output_classes)
     shape = (input_dim, output_dim, tacit_dim, concept_dim, true_rank, output_classes)
     linear = rlct.rlct_variables(*shape, n_samples=np.ones(()))
-    # Eq. 48's two parts share no weight, so their coefficients add.
-    tacit_rlct, tacit_multiplicity = rlct.reduced_rank(input_dim, tacit_dim, outputs, true_rank)
-    apart = tacit_rlct + rlct.pcbm_generic(input_dim, outputs, 0, concept_dim, 0)[0]
-    separate, tanh = training == "separate", activation == "tanh"
-    linear["rlct_exact"] = np.where(separate, apart, linear["rlct_exact"])
-    linear["multiplicity"] = np.where(separate, tacit_multiplicity, linear["multiplicity"])
-    names = ("rlct_exact", "multiplicity", "rlct_upper", "gain_lower")
-    spare_saving = (tacit_dim - true_rank) * np.maximum(input_dim, outputs) / 2
-    return {name: np.where(tanh, np.nan, linear[name]) for name in names} | {
+
+    # Trained separately as in eq. 48, the two parts share no weight, so their coefficients add.
+    tacit_part = rlct.reduced_rank(input_dim, tacit_dim, outputs, true_rank)
+    concept_part = rlct.pcbm_generic(input_dim, outputs, tacit=0, concepts=concept_dim, rank=0)
+    separate = training == "separate"
+    exact = np.where(separate, tacit_part.rlct + concept_part.rlct, linear["rlct_exact"])
+    multiplicity = np.where(separate, tacit_part.multiplicity, linear["multiplicity"])
+
+    # A spare unit is silenced by zeros on its narrower side, which frees its other weights.
+    freed_weights = (tacit_dim - true_rank) * np.maximum(input_dim, outputs)
+    tanh = activation == "tanh"
+    return {
+        "rlct_exact": np.where(tanh, np.nan, exact),
+        "multiplicity": np.where(tanh, np.nan, multiplicity),
+        "rlct_upper": np.where(tanh, np.nan, linear["rlct_upper"]),
+        "gain_lower": np.where(tanh, np.nan, linear["gain_lower"]),
         "rlct_cbm_exact": np.where(tanh, linear["rlct_cbm"], linear["rlct_cbm_exact"]),
-        "rlct_count_upper": linear["rlct_cbm"] - spare_saving,
+        "rlct_count_upper": linear["rlct_cbm"] - freed_weights / 2,
     }

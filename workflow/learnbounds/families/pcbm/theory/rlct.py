@@ -1,6 +1,10 @@
-"""Learning coefficients over arrays of shapes. Arguments broadcast and are not checked."""
+"""Learning coefficients of three-layer linear PCBMs, over arrays of shapes.
 
-from typing import Any
+The symbols are N inputs, M outputs, H₁ tacit units, H₂ concepts, the true rank r of the tacit part
+and the true rank k of the concepts. Arguments broadcast and are not checked.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,12 +13,19 @@ from learnbounds.support.arrays import Floats, Ints
 Size = Ints | int
 
 
+class Coefficients(NamedTuple):
+    """The learning coefficient λ and its multiplicity m, for each of an array of models."""
+
+    rlct: Floats
+    multiplicity: Ints
+
+
 def free_outputs(output_dim: Size, output_classes: Size) -> Ints:
-    """M of Corollary 5.2: a softmax over Mᶜ classes has Mᶜ − 1 free directions."""
+    """The M of Corollary 5.2. A softmax over Mᶜ classes adds its Mᶜ − 1 free directions."""
     return output_dim + np.maximum(output_classes - 1, 0)
 
 
-def reduced_rank(inputs: Size, hidden: Size, outputs: Size, rank: Size) -> tuple[Floats, Ints]:
+def reduced_rank(inputs: Size, hidden: Size, outputs: Size, rank: Size) -> Coefficients:
     """λ_R(N, H, M, r) and its multiplicity (Aoyagi and Watanabe 2005).
 
     2λ is the least of (N+M−r)r + u(N−r) + (M−r−u)(H−r−u) over whole 0 ≤ u ≤ min(M, H) − r, a
@@ -28,8 +39,9 @@ def reduced_rank(inputs: Size, hidden: Size, outputs: Size, rank: Size) -> tuple
         + u * (inputs - rank)
         + (outputs - rank - u) * (hidden - rank - u)
     )
+    # Two whole numbers tie if the vertex lies halfway between them.
     tied = (twice_vertex % 2 == 1) & (twice_vertex > 0) & (twice_vertex < 2 * largest)
-    return twice_rlct / 2, 1 + tied.astype(np.int64)
+    return Coefficients(twice_rlct / 2, np.where(tied, 2, 1))
 
 
 def pcbm_exact(
@@ -39,10 +51,14 @@ def pcbm_exact(
     concepts: Size,
     concept_rank: Size,
     residual_rank: Size,
-) -> tuple[Floats, Ints]:
-    """λ = H₂N/2 + Mk/2 + λ_R(N − k, H₁, M, r″), and its multiplicity."""
-    rlct, multiplicity = reduced_rank(inputs - concept_rank, tacit, outputs, residual_rank)
-    return (concepts * inputs + outputs * concept_rank) / 2 + rlct, multiplicity
+) -> Coefficients:
+    """λ = H₂N/2 + Mk/2 + λ_R(N − k, H₁, M, r″), and its multiplicity.
+
+    r″ is `residual_rank`, the rank of the true tacit map off the row space of the true concepts.
+    """
+    concept_part = (concepts * inputs + outputs * concept_rank) / 2
+    tacit_part = reduced_rank(inputs - concept_rank, tacit, outputs, residual_rank)
+    return Coefficients(concept_part + tacit_part.rlct, tacit_part.multiplicity)
 
 
 def pcbm_generic(
@@ -52,7 +68,7 @@ def pcbm_generic(
     concepts: Size,
     rank: Size,
     concept_rank: Size | None = None,
-) -> tuple[Floats, Ints]:
+) -> Coefficients:
     """`pcbm_exact` for a generic truth: r″ = min(r, N − k), and by default k = min(H₂, N)."""
     if concept_rank is None:
         concept_rank = np.minimum(concepts, inputs)
@@ -64,13 +80,17 @@ def cbm_generic(
     inputs: Size, outputs: Size, tacit: Size, concepts: Size, concept_rank: Size | None = None
 ) -> Floats:
     """λ once the tacit units are labelled too. Their rows add to the rank of B⁰, up to N."""
-    rank = np.minimum(tacit + (concepts if concept_rank is None else concept_rank), inputs)
-    return pcbm_exact(inputs, outputs, 0, tacit + concepts, rank, 0)[0]
+    if concept_rank is None:
+        concept_rank = concepts
+    rank = np.minimum(tacit + concept_rank, inputs)
+    return pcbm_exact(
+        inputs, outputs, tacit=0, concepts=tacit + concepts, concept_rank=rank, residual_rank=0
+    ).rlct
 
 
 def pcbm_upper(inputs: Size, outputs: Size, tacit: Size, concepts: Size, rank: Size) -> Floats:
     """Theorem 4.1: λ ≤ λ_R(N, H₁, M, r) + H₂(M+N)/2."""
-    return reduced_rank(inputs, tacit, outputs, rank)[0] + concepts * (outputs + inputs) / 2
+    return reduced_rank(inputs, tacit, outputs, rank).rlct + concepts * (outputs + inputs) / 2
 
 
 def coefficient_variables(
@@ -81,7 +101,7 @@ def coefficient_variables(
     true_rank: Ints,
     concept_rank: Ints | None = None,
 ) -> dict[str, Any]:
-    """The theory that a sampled coefficient is compared with."""
+    """The exact value, the bound and the multiplicity, which a sampled λ is compared with."""
     shape = (input_dim, output_dim, tacit_dim, concept_dim, true_rank)
     exact, multiplicity = pcbm_generic(*shape, concept_rank)
     return {"rlct_exact": exact, "rlct_upper": pcbm_upper(*shape), "multiplicity": multiplicity}
@@ -103,8 +123,9 @@ def rlct_variables(
     theory = coefficient_variables(
         input_dim, outputs, tacit_dim, concept_dim, true_rank, concept_rank
     )
-    exact, upper = theory["rlct_exact"], theory["rlct_upper"]
-    tacit_rlct = reduced_rank(input_dim, tacit_dim, outputs, true_rank)[0]
+    exact = theory["rlct_exact"]
+    upper = theory["rlct_upper"]
+    tacit_rlct = reduced_rank(input_dim, tacit_dim, outputs, true_rank).rlct
     cbm_exact = cbm_generic(input_dim, outputs, tacit_dim, concept_dim, concept_rank)
     log_n = np.log(n_samples)
     return theory | {

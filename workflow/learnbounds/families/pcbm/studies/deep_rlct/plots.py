@@ -12,15 +12,16 @@ from learnbounds.families.pcbm.common.plots import (
     DEPTHS,
     draw_depth_curves,
     model_title,
+    models_by_effect_of_depth,
     start_at_zero,
-    telling_models,
 )
 from learnbounds.plots import style
 from learnbounds.plots.marks import curve, whole_ticks
 from learnbounds.plots.slicing import spread
 from learnbounds.support.wording import counted
 
-_MAX_PANELS, _MAX_LINES = 3, 3
+_MAX_PANELS = 3
+_MAX_LINES = 3
 
 
 def deep_depth(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
@@ -45,6 +46,7 @@ def deep_bottleneck(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
 
 
 def _draw_places(axes: Axes, model: xr.Dataset) -> None:
+    """Draw λ against the place of the bottleneck, with a line for each of a few total depths."""
     total = model.encoder_depth + model.decoder_depth
     depths, places = np.unique(total, return_counts=True)
     # Past the depth with the most places, the grid cuts off both ends of a line.
@@ -54,7 +56,8 @@ def _draw_places(axes: Axes, model: xr.Dataset) -> None:
     for depth, colour, marker in zip(shown, colours, "sD^o", strict=False):
         line = model.rlct_exact.where(total == depth).max("decoder_depth")
         # Lines often coincide, so each is thinner than those that it covers.
-        weight = 1 + 0.4 * (len(shown) - 1 - shown.index(depth))
+        lines_on_top = len(shown) - 1 - shown.index(depth)
+        weight = 1 + 0.4 * lines_on_top
         look = {"color": colour, "linewidth": 1.2 * weight, "markersize": 4 * weight}
         curve(axes, line.encoder_depth, line, marker, label=counted(depth, "extra layer"), **look)
     axes.set(xlabel="layers before the bottleneck", ylabel="learning coefficient λ")
@@ -65,7 +68,7 @@ def _draw_places(axes: Axes, model: xr.Dataset) -> None:
 def _draw_models(
     cube: xr.Dataset, draw_model: Callable[[Axes, xr.Dataset], None], caption: str
 ) -> style.Drawing:
-    models = telling_models(cube, _MAX_PANELS)
+    models = models_by_effect_of_depth(cube, _MAX_PANELS)
     figure, panels = style.panels(len(models))
     for axes, model in zip(panels, models, strict=True):
         draw_model(axes, cube.sel(model))

@@ -57,9 +57,14 @@ def deep_rlct(
 ) -> dict[str, Any]:
     """Learning coefficients of deep partial concept bottleneck models.
 
-    Each cell is `deep_pcbm_rlct` at a generic truth. Its ranks are k = min(H₂, N), unless k is
-    given, and s = min(k + r, N), both at most `width` if there is an encoder, and q = min(s, M),
-    at most `width` if there is a decoder. `width` limits a rank only where a layer has it.
+    Linear layers lead from the inputs through `encoder_depth` hidden layers to a bottleneck of
+    tacit units and concepts, and on through `decoder_depth` hidden layers to the outputs. Every
+    extra layer has the same `width`, and depths of 0 and 0 give the PCBM paper's model. Depth never
+    raises λ, so the paper's bound in Theorem 4.1 holds for these networks too.
+
+    Each cell is `deep_pcbm_rlct` at a generic truth. The concepts' rank k is min(H₂, N) unless you
+    give it, the joint rank is s = min(k + r, N), and the outputs' rank is q = min(s, M). An encoder
+    also limits k and s to `width`, and a decoder limits q to it.
 
     Examples
     --------

@@ -12,18 +12,22 @@ from learnbounds.families.pcbm.common.plots import (
     draw_depth_curves,
     draw_differences,
     model_title,
+    models_by_effect_of_depth,
     some_cells,
-    telling_models,
 )
 from learnbounds.plots import style
 from learnbounds.plots.estimates import BARS, draw_estimates, flag_cells
 from learnbounds.plots.marks import whole_ticks
 
+# The cells of one multiplicity are spread over this much of the x axis.
+_CLUSTER_WIDTH = 0.5
+
 
 def deep_sampled(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
     """Sampled learning coefficients and multiplicities of deep networks."""
     cube = cubes["deep_rlct_mcmc"]
-    (model,), cells = telling_models(cube, 1), some_cells(cube)
+    (model,) = models_by_effect_of_depth(cube, 1)
+    cells = some_cells(cube)
     figure, (depth, errors, multiplicities) = style.panels(3)
     _draw_depth(depth, cube.sel(model))
     depth.set_title(model_title(model))
@@ -41,22 +45,26 @@ def deep_sampled(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
 
 def _draw_depth(axes: Axes, model: xr.Dataset) -> None:
     draw_depth_curves(axes, model)
-    lines = [(x.encoder_depth + x.decoder_depth, x) for x in depth_lines(model).values()]
-    for depth, line in lines:
-        estimate, error = line.rlct_estimate, line.rlct_estimate_se
-        draw_estimates(axes, depth, estimate, error, line.converged, label="sampled")
-    for depth, line in lines:
-        flag_cells(axes, depth, line.rlct_estimate, line)
+    lines = depth_lines(model).values()
+    for line in lines:
+        depth = line.encoder_depth + line.decoder_depth
+        draw_estimates(
+            axes, depth, line.rlct_estimate, line.rlct_estimate_se, line.converged, label="sampled"
+        )
+    for line in lines:
+        flag_cells(axes, line.encoder_depth + line.decoder_depth, line.rlct_estimate, line)
 
 
 def _draw_multiplicities(axes: Axes, cells: xr.Dataset) -> None:
-    exact, estimate = cells.multiplicity, cells.multiplicity_estimate
+    exact = cells.multiplicity
+    estimate = cells.multiplicity_estimate
     ends = [0.5, float(exact.max()) + 0.5]
     axes.plot(ends, ends, color=style.EXACT)
     measured = cells.converged.where(estimate.notnull())
     # Cells of one multiplicity stand side by side, in the order of their λ.
-    beside = 0.5 * (cells.rlct_exact.argsort().argsort() + 0.5) / exact.size - 0.25
-    draw_estimates(axes, exact + beside, estimate, cells.multiplicity_estimate_se, measured)
+    place = cells.rlct_exact.argsort().argsort()
+    offset = _CLUSTER_WIDTH * (place + 0.5) / exact.size - _CLUSTER_WIDTH / 2
+    draw_estimates(axes, exact + offset, estimate, cells.multiplicity_estimate_se, measured)
     if not (measured == 1).any():
         axes.set_title("no cell shows its multiplicity")
     axes.set(xlabel="exact multiplicity m", ylabel="m from the slope in 1/log t")

@@ -14,15 +14,19 @@ from learnbounds.engine.axes.keys import Cells, Setting
 from learnbounds.engine.declaration.checks import Check
 from learnbounds.engine.declaration.variables import Estimate
 from learnbounds.engine.decorator import study
-from learnbounds.families.pcbm.common import checks, keys, sampling
+from learnbounds.families.pcbm.common import checks, costs, keys, sampling
 from learnbounds.families.pcbm.studies.deep_rlct.study import RANKS_FIT, deep_rlct
 from learnbounds.families.pcbm.studies.deep_rlct_mcmc import effort
 
 if TYPE_CHECKING:
     import xarray as xr
 
-# Of t times the prior's gain. Rounding adds about 1e-34 times that to tK/2.
+# The limit on t times the prior's gain. Rounding adds about 1e-34 times that product to tK/2.
 MAX_AMPLIFICATION = 1e30
+# Each extra layer that can take a share of the drop in rank multiplies the needed t by this.
+T_FACTOR_PER_LAYER = 10
+# The multiplicity needs a t that is larger again, by this multiple of the total width's 4th power.
+MULTIPLICITY_T_FACTOR = 10
 
 
 def _extra_layers(cells: Cells) -> Any:
@@ -33,51 +37,51 @@ def _log_t(cells: Cells) -> Any:
     return np.log(cells["inverse_temperature"])
 
 
-def log_strength(cells: Cells) -> Any:
+def log_effective_t(cells: Cells) -> Any:
     """The log of the t that has about the same effect under a prior of standard deviation 1."""
     return _log_t(cells) + 2 * (_extra_layers(cells) + 2) * np.log(cells["prior_sd"])
 
 
-def log_weaker(cells: Cells) -> Any:
-    """A narrow prior counts against t, but a wide one does not make up for a low t."""
-    return np.minimum(log_strength(cells), _log_t(cells))
+def log_credited_t(cells: Cells) -> Any:
+    """The lesser of t and the effective t, since a wide prior does not make up for a low t."""
+    return np.minimum(log_effective_t(cells), _log_t(cells))
 
 
 def log_need(cells: Cells) -> Any:
-    """What three layers need, times 10 for each extra layer that can take a share of the drop."""
-    sharing = np.minimum(_extra_layers(cells), cells["width"])
-    return np.log(checks.temperature_need(cells)) + sharing * math.log(10)
+    """The log of the least t at which the estimate of λ is near its limit."""
+    sharing_layers = np.minimum(_extra_layers(cells), cells["width"])
+    return np.log(checks.needed_temperature(cells)) + sharing_layers * math.log(T_FACTOR_PER_LAYER)
 
 
 def log_slope_need(cells: Cells) -> Any:
-    """The slope magnifies an error by log t, so m needs a far larger t than λ does."""
-    return log_need(cells) + np.log(10 * checks.total_width(cells) ** 4.0)
+    """The same for the multiplicity, whose estimate magnifies an error in λ by log t."""
+    return log_need(cells) + np.log(MULTIPLICITY_T_FACTOR * checks.total_width(cells) ** 4.0)
 
 
 def log_prior_gain(cells: Cells) -> Any:
     """`log_gain` summed over the layers of each cell's network."""
-    prior_sd, hidden = cells["prior_sd"], cells["tacit_dim"] + cells["concept_dim"]
+    prior_sd = cells["prior_sd"]
+    hidden = cells["tacit_dim"] + cells["concept_dim"]
     extra = _extra_layers(cells) * effort.log_gain(cells["width"], prior_sd)
     return extra + effort.log_gain(cells["input_dim"], prior_sd) + effort.log_gain(hidden, prior_sd)
 
 
 def log_precision_limit(cells: Cells) -> Any:
+    """The log of the largest t that float64 can sample."""
     return math.log(MAX_AMPLIFICATION) - log_prior_gain(cells)
 
 
 def _is_stuck(cells: Cells) -> Any:
-    # λ is at most half of this.
+    """Whether the estimate is impossibly high. λ is at most half the entries of the true map."""
     entries = cells["input_dim"] * (cells["output_dim"] + cells["concept_dim"])
-    return (cells["rlct_estimate"] > entries + 1) & (log_weaker(cells) >= log_need(cells))
+    return (cells["rlct_estimate"] > entries + 1) & (log_credited_t(cells) >= log_need(cells))
 
 
 _CHECKS = (
     *checks.TEMPERED_CHAINS,
     Check("the chains have not found the truth", "raise prior_sd or sweeps", _is_stuck),
-    checks.limit_check(
-        *checks.NARROW_PRIOR, lambda c: (c["prior_sd"] < 1) & (log_strength(c) < log_need(c))
-    ),
-    checks.limit_check(*checks.LOW_TEMPERATURE, lambda cells: _log_t(cells) < log_need(cells)),
+    checks.narrow_prior(lambda cells: log_effective_t(cells) < log_need(cells)),
+    checks.low_temperature(lambda cells: _log_t(cells) < log_need(cells)),
     checks.limit_check(
         "t and the prior are too large for float64 at this depth",
         "lower inverse_temperature, or prior_sd towards 1/sqrt(width)",
@@ -87,40 +91,45 @@ _CHECKS = (
 
 
 def _limits(values: Cells) -> None:
-    """Only when no cell could pass. Otherwise those that cannot are flagged."""
-    limit = log_precision_limit({key: np.min(value) for key, value in values.items()})
-    if _log_t(values) > limit:
-        lower = f"inverse_temperature to 1e{limit // math.log(10):.0f} or less, or "
-        raise ValueError(
-            f"inverse_temperature {values['inverse_temperature']:g} is past what float64 can "
-            f"sample at this depth and width with prior_sd {values['prior_sd']:g}; lower "
-            f"{lower if limit > 0 else ''}prior_sd towards 1/sqrt(width)"
-        )
+    """Refuse a sweep in which t is too large for every cell. Otherwise such cells are flagged."""
+    log_limit = log_precision_limit({key: np.min(value) for key, value in values.items()})
+    if _log_t(values) <= log_limit:
+        return
+    remedy = "prior_sd towards 1/sqrt(width)"
+    if log_limit > 0:
+        remedy = f"inverse_temperature to 1e{log_limit // math.log(10):.0f} or less, or {remedy}"
+    raise ValueError(
+        f"inverse_temperature {values['inverse_temperature']:g} is past what float64 can sample at "
+        f"this depth and width with prior_sd {values['prior_sd']:g}; lower {remedy}"
+    )
 
 
 def _seconds(cells: Cells) -> Any:
-    inputs, hidden, outputs = sampling.layer_widths(cells)
-    width, observed = cells["width"] * 1.0, outputs + cells["concept_dim"]
+    """The estimated time of a cell. The coefficients are seconds for each operation."""
+    inputs, hidden, outputs = costs.layer_widths(cells)
+    observed = outputs + cells["concept_dim"]
 
-    def units(count: Any) -> Any:
-        """The two rotations and the change of basis that a hidden layer takes in a sweep."""
-        rotations = np.minimum.reduce([count, inputs, observed]) * (inputs + observed + 2 * count)
-        return 3e-6 + count**2 * (2.2e-7 + 5e-10 * rotations)
+    def hidden_layer(units: Any) -> Any:
+        """The time of the two rotations and the change of basis that a layer takes in a sweep."""
+        rotations = np.minimum.reduce([units, inputs, observed]) * (inputs + observed + 2 * units)
+        return 3e-6 + units**2 * (2.2e-7 + 5e-10 * rotations)
 
     ends = 2e-9 * (inputs**3 + (inputs + hidden) * inputs * observed + outputs**2 * observed / 4)
-    sweep = ends + units(hidden) + _extra_layers(cells) * units(width)
+    sweep = ends + hidden_layer(hidden) + _extra_layers(cells) * hidden_layer(cells["width"] * 1.0)
     span = np.maximum(_log_t(cells) + log_prior_gain(cells), 1)
     rungs = span * effort.rungs_per_efold(cells["sweeps"])
-    length = rungs + effort.SETTLING_SWEEPS + cells["sweeps"]
-    return 5e-3 + math.ceil(cells["chains"] / sampling.BATCH) * length * (sweep + 4e-6)
+    chain_length = rungs + effort.SETTLING_SWEEPS + cells["sweeps"]
+    batches = math.ceil(cells["chains"] / costs.BATCH)
+    return 5e-3 + batches * chain_length * (sweep + 4e-6)
 
 
 def _megabytes(cells: Cells) -> Any:
-    inputs, hidden, outputs = sampling.layer_widths(cells)
+    inputs, hidden, outputs = costs.layer_widths(cells)
     widest = np.maximum.reduce([inputs, hidden, outputs + cells["concept_dim"], cells["width"]])
-    matrices = 3 * _extra_layers(cells) + 20
-    stored = max(cells["chains"], sampling.BATCH) * cells["sweeps"]
-    return 230 + 8e-6 * sampling.BATCH * matrices * widest**2 + 2e-4 * stored
+    matrix_count = 3 * _extra_layers(cells) + 20
+    matrices = costs.MEGABYTES_PER_FLOAT * costs.BATCH * matrix_count * widest**2
+    stored_draws = max(cells["chains"], costs.BATCH) * cells["sweeps"]
+    return costs.JOB_MEGABYTES + matrices + 2e-4 * stored_draws
 
 
 @study(
@@ -149,7 +158,7 @@ def deep_rlct_mcmc(
     width: Annotated[int, replace(keys.WIDTH, high=sampling.MAX_WIDTH)],
     encoder_depth: Annotated[int, keys.ENCODER_DEPTH],
     decoder_depth: Annotated[int, keys.DECODER_DEPTH],
-    sweeps: Annotated[int, Setting(sampling.SWEEPS, 10, 10**6)] = 2000,
+    sweeps: Annotated[int, Setting(sampling.SWEEPS_MEANING, 10, 10**6)] = 2000,
     chains: Annotated[int, Setting("independent chains", 1, 64)] = 8,
     inverse_temperature: Annotated[
         float, Setting("inverse temperature", 0.01, 1e28, symbol="t")
@@ -158,9 +167,28 @@ def deep_rlct_mcmc(
 ) -> dict[str, float]:
     """Sampled learning coefficients of deep partial concept bottleneck models.
 
-    The estimate is t·E[K]/2 under the density ∝ exp(−tK/2)·prior, where K is the squared error of
-    the maps from the input to the outputs and concepts, and the truth is that of `deep_rlct`. It
-    is about λ − (m−1)/log t, and `multiplicity_estimate` reads m from that slope.
+    This measures the learning coefficient λ of the networks of `deep_rlct` by Gibbs sampling, with
+    no formula for it. The estimate is the mean of tK/2 under the density ∝ exp(−tK/2)·prior, where
+    K is the squared error of the maps from the input to the outputs and to the concepts. Each true
+    output or concept copies one input, or is 0. The chains are checked as in `estimate_rlct`.
+
+    The estimate is about λ − (m−1)/log τ, where m is the multiplicity. Here τ = t·σ^(2D+4), for D
+    extra layers and σ = `prior_sd`. `multiplicity_estimate` reads m from that shortfall, so it
+    takes λ from the formula. To take nothing from the formula, sample at several t and fit a line
+    to the estimates against 1/log t. Its slope is 1 − m and its intercept is λ. In a wide, deep
+    network either method can read m too high, so raise t to see whether it has settled.
+
+    A deep network needs a far larger t than three layers do. To be `near_limit`, t and τ must both
+    reach 10^min(D, `width`) times what `estimate_rlct` needs. That flag does not cover the bias
+    (m−1)/log t. `multiplicity_estimate` is NaN without a further factor of 10(N + H + M)⁴.
+
+    The flag also needs t·Π max(1, σ² × a layer's inputs) to be at most 10³⁰, past which rounding
+    adds to K, and a sweep in which no cell passes is refused. The defaults allow 11 layers of width
+    12. For more, lower `prior_sd` towards 1/√`width`. In a very deep, narrow network the chains can
+    stay at 0, and such a cell has not `converged`.
+
+    Beside the sampling error, the claims allow λ a bias of 0.1 + 1%, and below λ also
+    2(m−1)/log min(t, τ). They allow m a bias of 0.5 + (m−1)/2.
 
     Examples
     --------
@@ -174,11 +202,14 @@ def deep_rlct_mcmc(
     from learnbounds.families.pcbm.common.deep_shapes import generic_ranks
     from learnbounds.families.pcbm.studies.deep_rlct_mcmc.simulate import deep_truth, sample_network
 
-    extra = (width, encoder_depth, decoder_depth)
-    ranks = generic_ranks(input_dim, output_dim, concept_dim, true_rank, *extra, concept_rank)
-    encoder, decoder = [width] * encoder_depth, [width] * decoder_depth
+    extra_layers = (width, encoder_depth, decoder_depth)
+    ranks = generic_ranks(
+        input_dim, output_dim, concept_dim, true_rank, *extra_layers, concept_rank
+    )
+    encoder = [width] * encoder_depth
+    decoder = [width] * decoder_depth
     widths = [input_dim, *encoder, tacit_dim + concept_dim, *decoder, output_dim]
-    # Cells with equal networks and truths get equal values.
+    # The stream is named after the network and its truth, so equal cells get equal values.
     network = (concept_dim, encoder_depth, *ranks, *widths)
     rng = random_stream(seed, "deep chains", *network, replicate=replicate)
     truth = deep_truth(input_dim, output_dim, concept_dim, ranks)
@@ -198,8 +229,9 @@ deep_rlct_mcmc.closed_forms += deep_rlct.closed_forms
     )
 )
 def multiplicity(cube: "xr.Dataset") -> dict[str, "xr.DataArray"]:
-    shown = (cube.near_limit == 1) & (log_weaker(cube) >= log_slope_need(cube))
-    log_t = log_strength(cube).where(shown)
+    """Read m from how far the estimate falls short of the exact λ."""
+    shown = (cube.near_limit == 1) & (log_credited_t(cube) >= log_slope_need(cube))
+    log_t = log_effective_t(cube).where(shown)
     return {
         "multiplicity_estimate": 1 + (cube.rlct_exact - cube.rlct_estimate) * log_t,
         "multiplicity_estimate_se": cube.rlct_estimate_se * log_t,

@@ -14,47 +14,64 @@ from learnbounds.families.pcbm.simulation.truth import true_map
 from learnbounds.samplers.blas import one_blas_thread
 from learnbounds.support.arrays import Floats
 
+# Data sets are fitted in chunks whose minibatches hold about this many numbers.
+_CHUNK_ENTRIES = 10**6
+# The truth is in the model, so SGD has stopped short if it fits this many nats worse than that.
+_UNFITTED_NATS = 1
+# A direction of the fitted concepts counts as absent below this share of the largest.
+_CONCEPT_RANK_TOLERANCE = 1e-12
 
-class Minibatches(NamedTuple):
-    """All that a fit needs of `size` rows. Arrays are (minibatches, data sets, rows, columns)."""
+
+class MinibatchSums(NamedTuple):
+    """All that a fit needs to know of data sets with `size` rows each.
+
+    The arrays have the shape (minibatches, data sets, rows, columns).
+    """
 
     size: float
     grams: Floats  # Σ xxᵀ
     moments: Floats  # Σ zxᵀ, where z stacks the outputs and the concepts
 
 
-class Training(NamedTuple):
+class SGDSettings(NamedTuple):
     epochs: int
     learning_rate: float
     init_scale: float
 
 
-class Fitting(NamedTuple):
+class FitSettings(NamedTuple):
     estimator: str
     minibatches: int
-    training: Training
+    training: SGDSettings
 
 
-def maximum_likelihood(data: Minibatches, tacit_dim: int, concept_dim: int) -> Floats:
-    """Joint training to the global optimum: regression of z on x with rank H₁ + H₂."""
+class _ExcessLosses(NamedTuple):
+    """Each fit's log loss for a row, less the truth's."""
+
+    generalization: Floats  # On new rows
+    training: Floats  # On its own rows
+
+
+def maximum_likelihood(data: MinibatchSums, tacit_dim: int, concept_dim: int) -> Floats:
+    """Fit all the weights jointly. The optimum is the regression of z on x with rank H₁ + H₂."""
     least_squares, whitening = _whitened(data)
     return _truncated(least_squares, tacit_dim + concept_dim) @ whitening
 
 
-def sequential(data: Minibatches, tacit_dim: int, concept_dim: int) -> Floats:
-    """B₂ by least squares on the concepts alone; then, with B₂ fixed, the rest on the outputs."""
+def sequential(data: MinibatchSums, tacit_dim: int, concept_dim: int) -> Floats:
+    """Fit B₂ to the concepts alone. Then, with B₂ fixed, fit the other weights to the outputs."""
     least_squares, whitening = _whitened(data)
     outputs, concepts = np.split(least_squares, [least_squares.shape[1] - concept_dim], axis=1)
-    explained = outputs @ np.linalg.pinv(concepts, rtol=1e-12) @ concepts
+    explained = outputs @ np.linalg.pinv(concepts, rtol=_CONCEPT_RANK_TOLERANCE) @ concepts
     predicted = explained + _truncated(outputs - explained, tacit_dim)
     return np.concatenate([predicted, concepts], axis=1) @ whitening
 
 
 def sgd(
-    data: Minibatches,
+    data: MinibatchSums,
     tacit_dim: int,
     concept_dim: int,
-    training: Training,
+    training: SGDSettings,
     rng: np.random.Generator,
 ) -> Floats:
     """Minibatch SGD on the joint squared error, with a step that falls linearly to 0.
@@ -63,9 +80,12 @@ def sgd(
     one setting serves every n.
     """
     batches, count, observed, inputs = data.moments.shape
-    outputs, hidden = observed - concept_dim, tacit_dim + concept_dim
-    step = training.learning_rate / np.linalg.eigvalsh(data.grams)[..., -1].max(axis=0)
-    grams, moments = (step[:, None, None] * sums for sums in (data.grams, data.moments))
+    outputs = observed - concept_dim
+    hidden = tacit_dim + concept_dim
+    curvature = np.linalg.eigvalsh(data.grams)[..., -1].max(axis=0)
+    step = (training.learning_rate / curvature)[:, None, None]
+    grams = step * data.grams
+    moments = step * data.moments
     b = rng.normal(0, training.init_scale, (count, hidden, inputs))
     a = rng.normal(0, training.init_scale, (count, observed, hidden))
     a[:, outputs:] = np.eye(hidden)[tacit_dim:]  # Fixed rows, which read the concepts out.
@@ -78,46 +98,42 @@ def sgd(
     return a @ b
 
 
-def _whitened(data: Minibatches) -> tuple[Floats, Floats]:
+def _whitened(data: MinibatchSums) -> tuple[Floats, Floats]:
     """The least-squares fit on whitened inputs, and the map that whitens them.
 
     Directions that no input has visited are dropped, which gives the fit of least norm.
     """
-    weights, basis = np.linalg.eigh(data.grams.sum(axis=0))
-    visited = int(min(data.size, weights.shape[1]))
-    whitening = (basis[..., -visited:] / np.sqrt(weights[:, None, -visited:])).mT
+    eigenvalues, basis = np.linalg.eigh(data.grams.sum(axis=0))
+    visited = int(min(data.size, eigenvalues.shape[1]))
+    whitening = (basis[..., -visited:] / np.sqrt(eigenvalues[:, None, -visited:])).mT
     return data.moments.sum(axis=0) @ whitening.mT, whitening
 
 
 def _truncated(matrices: Floats, rank: int) -> Floats:
+    """The nearest matrices of this rank."""
     left, singular, right = np.linalg.svd(matrices, full_matrices=False)
     return (left[..., :rank] * singular[:, None, :rank]) @ right[:, :rank]
 
 
-# Numbers in the minibatches of the data sets that are fitted at once.
-_CHUNK_ENTRIES = 10**6
-# The truth is in the model, so SGD has stopped short if it fits this many nats worse than that.
-_UNFITTED_NATS = 1
-
-
 def measure_estimator(
     shape: Sequence[int],
-    fitting: Fitting,
+    fitting: FitSettings,
     n_samples: Floats,
     seed: int,
     replicate: int,
     datasets: int,
 ) -> dict[str, Floats]:
     """The simulated variables of one model and estimator, along `n_samples`."""
-    (input_dim, _, tacit_dim, concept_dim), truth = shape[:4], true_map(seed, *shape)
-    estimator, minibatches, training = fitting
-    chunk = max(1, _CHUNK_ENTRIES // (minibatches * (input_dim**2 + truth.size)))
+    input_dim, _, tacit_dim, concept_dim, *_ = shape
+    truth = true_map(seed, *shape)
+    chunk = max(1, _CHUNK_ENTRIES // (fitting.minibatches * (input_dim**2 + truth.size)))
 
-    def fit(data: Minibatches, rng: np.random.Generator) -> Floats:
-        if estimator == "sgd":
-            return sgd(data, tacit_dim, concept_dim, training, rng)
-        solve = {"maximum_likelihood": maximum_likelihood, "sequential": sequential}[estimator]
-        return solve(data, tacit_dim, concept_dim)
+    def fit(data: MinibatchSums, rng: np.random.Generator) -> Floats:
+        if fitting.estimator == "sgd":
+            return sgd(data, tacit_dim, concept_dim, fitting.training, rng)
+        if fitting.estimator == "sequential":
+            return sequential(data, tacit_dim, concept_dim)
+        return maximum_likelihood(data, tacit_dim, concept_dim)
 
     cells = []
     # SGD may diverge. That makes its errors NaN and counts as unfitted.
@@ -126,31 +142,36 @@ def measure_estimator(
             # Separate streams, so that every estimator meets the same data sets.
             data_rng = random_stream(seed, "minibatches", *shape, size, replicate=replicate)
             training_rng = random_stream(seed, "training", *shape, size, replicate=replicate)
-            errors = []
+            losses = []
             for done in range(0, datasets, chunk):
                 count = min(chunk, datasets - done)
-                data = draw_minibatches(truth, size, minibatches, count, data_rng)
-                errors.append(_errors(fit(data, training_rng), truth, data))
-            cells.append(_average(np.hstack(errors), size, iterative=estimator == "sgd"))
+                data = draw_minibatches(truth, size, fitting.minibatches, count, data_rng)
+                losses.append(_excess_losses(fit(data, training_rng), truth, data))
+            cells.append(_average(losses, size, iterative=fitting.estimator == "sgd"))
     return {name: np.array([cell[name] for cell in cells]) for name in cells[0]}
 
 
 def draw_minibatches(
     truth: Floats, size: float, minibatches: int, count: int, rng: np.random.Generator
-) -> Minibatches:
+) -> MinibatchSums:
     """`count` data sets of `size` rows z = W⁰x + noise, each split as evenly as it can be."""
     parts = int(min(minibatches, size))
-    grams, moments = [], []
+    grams = []
+    moments = []
     for part in range(parts):
         inputs = _inputs(truth.shape[1], (size + part) // parts, count, rng)
         observed = truth @ inputs + rng.standard_normal((count, len(truth), inputs.shape[2]))
         grams.append(inputs @ inputs.mT)
         moments.append(observed @ inputs.mT)
-    return Minibatches(size, np.array(grams), np.array(moments))
+    return MinibatchSums(size, np.array(grams), np.array(moments))
 
 
 def _inputs(input_dim: int, rows: float, count: int, rng: np.random.Generator) -> Floats:
-    """`rows` inputs as columns, or Bartlett's N columns whose sums have the same law."""
+    """The inputs of `count` minibatches, as columns.
+
+    More than N rows are replaced by the N columns of Bartlett's factor, whose sums have the same
+    distribution. So the cost does not grow with n.
+    """
     normals = rng.standard_normal((count, input_dim, int(min(rows, input_dim))))
     if rows <= input_dim:
         return normals
@@ -158,17 +179,30 @@ def _inputs(input_dim: int, rows: float, count: int, rng: np.random.Generator) -
     return np.tril(normals, -1) + lengths * np.eye(input_dim)
 
 
-def _errors(fits: Floats, truth: Floats, data: Minibatches) -> Floats:
-    """Each fit's log loss less the truth's, per row: on new rows, and on its own."""
-    miss, gram = fits - truth, data.grams.sum(axis=0)
-    noise = data.moments.sum(axis=0) - truth @ gram
-    training = (miss * (miss @ gram / 2 - noise)).sum(axis=(1, 2)) / data.size
-    return np.array([(miss**2).sum(axis=(1, 2)) / 2, training])
+def _excess_losses(fits: Floats, truth: Floats, data: MinibatchSums) -> _ExcessLosses:
+    error = fits - truth
+    gram = data.grams.sum(axis=0)
+    noise_moments = data.moments.sum(axis=0) - truth @ gram
+    return _ExcessLosses(
+        generalization=(error**2).sum(axis=(1, 2)) / 2,
+        training=(error * (error @ gram / 2 - noise_moments)).sum(axis=(1, 2)) / data.size,
+    )
 
 
-def _average(errors: Floats, size: float, iterative: bool) -> dict[str, float]:
-    errors = np.where(np.isfinite(errors), errors, np.nan)
-    values = {"unfitted_share": np.mean(~(size * errors[1] <= _UNFITTED_NATS)) if iterative else 0}
-    for name, column in zip(("generalization_error", "training_error"), errors, strict=True):
-        values |= {name: column.mean(), f"{name}_se": column.std(ddof=1) / math.sqrt(len(column))}
-    return {name: float(value) for name, value in values.items()}
+def _average(chunks: Sequence[_ExcessLosses], size: float, iterative: bool) -> dict[str, float]:
+    """Means over the data sets. Only an `iterative` estimator can stop short of a fit."""
+    generalization = _finite_or_nan(np.concatenate([chunk.generalization for chunk in chunks]))
+    training = _finite_or_nan(np.concatenate([chunk.training for chunk in chunks]))
+    fitted = size * training <= _UNFITTED_NATS
+    root_count = math.sqrt(len(training))
+    return {
+        "unfitted_share": float(np.mean(~fitted)) if iterative else 0.0,
+        "generalization_error": float(generalization.mean()),
+        "generalization_error_se": float(generalization.std(ddof=1) / root_count),
+        "training_error": float(training.mean()),
+        "training_error_se": float(training.std(ddof=1) / root_count),
+    }
+
+
+def _finite_or_nan(values: Floats) -> Floats:
+    return np.where(np.isfinite(values), values, np.nan)

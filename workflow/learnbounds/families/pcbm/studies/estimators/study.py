@@ -9,13 +9,15 @@ from learnbounds.engine.axes.keys import Axis, Cells, Setting
 from learnbounds.engine.declaration.checks import Check
 from learnbounds.engine.declaration.variables import Estimate, Variable
 from learnbounds.engine.decorator import study
-from learnbounds.families.pcbm.common import keys, sampling
+from learnbounds.families.pcbm.common import costs, keys, sampling
 from learnbounds.families.pcbm.common.checks import FEW_SAMPLES
 from learnbounds.families.pcbm.theory.maximum_likelihood import ml_variables
 from learnbounds.support.arrays import Floats
 
 ESTIMATORS = ("maximum_likelihood", "sequential", "sgd")
 MAX_STEPS = 10**7
+# The memory that a job takes whatever the size of its model.
+_JOB_MEGABYTES = 250
 
 _VARIABLES = (
     Estimate(
@@ -41,19 +43,26 @@ _ML_COEFFICIENT = Estimate(
     "limit of n times the generalization error of maximum likelihood",
     "Fukumizu 1999, for outputs and concepts stacked: docs/estimators.md",
 )
+
+
+def _diverged(cells: Cells) -> Any:
+    return np.isnan(cells["generalization_error"])
+
+
+def _stopped_short(cells: Cells) -> Any:
+    return (cells["unfitted_share"] > 0) & ~_diverged(cells)
+
+
 _CHECKS = (
-    Check("SGD diverged", "lower learning_rate", lambda c: np.isnan(c["generalization_error"])),
-    Check(
-        "SGD stopped short of fitting the data",
-        "raise epochs",
-        lambda c: (c["unfitted_share"] > 0) & ~np.isnan(c["generalization_error"]),
-    ),
+    Check("SGD diverged", "lower learning_rate", _diverged),
+    Check("SGD stopped short of fitting the data", "raise epochs", _stopped_short),
     FEW_SAMPLES,
 )
 
 
 def _limits(values: Cells) -> None:
-    if (steps := values["epochs"] * values["minibatches"]) > MAX_STEPS:
+    steps = values["epochs"] * values["minibatches"]
+    if steps > MAX_STEPS:
         raise ValueError(
             f"epochs times minibatches is {steps:,} steps, past the limit of {MAX_STEPS:,}; "
             "lower one of them"
@@ -61,24 +70,30 @@ def _limits(values: Cells) -> None:
 
 
 def _seconds(cells: Cells) -> Any:
-    inputs, hidden, outputs = sampling.layer_widths(cells)
-    observed, count = outputs + cells["concept_dim"], cells["datasets"]
+    """The estimated time of a cell. The coefficients are seconds for each operation."""
+    inputs, hidden, outputs = costs.layer_widths(cells)
+    observed = outputs + cells["concept_dim"]
+    row_length = inputs + observed
+    datasets = cells["datasets"]
     batches = np.minimum(cells["n_samples"], cells["minibatches"])
-    columns, entries = np.minimum(cells["n_samples"] / batches, inputs), inputs + observed
-    draw = batches * entries * (2e-8 * columns + 3e-9 * inputs + 6e-11 * inputs * columns)
-    solve = 1e-6 * entries + 1e-7 * inputs * entries + 5e-10 * inputs**2 * entries
-    step = 2e-8 * (entries + hidden) + inputs * observed * (3e-9 + 6e-11 * (inputs + 3 * hidden))
-    train = batches * (cells["epochs"] * (count * step + 1e-5) + count * solve / 4)
-    fit = np.where(cells["estimator"] == "sgd", train, count * solve)
-    return sampling.truth_seconds(cells) + 5e-5 * batches + count * draw + fit
+    columns = np.minimum(cells["n_samples"] / batches, inputs)
+
+    # Each of these three is for one data set.
+    draw = batches * row_length * (2e-8 * columns + 3e-9 * inputs + 6e-11 * inputs * columns)
+    solve = 1e-6 * row_length + 1e-7 * inputs * row_length + 5e-10 * inputs**2 * row_length
+    step = 2e-8 * (row_length + hidden) + inputs * observed * (3e-9 + 6e-11 * (inputs + 3 * hidden))
+
+    train = batches * (cells["epochs"] * (datasets * step + 1e-5) + datasets * solve / 4)
+    fit = np.where(cells["estimator"] == "sgd", train, datasets * solve)
+    return costs.truth_seconds(cells) + 5e-5 * batches + datasets * draw + fit
 
 
 def _megabytes(cells: Cells) -> Any:
-    inputs, hidden, outputs = sampling.layer_widths(cells)
+    inputs, hidden, outputs = costs.layer_widths(cells)
     batches = np.minimum(cells["n_samples"], cells["minibatches"])
     data_set = (3 * batches + 8) * inputs * (inputs + outputs + hidden)
     bookkeeping = 8 * cells["datasets"] + (3 * batches + 16) * cells["epochs"]
-    return 250 + 8e-6 * (data_set + bookkeeping)
+    return _JOB_MEGABYTES + costs.MEGABYTES_PER_FLOAT * (data_set + bookkeeping)
 
 
 @study(
@@ -119,10 +134,29 @@ def estimators(
 ) -> dict[str, Floats]:
     """Point estimates of partial concept bottleneck models, beside Bayes.
 
-    For a fitted map W = [AB; B₂], Gₙ = ½‖W − W⁰‖². As n grows, n·E[Gₙ] tends to `ml_coefficient`
-    for maximum likelihood, where Bayes has `rlct_exact`. "sequential" fits the concepts first, and
-    SGD's step falls linearly to 0. The estimators meet the same data sets, from the truths of
-    `simulate_posterior`, at a cost that does not grow with n.
+    This measures the generalization error Gₙ of three ways to fit a linear PCBM, on the truths of
+    `simulate_posterior`. A fit is the map W = [AB; B₂] from an input to its outputs and concepts,
+    and its Gₙ is exactly ½‖W − W⁰‖². The estimators meet the same data sets, cells at different n
+    are independent, and the cost does not grow with n.
+
+    - "maximum_likelihood" fits all the weights jointly, to the global optimum. As n grows, n·E[Gₙ]
+      tends to `ml_coefficient`, where Bayes has `rlct_exact`. The two are equal if no hidden unit
+      is spare, and spare units cost maximum likelihood more than they cost Bayes.
+    - "sequential" fits B₂ to the concepts alone, and then the other weights to the outputs. It
+      loses to joint training when no spare tacit unit can correct the errors of the fixed concepts.
+      With H₁ = 0 and H₂ ≤ N, it adds (N − H₂)·‖A₂⁰‖²/2 to n·Gₙ.
+    - "sgd" trains all the weights from a small normal start, for at most 10⁷ steps. It splits a
+      data set once into `minibatches` parts, and visits them in a new order in each epoch. Its step
+      falls linearly to 0. It needs a time of about √n·log(1/`init_scale`) to fit a direction of
+      noise, so at large n it leaves spare units at 0, and can then beat λ/n. It would miss a weak
+      true direction in the same way. More `epochs` move that change to a larger n.
+
+    Where n < N, the two exact fits are those of least norm. Where n is within 1 of N, their Gₙ can
+    have an infinite mean, and a standard error means little.
+
+    `ml_coefficient` is in part an average over a fixed set of random matrices, which is the same
+    for every seed, and so it has a standard error. The claims compare it with n·Gₙ once n is at
+    least 50(N + H + M), and allow 4% beside the sampling error.
 
     Examples
     --------
@@ -140,8 +174,8 @@ def estimators(
     shape = stream_coordinates(
         input_dim, output_dim, tacit_dim, concept_dim, true_rank, concept_rank
     )
-    training = simulate.Training(epochs, learning_rate, init_scale)
-    fitting = simulate.Fitting(estimator, minibatches, training)
+    training = simulate.SGDSettings(epochs, learning_rate, init_scale)
+    fitting = simulate.FitSettings(estimator, minibatches, training)
     return simulate.measure_estimator(shape, fitting, n_samples, seed, replicate, datasets)
 
 

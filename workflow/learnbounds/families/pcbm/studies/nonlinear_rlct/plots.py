@@ -11,7 +11,7 @@ from learnbounds.engine.declaration.parts import on_request
 from learnbounds.families.pcbm.studies.nonlinear_rlct.report import (
     TANH_CONDITION,
     describe_model,
-    told_apart,
+    label_models,
 )
 from learnbounds.plots import style
 from learnbounds.plots.estimates import BARS, draw_estimates, flag_unconverged
@@ -19,6 +19,11 @@ from learnbounds.plots.marks import whole_ticks
 from learnbounds.plots.slicing import fullest_slice, preferably, spread_cells
 
 _MAX_MODELS = 14
+_INCHES_PER_MODEL = 0.85
+_MIN_WIDTH_INCHES = 5.6
+_HEIGHT_INCHES = 3.9
+# A bound's marker stands this far to the right of its model, clear of the gain's bar.
+_BOUND_OFFSET = 0.24
 _CBM: dict[str, Any] = {"color": style.BASELINE, "label": "full CBM, exact"}
 _EXACT: dict[str, Any] = {"color": style.EXACT, "label": "PCBM, exact"}
 _PAPER: dict[str, Any] = {"color": style.PAPER, "label": "Hayashi and Sawada's bound"}
@@ -31,48 +36,57 @@ def sampled_networks(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
     sampled = cube.rlct_estimate.notnull().transpose("activation", "training", ...)
     cells = spread_cells(sampled, _MAX_MODELS)
     table = xr.concat([cube.sel(cell, drop=True) for cell in cells], "model")
-    shared, names = told_apart(cells)
+    labels = label_models(cells)
     x = np.arange(len(cells))
     figure, (axes,) = style.panels(1)
-    figure.set_size_inches(max(5.6, 0.85 * len(cells)), 3.9)
-    estimate, converged = table.rlct_estimate, table.converged
-    gained = estimate.where(converged == 1)
-    axes.vlines(x, gained, table.rlct_cbm_exact, "#eeeeee", linewidth=16, label="the gain")
-    for name, look in (("rlct_cbm_exact", _CBM), ("rlct_exact", _EXACT)):
-        if table[name].count():
-            axes.plot(x, table[name], "_", markersize=16, markeredgewidth=1.8, **look)
-    counted = table.rlct_count_upper.where(table.rlct_upper.isnull())
-    for bound, look in ((table.rlct_upper, _PAPER), (counted, _COUNT)):
-        if bound.count():
-            axes.plot(x + 0.24, bound, "<", **look)
+    figure.set_size_inches(max(_MIN_WIDTH_INCHES, _INCHES_PER_MODEL * len(cells)), _HEIGHT_INCHES)
+    _draw_formulas(axes, x, table)
     _draw_sampled(axes, x, table)
-    axes.set_xticks(x, [name.replace(", ", "\n").replace("trained ", "") for name in names], size=8)
-    axes.set(ylabel="learning coefficient λ", xlim=(-0.5, len(cells) - 0.5), title=shared)
+    ticks = [label.replace(", ", "\n").replace("trained ", "") for label in labels.own]
+    axes.set_xticks(x, ticks, size=8)
+    axes.set(ylabel="learning coefficient λ", xlim=(-0.5, len(cells) - 0.5), title=labels.shared)
     axes.set_ylim(bottom=0)
     axes.grid(False, axis="x")
     style.shared_legend(figure)
-    total = int(sampled.sum())
-    return style.Drawing(
-        figure,
-        f"It shows {len(cells)} of {total:,} models. "
-        * (len(cells) < total)
-        + "The gain is the drop from the full CBM, which labels every unit. Hayashi and Sawada's "
+
+    caption = (
+        "The gain is the drop from the full CBM, which labels every unit. Hayashi and Sawada's "
         "bound is Theorem 4.1, Corollary 5.2 for categorical data, or eq. 48 if trained separately."
-        f"{_tanh_note(cube)} {BARS}",
+        f"{_tanh_note(cube)} {BARS}"
     )
+    total = int(sampled.sum())
+    if len(cells) < total:
+        caption = f"It shows {len(cells)} of {total:,} models. {caption}"
+    return style.Drawing(figure, caption)
+
+
+def _draw_formulas(axes: Axes, x: Any, table: xr.Dataset) -> None:
+    """Draw each model's gain as a bar, its exact values as dashes, and its bound beside them."""
+    estimate = table.rlct_estimate.where(table.converged == 1)
+    axes.vlines(x, estimate, table.rlct_cbm_exact, "#eeeeee", linewidth=16, label="the gain")
+    for exact, look in ((table.rlct_cbm_exact, _CBM), (table.rlct_exact, _EXACT)):
+        if exact.count():
+            axes.plot(x, exact, "_", markersize=16, markeredgewidth=1.8, **look)
+    # The bound by counting is shown only where the paper has none.
+    count_bound = table.rlct_count_upper.where(table.rlct_upper.isnull())
+    for bound, look in ((table.rlct_upper, _PAPER), (count_bound, _COUNT)):
+        if bound.count():
+            axes.plot(x + _BOUND_OFFSET, bound, "<", **look)
 
 
 def _tanh_note(cube: xr.Dataset) -> str:
-    note = f" No exact value is known for a tanh PCBM. {TANH_CONDITION}"
-    return note * ("tanh" in cube.activation)
+    if "tanh" not in cube.activation:
+        return ""
+    return f" No exact value is known for a tanh PCBM. {TANH_CONDITION}"
 
 
 def _draw_sampled(axes: Axes, x: Any, cells: xr.Dataset) -> None:
     cbm = {"label": "full CBM, sampled", "marker": "s", "markerfacecolor": "white"}
-    passed, estimate = cells.converged, cells.rlct_estimate
-    draw_estimates(axes, x, cells.rlct_cbm_estimate, cells.rlct_cbm_estimate_se, passed, **cbm)
-    draw_estimates(axes, x, estimate, cells.rlct_estimate_se, passed, label="PCBM, sampled")
-    flag_unconverged(axes, x, estimate, passed)
+    converged = cells.converged
+    estimate = cells.rlct_estimate
+    draw_estimates(axes, x, cells.rlct_cbm_estimate, cells.rlct_cbm_estimate_se, converged, **cbm)
+    draw_estimates(axes, x, estimate, cells.rlct_estimate_se, converged, label="PCBM, sampled")
+    flag_unconverged(axes, x, estimate, converged)
 
 
 @on_request

@@ -5,22 +5,25 @@ tolerance for what is left of the finite-t bias.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from learnbounds.engine.cubes.lookup import Cell, count
-from learnbounds.engine.statements.claim import Claim, Measured
+from learnbounds.engine.statements.claim import Claim, Comparison, Measured
 from learnbounds.engine.statements.finding import Finding
 from learnbounds.engine.statements.quoting import at_most, measured_span, quoted
 from learnbounds.families.pcbm.common.keys import PCBM_SYMBOLS
 from learnbounds.families.pcbm.common.report import (
+    CLEAR_STANDARD_ERRORS,
     MORE_UNITS_THAN_INPUTS,
     UNIT,
     WITH_CLASSES,
+    count_where,
     meanings,
     multiplicity_bias,
+    quoted_exactly,
 )
 from learnbounds.plots.slicing import describe, spread_cells
 from learnbounds.samplers.general.effort import POPULATIONS
@@ -31,87 +34,151 @@ TANH_CONDITION = (
     "The tanh gain needs the full CBM's true units to have weights that are non-zero and distinct "
     "up to sign, as they are here; with a zero unit it can vanish."
 )
-# A gain counts from this many standard errors.
-_CLEAR = 3
 _MAX_ROWS = 6
 
 
+class ModelLabels(NamedTuple):
+    """What several models share, in words, and what tells each from the others."""
+
+    shared: str
+    own: list[str]
+
+
 def findings(cube: xr.Dataset) -> Finding:
-    trusted = cube.where(cube.converged == 1)
-    distance = abs(trusted.rlct_estimate - trusted.rlct_exact)
-    gain = trusted.gain_estimate.where(
-        (cube.activation == "tanh") & (cube.tacit_dim > cube.true_rank)
-    )
-    told = []
-    if count(gain):
-        wins = int((gain > _CLEAR * cube.gain_estimate_se).sum())
-        told += [
-            "With tanh units and a generic truth, unlabelled spare units lower the learning "
-            f"coefficient in {wins:,} of {counted(count(gain), 'model')}.",
-            f"The measured gain is {measured_span(gain, cube.gain_estimate_se)}; only a lower "
-            "bound on it is proved.",
-            "It also counts the full CBM's cost of predicting its extra labels, so the outputs "
-            "alone need not be predicted better.",
-            TANH_CONDITION,
-        ]
-    if count(distance):
-        categorical = (cube.output_classes + cube.binary_concepts > 0).all()
-        kind = "categorical linear model" if categorical else "linear model"
-        told.append(
-            f"Over {counted(count(distance), kind)}, the sampled learning coefficient is within "
-            f"{at_most(distance.max())} of the exact one."
+    """What spare tanh units gain, and how close linear models come to their exact λ."""
+    converged = cube.where(cube.converged == 1)
+    on_gain = _describe_tanh_gain(converged)
+    sentences = [*on_gain, *_compare_with_exact(converged)]
+    if not sentences:
+        sentences.append(_describe_range(converged))
+    if not on_gain:
+        sentences.append(
+            "The sampler sees only a network's outputs and their slopes, and no formula."
         )
-    if not told and count(trusted.rlct_estimate):
-        sampled = measured_span(trusted.rlct_estimate, cube.rlct_estimate_se)
-        told.append(f"The sampled learning coefficient is {sampled}.")
+    answer, *details = sentences
+    return Finding(answer, details, _table(cube, converged), meanings(cube))
+
+
+def _describe_tanh_gain(cube: xr.Dataset) -> list[str]:
+    has_spare_tanh_units = (cube.activation == "tanh") & (cube.tacit_dim > cube.true_rank)
+    gain = cube.gain_estimate.where(has_spare_tanh_units)
     if not count(gain):
-        told += ["No cell has converged."] * (not told)
-        told.append("The sampler sees only a network's outputs and their slopes, and no formula.")
-    cells = spread_cells(trusted.rlct_estimate.notnull(), _MAX_ROWS)
-    shared, names = told_apart(cells)
-    total = count(cube.rlct_estimate)
-    heading = shared + f" ({len(cells)} of {total:,} models)" * (len(cells) < total)
-    table = [
-        {
-            heading: name,
-            r"sampled $\lambda$": quoted(model.rlct_estimate, model.rlct_estimate_se),
-            "exact": quoted(model.rlct_exact, digits=10).replace("NaN", "unknown"),
-            "full CBM": quoted(model.rlct_cbm_exact, digits=10),
-        }
-        for name, model in zip(names, map(cube.sel, cells), strict=True)
+        return []
+    clear_gains = count_where(gain > CLEAR_STANDARD_ERRORS * cube.gain_estimate_se)
+    return [
+        "With tanh units and a generic truth, unlabelled spare units lower the learning "
+        f"coefficient in {clear_gains:,} of {counted(count(gain), 'model')}.",
+        f"The measured gain is {measured_span(gain, cube.gain_estimate_se)}; only a lower bound on "
+        "it is proved.",
+        "It also counts the full CBM's cost of predicting its extra labels, so the outputs alone "
+        "need not be predicted better.",
+        TANH_CONDITION,
     ]
-    return Finding(told[0], told[1:], table, meanings(cube))
 
 
-def told_apart(cells: list[Cell]) -> tuple[str, list[str]]:
-    """What the models share, and what tells each from the others."""
-    shared = {k: v for cell in cells[:1] for k, v in cell.items() if all(c[k] == v for c in cells)}
-    own = ({k: v for k, v in cell.items() if k not in shared} for cell in cells)
-    return describe_model(shared), [describe_model(cell) or "PCBM" for cell in own]
+def _compare_with_exact(cube: xr.Dataset) -> list[str]:
+    distance = abs(cube.rlct_estimate - cube.rlct_exact)
+    if not count(distance):
+        return []
+    kind = "categorical linear model" if _is_categorical(cube).all() else "linear model"
+    return [
+        f"Over {counted(count(distance), kind)}, the sampled learning coefficient is within "
+        f"{at_most(distance.max())} of the exact one."
+    ]
+
+
+def _describe_range(cube: xr.Dataset) -> str:
+    if not count(cube.rlct_estimate):
+        return "No cell has converged."
+    sampled = measured_span(cube.rlct_estimate, cube.rlct_estimate_se)
+    return f"The sampled learning coefficient is {sampled}."
+
+
+def _table(cube: xr.Dataset, converged: xr.Dataset) -> list[dict[str, str]]:
+    """The sampled and exact values of a few of the converged models."""
+    cells = spread_cells(converged.rlct_estimate.notnull(), _MAX_ROWS)
+    if not cells:
+        return []
+    labels = label_models(cells)
+    heading = labels.shared
+    total = count(cube.rlct_estimate)
+    if len(cells) < total:
+        heading += f" ({len(cells)} of {total:,} models)"
+    return [
+        {
+            heading: label,
+            r"sampled $\lambda$": quoted(model.rlct_estimate, model.rlct_estimate_se),
+            "exact": quoted_exactly(model.rlct_exact).replace("NaN", "unknown"),
+            "full CBM": quoted_exactly(model.rlct_cbm_exact),
+        }
+        for label, model in zip(labels.own, map(cube.sel, cells), strict=True)
+    ]
+
+
+def label_models(cells: list[Cell]) -> ModelLabels:
+    """Describe one or more models by the axes that they share, and by those that differ."""
+    first, *others = cells
+    shared = {
+        axis: value for axis, value in first.items() if all(cell[axis] == value for cell in others)
+    }
+    own = []
+    for cell in cells:
+        differing = {axis: value for axis, value in cell.items() if axis not in shared}
+        own.append(describe_model(differing) or "PCBM")
+    return ModelLabels(describe_model(shared), own)
 
 
 def describe_model(cell: Mapping[str, Any]) -> str:
-    """A cell, or a part of one, such as "tanh, N = 2, H₁ = 3, 1 binary concept"."""
-    binary = cell.get("binary_concepts")
-    parts = (
-        cell.get("activation"),
-        describe(cell, PCBM_SYMBOLS),
-        counted(binary, "binary concept") if binary else "",
-        "trained separately" if cell.get("training") == "separate" else "",
-    )
-    return ", ".join(filter(None, parts))
-
-
-def _measured(cube: xr.Dataset, where: xr.DataArray, name: str = "rlct_estimate") -> Measured:
-    """An estimate in the cells that test something. A multiplicity lowers only λ's."""
-    value = cube[name].where(where & (cube.converged == 1) & (cube.rlct_cbm_exact > 0))
-    shortfall = multiplicity_bias(cube, np.log(cube.read_from)) if name == "rlct_estimate" else 0
-    bias = tolerance(cube.rlct_estimate) / 2
-    return Measured(value, cube[f"{name}_se"], bias, shortfall, POPULATIONS - 1)
+    """A cell or a part of one in words, such as "tanh, N = 2, H₁ = 3, 1 binary concept"."""
+    parts = [cell.get("activation"), describe(cell, PCBM_SYMBOLS)]
+    if cell.get("binary_concepts"):
+        parts.append(counted(cell["binary_concepts"], "binary concept"))
+    if cell.get("training") == "separate":
+        parts.append("trained separately")
+    return ", ".join(part for part in parts if part)
 
 
 def _is_categorical(cube: xr.Dataset) -> xr.DataArray:
-    return (cube.training == "joint") & (cube.output_classes + cube.binary_concepts > 0)
+    return cube.output_classes + cube.binary_concepts > 0
+
+
+def _measured(cube: xr.Dataset, name: str, where: xr.DataArray, shortfall: Any = 0) -> Measured:
+    """The estimate `name` in those cells of `where` that have converged and have hidden units."""
+    return Measured(
+        value=cube[name].where(where & (cube.converged == 1) & (cube.rlct_cbm_exact > 0)),
+        error=cube[f"{name}_se"],
+        bias=tolerance(cube.rlct_estimate) / 2,
+        shortfall=shortfall,
+        degrees=POPULATIONS - 1,
+    )
+
+
+def _sampled_rlct(cube: xr.Dataset, where: xr.DataArray) -> Measured:
+    shortfall = multiplicity_bias(cube, np.log(cube.read_from))
+    return _measured(cube, "rlct_estimate", where, shortfall)
+
+
+def _gain_against_its_bound(cube: xr.Dataset) -> Comparison:
+    where = (cube.training == "joint") & (cube.activation == "linear")
+    return _measured(cube, "gain_estimate", where).at_least(cube.gain_lower)
+
+
+def _categorical_against_the_bound(cube: xr.Dataset) -> Comparison:
+    where = (cube.training == "joint") & _is_categorical(cube)
+    return _sampled_rlct(cube, where).at_most(cube.rlct_upper)
+
+
+def _separate_against_the_bound(cube: xr.Dataset) -> Comparison:
+    where = (cube.training == "separate") & (cube.concept_dim <= cube.input_dim)
+    return _sampled_rlct(cube, where).agrees_with(cube.rlct_upper)
+
+
+def _linear_against_the_formula(cube: xr.Dataset) -> Comparison:
+    return _sampled_rlct(cube, cube.activation == "linear").agrees_with(cube.rlct_exact)
+
+
+def _tanh_against_the_count(cube: xr.Dataset) -> Comparison:
+    return _sampled_rlct(cube, cube.activation == "tanh").at_most(cube.rlct_count_upper)
 
 
 CLAIMS = (
@@ -121,9 +188,7 @@ CLAIMS = (
         "With linear units, gain_estimate over the sampled full CBM is at least gain_lower "
         f"({WITH_CLASSES})",
         UNIT,
-        lambda c: _measured(
-            c, (c.training == "joint") & (c.activation == "linear"), "gain_estimate"
-        ).at_least(c.gain_lower),
+        _gain_against_its_bound,
         MORE_UNITS_THAN_INPUTS,
     ),
     Claim(
@@ -131,29 +196,27 @@ CLAIMS = (
         "PCBM",
         "With a softmax output or Bernoulli concepts, rlct_estimate is at most rlct_upper",
         UNIT,
-        lambda c: _measured(c, _is_categorical(c)).at_most(c.rlct_upper),
+        _categorical_against_the_bound,
     ),
     Claim(
         "Eq. 48 (sampled)",
         "PCBM",
         "Trained separately, with no more concepts than inputs, rlct_estimate equals rlct_upper",
         UNIT,
-        lambda c: _measured(
-            c, (c.training == "separate") & (c.concept_dim <= c.input_dim)
-        ).agrees_with(c.rlct_upper),
+        _separate_against_the_bound,
     ),
     Claim(
         "Exact coefficient (general sampler)",
         "learnbounds",
         "With linear units, rlct_estimate is within sampling error and finite-t bias of rlct_exact",
         UNIT,
-        lambda c: _measured(c, c.activation == "linear").agrees_with(c.rlct_exact),
+        _linear_against_the_formula,
     ),
     Claim(
         "Tanh bound (sampled)",
         "learnbounds",
         "With tanh units, rlct_estimate is at most rlct_count_upper",
         UNIT,
-        lambda c: _measured(c, c.activation == "tanh").at_most(c.rlct_count_upper),
+        _tanh_against_the_count,
     ),
 )

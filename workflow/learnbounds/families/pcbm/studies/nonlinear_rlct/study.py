@@ -10,12 +10,22 @@ from learnbounds.engine.declaration.checks import Check
 from learnbounds.engine.declaration.variables import Estimate, Variable
 from learnbounds.engine.decorator import study
 from learnbounds.families.pcbm.common import keys
-from learnbounds.families.pcbm.studies.nonlinear_rlct.effort import megabytes, seconds, sizes
+from learnbounds.families.pcbm.studies.nonlinear_rlct.effort import (
+    jacobian_shape,
+    megabytes,
+    seconds,
+)
 from learnbounds.families.pcbm.theory.nonlinear import network_variables
 from learnbounds.families.pcbm.theory.rlct import free_outputs
 from learnbounds.samplers.general.verdict import Outcome, tolerance
 
-_MAX_WEIGHTS, _MAX_JACOBIAN_ENTRIES = 200, 100_000
+# The size of the largest model that is sampled.
+_MAX_WEIGHTS = 200
+_MAX_JACOBIAN_ENTRIES = 100_000
+# A spare unit at 0 and one that is merged on a true unit differ in λ by ¼ or more, if at all, and
+# an estimate can linger anywhere between them. So it has reached the lower only within half that.
+_HALF_LEAST_GAP = 1 / 8
+
 _POSSIBLE: keys.Conditions = keys.HAS_OUTPUTS | {
     "true_rank ≤ tacit_dim": keys.RANKS_FIT["true_rank ≤ tacit_dim"],
     "true_rank ≤ input_dim and ≤ output_dim + max(output_classes − 1, 0) if linear": (
@@ -84,34 +94,40 @@ _FORMULAS = (
 )
 
 
-def _ended(outcome: Outcome, reason: str, remedy: str = "raise effort") -> Check:
+def _check_for(outcome: Outcome, reason: str, remedy: str = "raise effort") -> Check:
     return Check(reason, remedy, lambda cells: cells["failure"] == outcome)
 
 
 def _may_miss_merged_units(cells: Cells) -> Any:
-    """Cells that were stored with no `further_zero`, unless they have one spare unit's least λ."""
-    spare = cells["tacit_dim"] - cells["true_rank"]
-    can_merge = (cells["activation"] == "tanh") & (cells["true_rank"] > 0) & (spare > 0)
-    n, m = cells["input_dim"], free_outputs(cells["output_dim"], cells["output_classes"])
-    # One spare unit adds min(N, M)/2 at 0, and (N + M − 1)/4 on a true unit.
+    """The stored cells whose λ may be too high, because no further zero was sought.
+
+    They have no `further_zero`. One with a single spare unit is sound all the same, if it has
+    reached the least λ that such a unit can give.
+    """
+    spare_units = cells["tacit_dim"] - cells["true_rank"]
+    can_merge = (cells["activation"] == "tanh") & (cells["true_rank"] > 0) & (spare_units > 0)
+    inputs = cells["input_dim"]
+    outputs = free_outputs(cells["output_dim"], cells["output_classes"])
     true_units = cells["concept_dim"] + cells["true_rank"]
-    least = true_units * (n + m) / 2 + np.minimum(np.minimum(n, m) / 2, (n + m - 1) / 4)
-    # The two differ by ¼ or more, if at all, and a climb can linger anywhere between them.
-    allowed = np.minimum(tolerance(least), 1 / 8)
-    is_least = (spare == 1) & (cells["rlct_estimate"] < least + allowed)
+    added_at_zero = np.minimum(inputs, outputs) / 2
+    added_if_merged = (inputs + outputs - 1) / 4
+    least = true_units * (inputs + outputs) / 2 + np.minimum(added_at_zero, added_if_merged)
+    allowed = np.minimum(tolerance(least), _HALF_LEAST_GAP)
+    is_least = (spare_units == 1) & (cells["rlct_estimate"] < least + allowed)
     return np.isnan(cells["further_zero"]) & can_merge & ~is_least
 
 
+# Shards record this reason word for word, so it must not change.
 _UNSEARCHED = (
     "stored without a search for spare units that merge with true ones, so λ may read 10% high"
 )
 _CHECKS = (
-    # For a cube file that an earlier release wrote. A new cube has no such rows.
+    # Only a stored cube file can have such cells, since a run computes them again.
     Check(_UNSEARCHED, "`learnbounds run` computes it again", _may_miss_merged_units),
-    _ended(Outcome.NOT_FLAT, "the curve has not flattened"),
-    _ended(Outcome.DISAGREEMENT, "the populations disagree"),
-    _ended(Outcome.NO_ZERO, "no population found the truth"),
-    _ended(
+    _check_for(Outcome.NOT_FLAT, "the curve has not flattened"),
+    _check_for(Outcome.DISAGREEMENT, "the populations disagree"),
+    _check_for(Outcome.NO_ZERO, "no population found the truth"),
+    _check_for(
         Outcome.ROUNDING,
         "float64 ran out before the curve flattened",
         "raise input_factor or effort",
@@ -122,7 +138,7 @@ _CHECKS = (
 def _limits(values: Cells) -> None:
     keys.refuse_one_class(values)
     largest = {key: max(np.atleast_1d(value)) for key, value in values.items()}
-    weights, residuals = map(int, sizes(largest))
+    weights, residuals = map(int, jacobian_shape(largest))
     if weights > _MAX_WEIGHTS or weights * residuals > _MAX_JACOBIAN_ENTRIES:
         raise ValueError(
             f"a model with {weights:,} weights and {residuals:,} residuals is too large to "
@@ -170,11 +186,23 @@ def nonlinear_rlct(
 ) -> dict[str, Any]:
     """Sampled learning coefficients of non-linear and categorical PCBMs.
 
-    The model is y = A·φ(Bx), c = φ(B₂x), with up to 200 weights, and its full CBM is sampled too.
-    Each class of a softmax output has its own free logit, and a Bernoulli concept has the logit
-    φ(B₂x). Trained separately, the tacit units and the concepts each fit their own part of the
-    output. The estimate is t·E[K]/2, as in `measure_rlct`, with K summed over fixed inputs. It
-    needs no JAX. For tanh no formula is known, so `rlct_exact` is NaN.
+    This measures the learning coefficient λ of the model y = A·φ(Bx), c = φ(B₂x), where the
+    activation φ is tanh or the identity. It also measures the full CBM, which has labels for all
+    the hidden units. The sampler is that of `measure_rlct`, with the same tolerance of 2% + 0.02,
+    but it needs no JAX. A model may have 200 weights, and 100,000 for weights times residuals.
+
+    Each class of a softmax output has a free logit of its own, so the −1 of Corollary 5.2 is
+    measured and not assumed. A Bernoulli concept has the logit φ(B₂x). Trained separately, as in
+    eq. 48, the tacit units and the concepts each fit their own part of the output.
+
+    The truth is generic, and is drawn from the seed and the shape. K is summed over N fixed inputs
+    for linear units, and over H(N + 1) + 2 for tanh. The prior is normal, with a standard deviation
+    of 1 for linear units and ½ for tanh. Spare tanh units can be most singular at 0 or merged on a
+    true tacit unit, so where there are both kinds of unit, zeros further out are sought too.
+
+    For linear units the cube also holds the exact λ and the paper's bounds. For tanh no formula is
+    known, so `rlct_exact` is NaN, but `rlct_count_upper` below `rlct_cbm_exact` proves a gain. The
+    claims allow each estimate its sampling error and half a tolerance.
 
     Examples
     --------
@@ -187,10 +215,19 @@ def nonlinear_rlct(
     >>> round(cube.rlct_estimate.item(), 1), cube.rlct_cbm_exact.item()
     (0.7, 2.0)
     """
-    cell = dict(locals())
-    from learnbounds.families.pcbm.studies.nonlinear_rlct.simulate import sample_network
+    from learnbounds.families.pcbm.studies.nonlinear_rlct.residuals import Architecture
+    from learnbounds.families.pcbm.studies.nonlinear_rlct.simulate import sample_pcbm_and_cbm
 
-    return sample_network(**cell)
+    pcbm = Architecture(
+        real_outputs=output_dim,
+        classes=output_classes,
+        tacit=tacit_dim,
+        concepts=concept_dim,
+        binary_concepts=binary_concepts,
+        tanh=activation == "tanh",
+        separate=training == "separate",
+    )
+    return sample_pcbm_and_cbm(pcbm, input_dim, true_rank, input_factor, effort, seed, replicate)
 
 
 nonlinear_rlct.closed_form(*_FORMULAS)(network_variables)

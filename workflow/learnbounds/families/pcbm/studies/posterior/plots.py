@@ -25,15 +25,18 @@ def posterior_generalization(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
 
 
 def _draw_generalization(axes: Axes, model: xr.Dataset) -> None:
-    n, x = model.n_samples, np.log10(model.n_samples.to_numpy())
-    exact, upper = model.rlct_exact.item(), model.rlct_upper.item()
+    n = model.n_samples
+    x = np.log10(n.to_numpy())
+    exact = model.rlct_exact.item()
+    upper = model.rlct_upper.item()
     axes.axhline(exact, color=style.EXACT, label="exact λ")
     axes.axhline(upper, color=style.PAPER, linestyle="--", label="bound of Theorem 4.2")
-    scaled, scaled_se = n * model.generalization_error, n * model.generalization_error_se
+    scaled = n * model.generalization_error
+    scaled_se = n * model.generalization_error_se
     draw_estimates(axes, x, scaled, scaled_se, model.converged, label="measured n·Gₙ")
     waic = {"color": style.TIGHT, "marker": "s", "fillstyle": "none", "label": "λ from WAIC"}
     draw_estimates(axes, x, model.rlct_waic, model.rlct_waic_se, model.converged, **waic)
-    # Room on both sides, so that a gap of a few percent looks small.
+    # Leave room on both sides, so that a gap of a few percent looks small.
     axes.update_datalim([(x[0], 0.75 * exact), (x[0], 1.08 * upper)])
     axes.autoscale_view()
     flag_cells(axes, x, scaled, model)
@@ -54,30 +57,31 @@ def posterior_free_energy(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
 
 
 def _draw_free_energy(axes: Axes, model: xr.Dataset) -> None:
-    exact, x = model.rlct_exact.item(), np.log10(model.n_samples.to_numpy())
-    trusted = model.isel(n_samples=(model.converged == 1).to_numpy())
-    offsets = (trusted.free_energy - exact * np.log(trusted.n_samples)).to_numpy()
+    exact = model.rlct_exact.item()
+    x = np.log10(model.n_samples.to_numpy())
+    converged_points = model.isel(n_samples=(model.converged == 1).to_numpy())
+    offsets = (converged_points.free_energy - exact * np.log(converged_points.n_samples)).to_numpy()
     constant = offsets[-1] if len(offsets) else 0
     ends = np.array([x[0], x[-1]] if len(x) > 1 else [max(x[0] - 0.5, 0), x[0] + 0.5])
-    for slope, color, dashes, label in (
-        (exact, style.EXACT, "-", "slope of the exact λ"),
-        (model.rlct_upper.item(), style.PAPER, "--", "slope of the bound, eq. 36"),
-    ):
-        axes.plot(ends, constant + slope * ends * math.log(10), dashes, color=color, label=label)
+    exact_line = constant + exact * ends * math.log(10)
+    bound_line = constant + model.rlct_upper.item() * ends * math.log(10)
+    axes.plot(ends, exact_line, "-", color=style.EXACT, label="slope of the exact λ")
+    axes.plot(ends, bound_line, "--", color=style.PAPER, label="slope of the bound, eq. 36")
     draw_estimates(
         axes, x, model.free_energy, model.free_energy_se, model.converged, label="measured"
     )
     flag_cells(axes, x, model.free_energy, model)
-    tie = ", m = 2" if model.multiplicity == 2 else ""
-    note = f"λ = {exact:g}{tie}{_measured_slope(trusted)}"
+    multiplicity = ", m = 2" if model.multiplicity == 2 else ""
+    note = f"λ = {exact:g}{multiplicity}{_measured_slope(converged_points)}"
     axes.text(0.04, 0.96, note, transform=axes.transAxes, verticalalignment="top")
 
 
-def _measured_slope(trusted: xr.Dataset) -> str:
-    count = trusted.sizes["n_samples"]
+def _measured_slope(converged_points: xr.Dataset) -> str:
+    """A line of text with the slope from the middle point to the last, if there are two."""
+    count = converged_points.sizes["n_samples"]
     if count < 2:
         return ""
-    pair = trusted.isel(n_samples=[(count - 1) // 2, -1])
+    pair = converged_points.isel(n_samples=[(count - 1) // 2, -1])
     distance = np.diff(np.log(pair.n_samples)).item()
     slope = np.diff(pair.free_energy).item() / distance
     error = math.hypot(*pair.free_energy_se.to_numpy()) / distance

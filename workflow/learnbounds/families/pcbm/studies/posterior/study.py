@@ -9,19 +9,28 @@ from learnbounds.engine.axes.keys import Cells, Setting
 from learnbounds.engine.declaration.checks import Check
 from learnbounds.engine.declaration.variables import Estimate, Variable
 from learnbounds.engine.decorator import study
-from learnbounds.families.pcbm.common import checks, keys, sampling
+from learnbounds.families.pcbm.common import checks, costs, keys, sampling
 from learnbounds.families.pcbm.studies.posterior import effort
 from learnbounds.support.arrays import Floats
 
 # Gₙ is a difference of logs, of order 1/n. Past this, their rounding would show.
 MAX_SAMPLES = 1e12
 MAX_MEGABYTES = 256_000
-# The jackknife removes a bias of the form c/draws. A correction below the first size, in nats, is
-# sure to have that form and one above the second is not. In between, its share of Gₙ decides.
-CORRECTION_RANGE = (0.005, 0.1)
+# These limits apply to means over the data sets.
+MAX_RHAT = 1.05
+MIN_ESS = 50
+# The jackknife removes a bias of the form c/draws. A correction below this many nats is sure to
+# have that form,
+SAFE_CORRECTION = 0.005
+# and one above this many is not.
+MAX_CORRECTION = 0.1
+# In between, it may be up to this share of Gₙ.
 MAX_CORRECTION_SHARE = 0.03
-# The hysteresis bounds the bias of the free energy.
+# The hysteresis bounds the bias of the free energy, and may be up to this share of it.
 MAX_HYSTERESIS_SHARE = 0.04
+# A wide prior favours a tiny B₂ under a huge A₂. Below n ≈ 0.4·σ·M^1.5 that is a local mode, where
+# all the chains can sit and agree. They leave it only once n is about this multiple of σ·M^1.5.
+TRAPPING_SAMPLE_RATIO = 2
 
 _VARIABLES = (
     Estimate(
@@ -68,7 +77,8 @@ _VARIABLES = (
 
 
 def _has_enough_draws(cells: Cells) -> Any:
-    allowed = np.clip(MAX_CORRECTION_SHARE * abs(cells["generalization_error"]), *CORRECTION_RANGE)
+    share = MAX_CORRECTION_SHARE * abs(cells["generalization_error"])
+    allowed = np.clip(share, SAFE_CORRECTION, MAX_CORRECTION)
     return abs(cells["generalization_error_correction"]) <= allowed
 
 
@@ -79,27 +89,30 @@ def _anneals_reversibly(cells: Cells) -> Any:
 
 
 def _traps_the_concepts(cells: Cells) -> Any:
-    """A wide prior favours a tiny B₂ under a huge A₂. Below n ≈ 0.4·σ·M^1.5 that is a local mode,
-    where all the chains can sit and agree, and they leave it only at about five times that."""
-    n, prior_sd = cells["n_samples"], cells["prior_sd"]
+    prior_sd = cells["prior_sd"]
     has_concepts = cells.get("concept_rank", cells["concept_dim"]) > 0
-    return has_concepts & (prior_sd > 1) & (n < 2 * prior_sd * cells["output_dim"] ** 1.5)
+    escaping_size = TRAPPING_SAMPLE_RATIO * prior_sd * cells["output_dim"] ** 1.5
+    return has_concepts & (prior_sd > 1) & (cells["n_samples"] < escaping_size)
+
+
+def _is_small_under_the_prior(cells: Cells) -> Any:
+    return cells["n_samples"] * checks.prior_factor(cells) < checks.needed_samples(cells)
 
 
 _CHECKS = (
-    *checks.chain_checks(max_rhat=1.05, min_ess=50, each=" a data set"),
-    checks.more_sweeps(
+    *checks.chain_checks(MAX_RHAT, MIN_ESS, draws_for=" a data set"),
+    checks.convergence_check(
         "too few draws for the predictive, so generalization_error and rlct_waic may be too high",
         _has_enough_draws,
     ),
-    checks.more_sweeps("annealing up and down disagree on free_energy", _anneals_reversibly),
-    checks.narrow_prior("n_samples", checks.sample_need, along="n_samples"),
+    checks.convergence_check("annealing up and down disagree on free_energy", _anneals_reversibly),
+    checks.narrow_prior(_is_small_under_the_prior, along="n_samples"),
     checks.FEW_SAMPLES,
     Check(
         "the prior is wide enough to trap the concepts near 0",
         "lower prior_sd",
         _traps_the_concepts,
-        "near_limit",
+        flag="near_limit",
     ),
 )
 
@@ -112,7 +125,8 @@ def _limits(values: Cells) -> None:
             f"n_samples to {MAX_SAMPLES:g} or less. The `rlct` study takes any n"
         )
     sampling.check_precision("n_samples", values)
-    if (megabytes := _megabytes(largest)) > MAX_MEGABYTES:
+    megabytes = _megabytes(largest)
+    if megabytes > MAX_MEGABYTES:
         raise ValueError(
             f"a cell needs {megabytes / 1000:,.0f} GB of memory, past the limit of "
             f"{MAX_MEGABYTES // 1000} GB; lower sweeps, chains or the widths"
@@ -120,25 +134,28 @@ def _limits(values: Cells) -> None:
 
 
 def _rungs(cells: Cells) -> Any:
-    inputs, hidden, _ = sampling.layer_widths(cells)
+    inputs, hidden, _ = costs.layer_widths(cells)
     span = effort.annealing_span(cells["n_samples"], inputs, hidden, cells["prior_sd"])
     return span * effort.rungs_per_efold(cells["sweeps"], cells["prior_sd"])
 
 
 def _seconds(cells: Cells) -> Any:
-    inputs, sweeps, chains = sampling.layer_widths(cells)[0], cells["sweeps"], cells["chains"]
-    length = 2 * _rungs(cells) + effort.SETTLING_SWEEPS + sweeps
-    chain = 4e-4 + length * sampling.batch_sweep_seconds(cells, effort.BASIS_PERIOD, inputs)
+    """The estimated time of a cell. `costs` says where the coefficients are checked."""
+    inputs = costs.layer_widths(cells).inputs
+    sweeps = cells["sweeps"]
+    chains = cells["chains"]
+    chain_length = 2 * _rungs(cells) + effort.SETTLING_SWEEPS + sweeps
+    chain = 4e-4 + chain_length * costs.batch_sweep_seconds(cells, effort.BASIS_PERIOD, inputs)
     draws = chains * effort.draws_per_chain(sweeps, chains)
     diagnostics = 1e-3 + 3e-7 * chains * min(sweeps, 2000)
     data_set = _data_seconds(cells) + draws * _prediction_seconds(cells) + diagnostics
-    batches = math.ceil(cells["datasets"] / sampling.BATCH)
-    return sampling.truth_seconds(cells) + batches * (chains * chain + sampling.BATCH * data_set)
+    batches = math.ceil(cells["datasets"] / costs.BATCH)
+    return costs.truth_seconds(cells) + batches * (chains * chain + costs.BATCH * data_set)
 
 
 def _data_seconds(cells: Cells) -> Any:
-    """Drawing one data set, and turning it to the eigenbasis of XᵀX without BLAS."""
-    inputs, _, outputs = sampling.layer_widths(cells)
+    """The time to draw one data set, and to turn it to the eigenbasis of XᵀX without BLAS."""
+    inputs, _, outputs = costs.layer_widths(cells)
     observed = outputs + cells["concept_dim"]
     columns = np.minimum(cells["n_samples"], effort.MAX_ROWS + inputs)
     products = inputs * (inputs * (2 * columns + observed) + observed * columns)
@@ -148,9 +165,10 @@ def _data_seconds(cells: Cells) -> Any:
 
 
 def _prediction_seconds(cells: Cells) -> Any:
-    """What one draw of the weights adds to the generalization error and to WAIC."""
-    inputs, hidden, outputs = sampling.layer_widths(cells)
-    observed, rows = outputs + cells["concept_dim"], np.minimum(cells["n_samples"], effort.MAX_ROWS)
+    """The time that one draw of the weights adds to the generalization error and to WAIC."""
+    inputs, hidden, outputs = costs.layer_widths(cells)
+    observed = outputs + cells["concept_dim"]
+    rows = np.minimum(cells["n_samples"], effort.MAX_ROWS)
     eigenbasis = 1.5e-6 * observed + 5e-8 * observed**2 + 1e-10 * observed**3
     products = observed * (inputs * (rows + 8 * effort.TEST_POINTS) + hidden * (inputs + observed))
     passes = 1e-9 * rows * (5 + observed + inputs / 10) + 2e-8 * inputs + 2e-9 * hidden * inputs
@@ -158,16 +176,17 @@ def _prediction_seconds(cells: Cells) -> Any:
 
 
 def _megabytes(cells: Cells) -> Any:
-    inputs, hidden, outputs = sampling.layer_widths(cells)
-    sweeps, chains, observed = cells["sweeps"], cells["chains"], outputs + cells["concept_dim"]
-    per_draw = (sampling.BATCH + 1) * hidden * (inputs + outputs) + 3 * observed * inputs
-    floats = (
-        chains * effort.draws_per_chain(sweeps, chains) * (per_draw + 4 * effort.MAX_ROWS)
-        + sampling.BATCH * (13 * chains * sweeps + 4 * _rungs(cells))
-        + 2 * sampling.BATCH * (inputs + observed) * (effort.MAX_ROWS + inputs)
-        + 40 * cells["datasets"]
-    )
-    return 230 + sampling.batch_megabytes(cells) + 8e-6 * floats
+    inputs, hidden, outputs = costs.layer_widths(cells)
+    observed = outputs + cells["concept_dim"]
+    sweeps = cells["sweeps"]
+    chains = cells["chains"]
+    per_draw = (costs.BATCH + 1) * hidden * (inputs + outputs) + 3 * observed * inputs
+    draws = chains * effort.draws_per_chain(sweeps, chains) * (per_draw + 4 * effort.MAX_ROWS)
+    traces = costs.BATCH * (13 * chains * sweeps + 4 * _rungs(cells))
+    rows = 2 * costs.BATCH * (inputs + observed) * (effort.MAX_ROWS + inputs)
+    results = 40 * cells["datasets"]
+    arrays = costs.MEGABYTES_PER_FLOAT * (draws + traces + rows + results)
+    return costs.JOB_MEGABYTES + costs.batch_megabytes(cells) + arrays
 
 
 @study(
@@ -194,15 +213,37 @@ def posterior(
     concept_rank: sampling.ConceptRank = None,
     n_samples: Annotated[Floats, keys.N_SAMPLES],
     datasets: Annotated[int, Setting("data sets for each cell and replicate", 2, 10**8)] = 200,
-    sweeps: Annotated[int, Setting(sampling.SWEEPS, 10, 10**7)] = 200,
+    sweeps: Annotated[int, Setting(sampling.SWEEPS_MEANING, 10, 10**7)] = 200,
     chains: Annotated[int, Setting("chains for each data set", 1, 1024)] = 4,
     prior_sd: sampling.PriorSd = 1,
 ) -> dict[str, Floats]:
     """Measured generalization error and free energy of partial concept bottleneck models.
 
-    Each is of the Bayesian posterior, and a mean over data sets of up to 10¹² rows that are drawn
-    from a true PCBM. As n grows, n·`generalization_error` and `rlct_waic` tend to λ, and so does
-    the slope of `free_energy` in log n.
+    This draws data sets of up to 10¹² rows from a true linear PCBM, samples the Bayesian posterior
+    of each, and averages over the data sets. It uses no formula for the learning coefficient λ. The
+    truth and the prior are those of `estimate_rlct`, and the inputs and the noise are standard
+    normal. Cells at different n are independent, and a cell's cost grows only as log n.
+
+    As n grows, n·`generalization_error` tends to λ. So does `rlct_waic`, with about a tenth of the
+    standard error. `free_energy` holds a large constant, so compare its slope in log n with λ.
+
+    A flagged cell keeps its values, but the claims leave it out. A cell has `converged` if both
+    forms of R̂ are at most 1.05, each data set has 50 effective draws on average, and two biases are
+    small. `free_energy_hysteresis` must be at most 4% of the free energy, or 0.04 nats. And
+    `generalization_error_correction` must be at most 3% of Gₙ, or 0.005 nats, and never above 0.1.
+    Expect to raise `sweeps` for wide models at n far below N.
+
+    With σ = `prior_sd`, a cell is `near_limit` if n·min(σ, 1)⁴ is at least 50(N + H + M). A prior
+    with σ > 1 also needs n ≥ 2σ·M^1.5 if the concepts have a rank above 0. Below that, all the
+    chains can sit at a tiny B₂ under a huge A₂ and agree, on a value that is wrong even at its own
+    n. A cell is refused if it would need more than 256 GB, or if n·σ²·max(σ², 1)·max(N, H, M)
+    exceeds 10¹⁴, since float64 then loses the prior.
+
+    Beside the sampling error, the claims allow a bias of 0.05 + 4% of λ. Below λ they also allow
+    4/√n′ + 2(m−1)/log n′, where m is the multiplicity and n′ = n·min(σ, 1)⁴.
+
+    Values repeat as those of `estimate_rlct` do. With N above 100 the data pass through LAPACK, and
+    then they agree between kinds of processor only within their standard errors.
 
     Examples
     --------
@@ -214,12 +255,15 @@ def posterior(
     (10.5, 10.5)
     """
     from learnbounds.families.pcbm.simulation.truth import stream_coordinates
-    from learnbounds.families.pcbm.studies.posterior.simulate import Sampler, sample_posteriors
+    from learnbounds.families.pcbm.studies.posterior.simulate import (
+        PosteriorSampler,
+        sample_posteriors,
+    )
 
     shape = stream_coordinates(
         input_dim, output_dim, tacit_dim, concept_dim, true_rank, concept_rank
     )
-    sampler = Sampler(tacit_dim, concept_dim, sweeps, chains, prior_sd)
+    sampler = PosteriorSampler(tacit_dim, concept_dim, sweeps, chains, prior_sd)
     return sample_posteriors(shape, sampler, n_samples, seed, replicate, datasets)
 
 

@@ -2,54 +2,62 @@
 
 import xarray as xr
 
-from learnbounds.engine.cubes.lookup import count, largest_cell
+from learnbounds.engine.cubes.lookup import Cell, count, largest_cell
 from learnbounds.engine.statements.claim import Claim, Comparison
 from learnbounds.engine.statements.finding import Finding
-from learnbounds.engine.statements.quoting import quoted, span
+from learnbounds.engine.statements.quoting import span
 from learnbounds.families.pcbm.common.keys import PCBM_SYMBOLS
 from learnbounds.families.pcbm.common.report import (
     MORE_UNITS_THAN_INPUTS,
     UNIT,
     WITH_CLASSES,
     bound_source,
+    count_where,
     meanings,
+    quoted_exactly,
 )
 from learnbounds.plots.slicing import describe
 from learnbounds.support.wording import counted
 
 
 def findings(cube: xr.Dataset) -> Finding:
-    slack, gain = cube.rlct_upper - cube.rlct_exact, cube.gain_exact
+    """How often the paper's bound is exact, and what a PCBM gains over the full CBM."""
+    slack = cube.rlct_upper - cube.rlct_exact
+    loosest = largest_cell(slack)
     answer = (
         "Hayashi and Sawada's bound on the learning coefficient is exact for "
-        f"{int((slack == 0).sum()):,} of {counted(count(slack), 'model')}"
+        f"{count_where(slack == 0):,} of {counted(count(slack), 'model')}"
     )
+    lowered = count_where(cube.gain_exact > 0)
+    raised = count_where(cube.gain_exact < 0)
     sentences = [
         r"With $n$ samples, the Bayesian generalization error tends to $\lambda/n$.",
-        f"Leaving the tacit units unlabelled lowers $\\lambda$ in {int((gain > 0).sum()):,} of "
-        f"these linear models, and raises it in {int((gain < 0).sum()) or 'none'}.",
+        rf"Leaving the tacit units unlabelled lowers $\lambda$ in {lowered:,} of "
+        f"these linear models, and raises it in {raised or 'none'}.",
         "That gain also counts the full CBM's cost of predicting its extra labels.",
     ]
     if slack.max() > 0:
-        answer += f", and up to {quoted(slack.max(), digits=10)} too high for the rest"
-        sentences.append(f"The bound is loosest at {describe(largest_cell(slack), PCBM_SYMBOLS)}.")
-    kinds = (cube.output_classes == 0, cube.output_classes > 0)
-    bounds = {
-        f"bound of {bound_source(cube.output_classes[kind])}": cube.rlct_upper.where(kind)
-        for kind in kinds
-        if count(cube.rlct_upper.where(kind))
-    }
-    rows = {r"exact $\lambda$": cube.rlct_exact, **bounds, "gain over the full CBM": gain}
-    loosest = largest_cell(slack)
-    table = [
+        answer += f", and up to {quoted_exactly(slack.max())} too high for the rest"
+        sentences.append(f"The bound is loosest at {describe(loosest, PCBM_SYMBOLS)}.")
+    return Finding(f"{answer}.", sentences, _table(cube, loosest), meanings(cube, "n"))
+
+
+def _table(cube: xr.Dataset, loosest: Cell) -> list[dict[str, str]]:
+    """The ranges of λ, its bounds and the gain, and their values where the bound is loosest."""
+    rows = {r"exact $\lambda$": cube.rlct_exact}
+    for same_source in (cube.output_classes == 0, cube.output_classes > 0):
+        bounds = cube.rlct_upper.where(same_source)
+        if count(bounds):
+            rows[f"bound of {bound_source(cube.output_classes[same_source])}"] = bounds
+    rows["gain over the full CBM"] = cube.gain_exact
+    return [
         {
-            "": row,
-            "all models": span(values, lambda end: quoted(end, digits=10)),
-            "loosest": quoted(values.sel(loosest), digits=10).replace("NaN", ""),
+            "": heading,
+            "all models": span(values, quoted_exactly),
+            "loosest": quoted_exactly(values.sel(loosest)).replace("NaN", ""),
         }
-        for row, values in rows.items()
+        for heading, values in rows.items()
     ]
-    return Finding(f"{answer}.", sentences, table, meanings(cube, "n"))
 
 
 CLAIMS = (

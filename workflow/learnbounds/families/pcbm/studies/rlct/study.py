@@ -9,15 +9,17 @@ from learnbounds.families.pcbm.common import keys
 from learnbounds.families.pcbm.theory.rlct import free_outputs, rlct_variables
 from learnbounds.support.arrays import Floats, Ints
 
+# The axes that each variable depends on.
 _MODEL = (*keys.MODEL, "output_classes")
 _CBM = tuple(axis for axis in _MODEL if axis != "true_rank")
 _WIDTHS = tuple(axis for axis in _CBM if axis != "concept_rank")
 _TACIT_PART = tuple(axis for axis in _MODEL if axis not in ("concept_dim", "concept_rank"))
-# The paper's other statements are for real outputs.
+# The paper extends only its bound on λ to classes. Its other statements are for real outputs.
 _OR_CLASSES = ", with Corollary 5.2's M if there are output classes"
 
 
 def _with_classes(variable: Variable) -> Variable:
+    """A variable that the studies share, with the axis `output_classes` added."""
     if variable.name == "rlct_upper":
         source = "PCBM Theorem 4.1, or Corollary 5.2 if there are output classes"
         variable = replace(variable, equation=source)
@@ -30,25 +32,25 @@ _VARIABLES = (
         "rlct_cbm",
         "learning coefficient of the full CBM, as printed",
         f"PCBM eq. 42{_OR_CLASSES}",
-        _WIDTHS,
+        dims=_WIDTHS,
     ),
     Variable(
         "rlct_cbm_exact",
         "exact learning coefficient of the full CBM",
         "learnbounds: (H N + M min(H1 + k, N))/2, k = concept_rank or else min(H2, N)",
-        _CBM,
+        dims=_CBM,
     ),
     Variable(
         "gain_lower",
         "claimed least gain of PCBM over CBM in n times generalization error",
         f"PCBM Corollary 5.1{_OR_CLASSES}",
-        _TACIT_PART,
+        dims=_TACIT_PART,
     ),
     Variable(
         "gain_exact",
         "exact gain of PCBM over CBM in n times generalization error",
         "learnbounds: rlct_cbm_exact - rlct_exact",
-        _MODEL,
+        dims=_MODEL,
     ),
     Variable(
         "generalization_error_upper",
@@ -100,8 +102,13 @@ def rlct(
 ) -> dict[str, Any]:
     """Learning coefficients of partial concept bottleneck models.
 
-    λ = H₂N/2 + Mk/2 + λ_R(N − k, H₁, M, min(r, N − k)), beside the PCBM paper's bounds. Left out,
-    k is min(H₂, N). A categorical output adds Mᶜ − 1 to M.
+    A linear partial concept bottleneck model (PCBM) has N inputs, M outputs, H₁ tacit hidden units
+    and H₂ concepts, which are the hidden units that have labels. With n samples, its Bayesian
+    generalization error is about λ/n. The cube holds the PCBM paper's bounds on λ, and its exact
+    value for a generic truth, λ = H₂N/2 + Mk/2 + λ_R(N − k, H₁, M, min(r, N − k)).
+
+    Here λ_R is `reduced_rank_rlct`. The concepts' rank k is min(H₂, N) unless you give it. A
+    categorical output with Mᶜ classes adds Mᶜ − 1 to M.
 
     Examples
     --------

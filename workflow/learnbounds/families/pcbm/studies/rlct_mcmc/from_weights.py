@@ -14,15 +14,19 @@ from learnbounds.engine.randomness.streams import random_stream
 from learnbounds.engine.sweeps.parsing import parse_cell
 from learnbounds.families.pcbm.common.sampling import MAX_WIDTH, check_precision, widest_layer
 from learnbounds.families.pcbm.studies.rlct_mcmc.study import rlct_mcmc
+from learnbounds.families.pcbm.theory.coefficients import ROUNDING_EPSILONS
 from learnbounds.samplers.blas import one_blas_thread
 from learnbounds.support.arguments import plain_seed, true_weights, whole
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 
-# A singular value s counts in full once t·s² is past this, and not at all when it is below 1.
-_RESOLVED = 1e4
-# The prior pulls the weights off the truth, which adds about pull²/(2t) to the estimate.
-_MAX_PULL_BIAS = 0.05
+# A singular value s counts in full once t·s² is past this, and not at all when t·s² is below 1.
+_RESOLVED_ENERGY = 1e4
+# The prior pulls the weights off the truth. An estimate that this raises by more is flagged.
+_MAX_PRIOR_BIAS = 0.05
+# Entries of the true map past this would overflow when they are squared and multiplied by t.
+_MAX_ENTRY = 1e100
+_MAX_SEED = 2**63 - 1
 
 
 class _SampledFields(NamedTuple):
@@ -34,10 +38,23 @@ class _SampledFields(NamedTuple):
 
 
 class SampledCoefficient(_SampledFields):
-    """t·E[K]/2 and its diagnostics, named as in the `rlct_mcmc` cube.
+    """A learning coefficient that was sampled at given weights, with its diagnostics.
 
     It unpacks as (`rlct_estimate`, `rlct_estimate_se`, `ess`, `rhat`, `converged`). `rhat_rank`
     and `near_limit` are attributes only.
+
+    Attributes
+    ----------
+    rlct_estimate, rlct_estimate_se
+        The mean of tK/2, and its standard error, which covers sampling noise alone.
+    ess
+        The effective number of draws of K, over all chains.
+    rhat, rhat_rank
+        Split R̂, and its rank-normalised, folded form. Both are near 1 if the chains agree.
+    converged
+        Whether the chains pass the checks of `estimate_rlct`. If not, raise `sweeps`.
+    near_limit
+        Whether t is large enough, for this truth and prior, that the estimate is close to λ.
     """
 
     rhat_rank: float = math.nan
@@ -75,8 +92,9 @@ def estimate_rlct_from_weights(
     seed, sweeps, chains, prior_sd
         As in `estimate_rlct`, one value each.
     inverse_temperature
-        t. A singular value of the truth that is far below 1/√t acts as 0. So the default is 10⁸, or
-        as much more as the smallest needs, and a truth that needs more than float64 has is refused.
+        t. A singular value s of the truth counts in full once t·s² is 10⁴, and acts as 0 if it is
+        far below 1/√t. So the default is 10⁸, or as much more as the smallest one needs. A truth
+        that needs more than float64 can sample is refused.
 
     Examples
     --------
@@ -89,45 +107,57 @@ def estimate_rlct_from_weights(
     from learnbounds.families.pcbm.studies.rlct_mcmc.simulate import anneal_and_sample
 
     a, b, concepts = true_weights(a, b, concept_dim)
-    (outputs, hidden), inputs = a.shape, b.shape[1]
+    outputs, hidden = a.shape
+    inputs = b.shape[1]
+    tacit = hidden - concepts
     shape = {
         "input_dim": whole("the number of columns of b", inputs, 1, MAX_WIDTH),
         "output_dim": whole("the number of rows of a", outputs, 1, MAX_WIDTH),
-        "tacit_dim": hidden - concepts,
+        "tacit_dim": tacit,
         "concept_dim": concepts,
         "true_rank": 0,
     }
-    usual = rlct_mcmc.keys["inverse_temperature"].default
+    usual_t = rlct_mcmc.keys["inverse_temperature"].default
     settings = {
         "sweeps": sweeps,
         "chains": chains,
-        "inverse_temperature": usual if inverse_temperature is None else inverse_temperature,
+        "inverse_temperature": usual_t if inverse_temperature is None else inverse_temperature,
         "prior_sd": prior_sd,
     }
     cell = parse_cell(rlct_mcmc, shape | settings)
-    seed = whole("seed", plain_seed(seed), 0, 2**63 - 1)
+    seed = whole("seed", plain_seed(seed), 0, _MAX_SEED)
     rng = random_stream(seed, "given truth", *shape.values())
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
-        truth = np.vstack([a @ b, b[hidden - concepts :]])
+        truth = np.vstack([a @ b, b[tacit:]])
     _check_scale(truth, cell)
     spectrum = _spectrum(truth, np.abs(a) @ np.abs(b), cell)
     if inverse_temperature is None:
         cell["inverse_temperature"] = _default_temperature(spectrum, cell)
-    values = anneal_and_sample(
-        truth, hidden - concepts, concepts, rng, *(cell[k] for k in settings)
-    )
+    values = anneal_and_sample(truth, tacit, concepts, rng, **{key: cell[key] for key in settings})
     checks = (*rlct_mcmc.checks, *_scale_checks(spectrum, cell))
     failed = [check for check in checks if check.fails(cell | values)]
     for check in failed:
         logging.getLogger("learnbounds").warning("estimate_rlct_from_weights: %s", check)
-    rhat_rank, flags = values.pop("rhat_rank"), {check.flag for check in failed}
-    result = SampledCoefficient(**values, converged="converged" not in flags)
-    result.rhat_rank, result.near_limit = rhat_rank, "near_limit" not in flags
+    return _result(values, failed)
+
+
+def _result(values: dict[str, float], failed: list[Check]) -> SampledCoefficient:
+    cleared_flags = {check.flag for check in failed}
+    result = SampledCoefficient(
+        rlct_estimate=values["rlct_estimate"],
+        rlct_estimate_se=values["rlct_estimate_se"],
+        ess=values["ess"],
+        rhat=values["rhat"],
+        converged="converged" not in cleared_flags,
+    )
+    result.rhat_rank = values["rhat_rank"]
+    result.near_limit = "near_limit" not in cleared_flags
     return result
 
 
 def _check_scale(truth: Floats, cell: Cells) -> None:
-    if not np.abs(truth).max() < 1e100:
+    """Refuse a truth that is too large for float64 at the cell's t."""
+    if not np.abs(truth).max() < _MAX_ENTRY:
         raise InputError("a, b: the weights are too large to sample; scale them down")
     norm = float(np.linalg.norm(truth, 2))
     try:
@@ -139,7 +169,10 @@ def _check_scale(truth: Floats, cell: Cells) -> None:
 
 
 class _Spectrum(NamedTuple):
-    """The singular values that are above rounding. λ depends on these two ranks."""
+    """The singular values of the whole true map and of its concepts' part, which decide λ.
+
+    Those that are no larger than rounding error are left out.
+    """
 
     whole_map: Floats
     concepts: Floats
@@ -149,18 +182,20 @@ class _Spectrum(NamedTuple):
         """The least t at which every one counts in full."""
         smallest = np.concatenate([self.whole_map, self.concepts]).min(initial=np.inf)
         with np.errstate(over="ignore", divide="ignore"):
-            return float(_RESOLVED / smallest**2)
+            return float(_RESOLVED_ENERGY / smallest**2)
 
 
 def _spectrum(truth: Floats, term_sizes: Floats, cell: Cells) -> _Spectrum:
     """`term_sizes` are |A⁰|·|B⁰|, which set the rounding of a product that cancels."""
-    whole_map, concepts = np.linalg.svdvals(truth), np.linalg.svdvals(truth[cell["output_dim"] :])
-    scale = max(whole_map[0], term_sizes.max())
-    rounding = 32 * widest_layer(cell) * np.finfo(np.float64).eps * scale
+    whole_map = np.linalg.svdvals(truth)
+    concepts = np.linalg.svdvals(truth[cell["output_dim"] :])
+    scale = max(whole_map.max(), term_sizes.max())
+    rounding = ROUNDING_EPSILONS * widest_layer(cell) * np.finfo(np.float64).eps * scale
     return _Spectrum(whole_map[whole_map > rounding], concepts[concepts > rounding])
 
 
 def _default_temperature(spectrum: _Spectrum, cell: Cells) -> float:
+    """The usual t, or as much more as the smallest singular value needs."""
     needed = max(float(cell["inverse_temperature"]), spectrum.needed_temperature)
     try:
         raised = parse_cell(rlct_mcmc, {**cell, "inverse_temperature": needed})
@@ -175,18 +210,22 @@ def _default_temperature(spectrum: _Spectrum, cell: Cells) -> float:
 
 
 def _scale_checks(spectrum: _Spectrum, cell: Cells) -> tuple[Check, Check]:
-    """Whether t is too low for this truth."""
+    """The checks of whether t is too low for this particular truth."""
     t = cell["inverse_temperature"]
-    pull = (len(spectrum.whole_map) + (spectrum.concepts**2).sum()) / cell["prior_sd"] ** 4
-    return Check(
-        f"a singular value of the truth is below {(_RESOLVED / t) ** 0.5:.2g}, so the estimate may "
-        "be that of a lower rank",
+    least_resolved = (_RESOLVED_ENERGY / t) ** 0.5
+    lower_rank = Check(
+        f"a singular value of the truth is below {least_resolved:.2g}, so the estimate may be that "
+        "of a lower rank",
         "raise inverse_temperature or scale the weights up",
         lambda _: t < spectrum.needed_temperature,
-        "near_limit",
-    ), Check(
+        flag="near_limit",
+    )
+    # The prior's pull adds about pull²/(2t) to the estimate.
+    squared_pull = (len(spectrum.whole_map) + (spectrum.concepts**2).sum()) / cell["prior_sd"] ** 4
+    far_out = Check(
         "the truth lies far out in the prior, so the estimate is too high",
         "raise inverse_temperature or prior_sd",
-        lambda _: pull / (2 * t) > _MAX_PULL_BIAS,
-        "near_limit",
+        lambda _: squared_pull / (2 * t) > _MAX_PRIOR_BIAS,
+        flag="near_limit",
     )
+    return lower_rank, far_out

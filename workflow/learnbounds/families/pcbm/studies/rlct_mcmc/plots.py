@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -22,7 +23,8 @@ _MAX_PANELS = 3
 _MULTIPLICITY_NOTE = (
     r"Where the multiplicity $m$ is 2, a finite $t$ lowers the estimate by about $1/\log t$. "
 )
-# In order of preference for the first panel.
+# The first panel runs along the first of these axes that has enough values, or else the longest.
+_ENOUGH_VALUES = 4
 _AXIS_LABELS = {
     "concept_dim": "labelled concepts H₂",
     "tacit_dim": "tacit units H₁",
@@ -33,32 +35,47 @@ _AXIS_LABELS = {
 }
 
 
+class _NetworkSize(NamedTuple):
+    inputs: int
+    outputs: int
+    hidden: int
+
+
+class _PanelRanks(NamedTuple):
+    """The true ranks r and k. The second is None unless it is an axis of the cube."""
+
+    tacit: int
+    concept: int | None
+
+
 def sampled_rlct(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
     """Sampled learning coefficients, against the exact value and the bound."""
     cube = cubes["rlct_mcmc"]
     possible = cube.rlct_exact.notnull()
-    axes = (axis for axis in _AXIS_LABELS if axis in cube.dims)
-    along = max(axes, key=lambda axis: min(int(possible.sum(axis).max()), 4))
+    candidates = [axis for axis in _AXIS_LABELS if axis in cube.dims]
+    along = max(candidates, key=lambda axis: min(int(possible.sum(axis).max()), _ENOUGH_VALUES))
     others = fullest_slice(possible, [along])
-    cells, t = some_cells(cube), section_of(cube)["inverse_temperature"]
+    cells = some_cells(cube)
+    t = section_of(cube)["inverse_temperature"]
 
     figure, (line, scatter, errors) = style.panels(3)
     _draw_line(line, cube.sel(others), along)
     line.set_title(describe(others, PCBM_SYMBOLS))
     _draw_scatter(scatter, cells)
     # Far from the limit, other causes dwarf the bias of a multiplicity.
-    tied = (cells.multiplicity == 2) & (cells.near_limit == 1)
-    if tied.any():
+    biased = (cells.multiplicity == 2) & (cells.near_limit == 1)
+    if biased.any():
         label = "−1/log t, leading bias for m = 2"
         errors.axhline(-1 / math.log(t), color=style.BASELINE, linestyle=":", label=label)
-    draw_differences(errors, cells, tied, "sampled, m = 2")
+    draw_differences(errors, cells, biased, "sampled, m = 2")
     style.shared_legend(figure)
-    return style.Drawing(
-        figure,
+    caption = (
         rf"The learning coefficient, sampled as $t \cdot E[K]/2$ at $t$ = {quoted(t)}, with its "
         "exact value and the bound of Theorem 4.1. "
-        f"{_MULTIPLICITY_NOTE * bool(tied.any())}{BARS}",
     )
+    if biased.any():
+        caption += _MULTIPLICITY_NOTE
+    return style.Drawing(figure, caption + BARS)
 
 
 def _draw_line(axes: Axes, line: xr.Dataset, along: str) -> None:
@@ -89,22 +106,19 @@ def tacit_concepts(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
     """CBM against PCBM as concepts become tacit."""
     cube = cubes["rlct_mcmc"]
     table = cube.stack(cell=cube.rlct_exact.dims).dropna("cell", subset=["rlct_exact"])
-    widths = np.column_stack(
-        [table.input_dim, table.output_dim, table.tacit_dim + table.concept_dim]
-    )
-    counts = Counter(map(tuple, widths.tolist()))
-    most = max(counts.values())
-    fullest = sorted(key for key, count in counts.items() if count == most)
-    inputs, outputs, hidden = fullest[len(fullest) // 2]
-    cells = table.isel(cell=(widths == (inputs, outputs, hidden)).all(axis=1))
-    ranks = spread(sorted(set(_ranks(cells))), _MAX_PANELS)
+    size, cells = _commonest_size(table)
+    inputs, outputs, hidden = size
+    shown_ranks = spread(_distinct_ranks(cells), _MAX_PANELS)
 
-    figure, panels = style.panels(len(ranks))
-    for axes, (rank, k) in zip(panels, ranks, strict=True):
-        _draw_theory(axes, inputs, outputs, hidden, rank, k)
-        _draw_sampled(axes, cells, rank, k)
+    figure, panels = style.panels(len(shown_ranks))
+    for axes, ranks in zip(panels, shown_ranks, strict=True):
+        _draw_theory(axes, size, ranks)
+        _draw_sampled(axes, cells, ranks)
+        title = f"true rank r = {ranks.tacit}"
+        if ranks.concept is not None:
+            title += f", concept rank k = {ranks.concept}"
         axes.set(
-            title=f"true rank r = {rank}" + f", concept rank k = {k}" * (k is not None),
+            title=title,
             xlabel=f"tacit units H₁, of H = {hidden}",
             ylabel="λ, the limit of n·E[Gₙ]",
             xlim=(-0.5 - hidden / 50, 0.5 + 1.02 * hidden),
@@ -125,39 +139,53 @@ def tacit_concepts(cubes: Mapping[str, xr.Dataset]) -> style.Drawing:
     )
 
 
-def _ranks(cells: xr.Dataset) -> list[tuple[int, int | None]]:
-    """Each cell's r, and its k if that is an axis."""
-    ranks = cells.true_rank.values.tolist()
-    ks = cells.concept_rank.values.tolist() if "concept_rank" in cells else [None] * len(ranks)
-    return list(zip(ranks, ks, strict=True))
+def _commonest_size(table: xr.Dataset) -> tuple[_NetworkSize, xr.Dataset]:
+    """The N, M and H that most cells have, and those cells. Of several, it takes the middle one."""
+    hidden = table.tacit_dim + table.concept_dim
+    sizes = np.column_stack([table.input_dim, table.output_dim, hidden])
+    counts = Counter(_NetworkSize(*size) for size in sizes.tolist())
+    most = max(counts.values())
+    commonest = sorted(size for size, count in counts.items() if count == most)
+    chosen = commonest[len(commonest) // 2]
+    return chosen, table.isel(cell=(sizes == chosen).all(axis=1))
 
 
-def _draw_theory(
-    axes: Axes, inputs: int, outputs: int, hidden: int, rank: int, k: int | None
-) -> None:
-    # With k fixed, the CBM's line rises: each tacit unit adds to the rank of its truth.
-    tacit = np.arange(hidden - (k or 0) + 1)
-    cbm = cbm_generic(inputs, outputs, tacit, hidden - tacit, k)
+def _distinct_ranks(cells: xr.Dataset) -> list[_PanelRanks]:
+    tacit_ranks = cells.true_rank.values.tolist()
+    if "concept_rank" not in cells:
+        return [_PanelRanks(rank, None) for rank in sorted(set(tacit_ranks))]
+    return sorted(set(map(_PanelRanks, tacit_ranks, cells.concept_rank.values.tolist())))
+
+
+def _draw_theory(axes: Axes, size: _NetworkSize, ranks: _PanelRanks) -> None:
+    """Draw the formulas for the CBM and the PCBM against the number of tacit units."""
+    inputs, outputs, hidden = size
+    fewest_concepts = ranks.concept or 0
+    tacit = np.arange(hidden - fewest_concepts + 1)
+    # With k fixed, the CBM's line rises, since each tacit unit adds to the rank of its truth.
+    cbm = cbm_generic(inputs, outputs, tacit, hidden - tacit, ranks.concept)
     if (cbm == cbm[0]).all():
         axes.axhline(cbm[0], color=style.BASELINE, label="CBM, exact")
     else:
         curve(axes, tacit, cbm, "", color=style.BASELINE, label="CBM, exact")
-    if (cbm != (printed := hidden * (inputs + outputs) / 2)).any():
+    printed = hidden * (inputs + outputs) / 2
+    if (cbm != printed).any():
         axes.axhline(printed, color=style.BASELINE, linestyle=":", label="CBM, as in eq. 42")
-    tacit = tacit[rank:]
-    shape = (inputs, outputs, tacit, hidden - tacit, rank)
+
+    tacit = tacit[tacit >= ranks.tacit]
+    shape = (inputs, outputs, tacit, hidden - tacit, ranks.tacit)
     bound = {"color": style.PAPER, "linestyle": "--", "label": "PCBM, bound of Theorem 4.1"}
     curve(axes, tacit, pcbm_upper(*shape), "v", **bound)
     exact = {"color": style.EXACT, "markersize": 10, "label": "PCBM, exact"}
-    curve(axes, tacit, pcbm_generic(*shape, k)[0], "_", **exact)
+    curve(axes, tacit, pcbm_generic(*shape, ranks.concept).rlct, "_", **exact)
 
 
-def _draw_sampled(axes: Axes, cells: xr.Dataset, rank: int, k: int | None) -> None:
+def _draw_sampled(axes: Axes, cells: xr.Dataset, ranks: _PanelRanks) -> None:
     # The full CBM has no tacit part, so the cube holds it under true rank 0.
-    chosen = (cells.true_rank == rank) | (cells.tacit_dim == 0)
-    if k is not None:
-        chosen = chosen & (cells.concept_rank == k)
+    chosen = (cells.true_rank == ranks.tacit) | (cells.tacit_dim == 0)
+    if ranks.concept is not None:
+        chosen = chosen & (cells.concept_rank == ranks.concept)
     shown = cells.isel(cell=chosen.to_numpy())
-    x, estimate = shown.tacit_dim, shown.rlct_estimate
-    draw_estimates(axes, x, estimate, shown.rlct_estimate_se, shown.converged, label="sampled")
-    flag_cells(axes, x, estimate, shown)
+    x, y = shown.tacit_dim, shown.rlct_estimate
+    draw_estimates(axes, x, y, shown.rlct_estimate_se, shown.converged, label="sampled")
+    flag_cells(axes, x, y, shown)

@@ -19,6 +19,7 @@ from learnbounds.families.pcbm.common.report import (
 
 
 def findings(cube: xr.Dataset) -> Finding:
+    """How close the sampled λ comes to the exact one."""
     t = quoted(section_of(cube)["inverse_temperature"])
     method = (
         rf"The estimate comes from Gibbs sampling at $t$ = {t}, and uses no formula for $\lambda$."
@@ -29,10 +30,11 @@ def findings(cube: xr.Dataset) -> Finding:
     )
 
 
-def _tempered(cube: xr.Dataset) -> Measured:
+def _estimate(cube: xr.Dataset) -> Measured:
+    """The sampled λ, with the errors that the claims allow it."""
     shortfall = multiplicity_bias(cube, np.log(cube.inverse_temperature * prior_factor(cube)))
     value = cube.rlct_estimate.where(is_usable(cube))
-    return Measured(value, cube.rlct_estimate_se, FINITE_BIAS, shortfall)
+    return Measured(value, cube.rlct_estimate_se, bias=FINITE_BIAS, shortfall=shortfall)
 
 
 CLAIMS = (
@@ -41,13 +43,13 @@ CLAIMS = (
         "PCBM",
         "At large t, rlct_estimate is at most rlct_upper",
         UNIT,
-        lambda cube: _tempered(cube).at_most(cube.rlct_upper),
+        lambda cube: _estimate(cube).at_most(cube.rlct_upper),
     ),
     Claim(
         "Exact coefficient (sampled)",
         "learnbounds",
         "At large t, rlct_estimate is within sampling error and finite-t bias of rlct_exact",
         UNIT,
-        lambda cube: _tempered(cube).agrees_with(cube.rlct_exact),
+        lambda cube: _estimate(cube).agrees_with(cube.rlct_exact),
     ),
 )
