@@ -5,14 +5,23 @@ two risks. Each is computed from the *shortfall* of a classifier's margin below 
 """
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from learnbounds.families.backwards.simulation.risk_model import RiskModel
 from learnbounds.families.backwards.studies.risk.trials import Trials
-from learnbounds.samplers.compiled import kernel
+from learnbounds.samplers.compiled import (
+    Array3D,
+    BoolVector,
+    IntMatrix,
+    IntVector,
+    Matrix,
+    Vector,
+    inner_kernel,
+    kernel,
+)
 from learnbounds.support.arrays import Bools, Floats, Ints
 
 # Magnitudes are multiplied by 2⁴⁵⁰, so that squared errors stay normal floats wherever the
@@ -66,11 +75,11 @@ class Scores:
 
     def add(self, trials: Trials, lucky: Bools) -> None:
         """Score trials. In the `lucky` ones, a decoder with the right mean guesses the network."""
-        signs, levels, noise = trials
+        signs, levels, noise = map(np.ascontiguousarray, trials)
         _score(signs, levels, noise, lucky, self.counts, self.sums, **self._constants)
 
 
-@kernel(inline="always")
+@inner_kernel(inline="always")
 def _extra_risk(margin: float, shortfall: float, density: float, tail: float) -> float:
     """Φ(shortfall − margin) − Φ(−margin), given φ(margin) and Φ(−margin)."""
     u = shortfall * margin
@@ -82,7 +91,7 @@ def _extra_risk(margin: float, shortfall: float, density: float, tail: float) ->
     return density * shortfall * (series + (w * w - 6 * w * v + 3 * v * v) * (1 / 120))
 
 
-@kernel(inline="always")
+@inner_kernel(inline="always")
 def _accumulate(sums: Floats, point: int, which: int, value: float) -> None:
     """Add a value to a scaled sum and sum of squares. The scale is the largest value so far."""
     if value == 0:
@@ -97,7 +106,7 @@ def _accumulate(sums: Floats, point: int, which: int, value: float) -> None:
     sums[point, which, _SQUARES] += scaled * scaled
 
 
-@kernel(inline="always")
+@inner_kernel(inline="always")
 def _sort_descending(keys: Floats, order: NDArray[np.uint32], gaps: Ints) -> None:
     """Sort `keys` and carry `order` along. This is quick when the last n left them nearly sorted.
 
@@ -118,7 +127,7 @@ def _sort_descending(keys: Floats, order: NDArray[np.uint32], gaps: Ints) -> Non
             order[np.uint64(slot)] = entry
 
 
-@kernel(inline="always")
+@inner_kernel(inline="always")
 def _decoding_loss(
     snr: Floats, point: int, aligned: Floats, order: NDArray[np.uint32], lifted: Floats
 ) -> tuple[float, bool]:
@@ -148,19 +157,19 @@ def _decoding_loss(
 
 @kernel()
 def _score(
-    signs: NDArray[np.int8],
-    levels: Ints,
-    noise: Floats,
-    lucky: Bools,
-    counts: Ints,
-    sums: Floats,
-    snr: Floats,
-    noise_scale: Floats,
-    mean: Floats,
-    lifted: Floats,
-    variance: Floats,
+    signs: Annotated[NDArray[np.int8], np.int8, 2],
+    levels: IntMatrix,
+    noise: Matrix,
+    lucky: BoolVector,
+    counts: IntMatrix,
+    sums: Array3D,
+    snr: Matrix,
+    noise_scale: Vector,
+    mean: Vector,
+    lifted: Vector,
+    variance: Vector,
     sigma: float,
-    gaps: Ints,
+    gaps: IntVector,
 ) -> None:
     """Add each trial's results at each n to `counts` and `sums`."""
     width = noise.shape[1]
