@@ -6,6 +6,7 @@ import pytest
 import learnbounds as lb
 from learnbounds.engine.discovery.registry import load_study
 from learnbounds.families.pcbm.common.keys import SHAPE
+from learnbounds.families.pcbm.studies.estimators.report import findings
 from learnbounds.report.claims import check_claims
 from learnbounds.report.findings import sweep_trust
 from sweeps import told
@@ -73,7 +74,8 @@ def test_sgd_that_fails_is_flagged_with_the_fix(settings, advice, caplog):
     failed = simulate(5, 4, 3, 2, 1, datasets=10, **settings)
     assert list(failed.converged.values.ravel()) == [1, 1, 0]
     assert advice in caplog.text
-    assert "sgd" not in told(failed)
+    table = findings(failed).table
+    assert [row["estimator"] for row in table] == ["maximum_likelihood", "sequential"]
     for plot in STUDY.plots:
         figure = plot.function({"estimators": failed}).figure
         assert "not converged" in figure.axes[0].get_legend_handles_labels()[1]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from learnbounds.families.pcbm.simulation.basis_moves import (
-    Mirror,
+    ReflectionScratch,
     reflect_concepts,
     rescale_units,
     shear_units,
@@ -63,13 +63,13 @@ def test_each_lane_has_its_own_target_and_the_energy_is_that_of_the_snapshot():
 
 
 @numba.njit
-def _move(which, a, b, precision, pull, ridge, mirror, noise, rng):
+def _move(which, a, b, precision, linear, ridge, scratch, noise, rng):
     if which == 0:
-        shear_units(a, b, precision, pull, ridge, noise)
+        shear_units(a, b, precision, linear, ridge, noise)
     elif which == 1:
-        rescale_units(a, b, precision, pull, ridge, 1, rng)
+        rescale_units(a, b, precision, linear, ridge, 1, rng)
     else:
-        reflect_concepts(a, b, pull, 1, mirror, rng)
+        reflect_concepts(a, b, linear, 1, scratch, rng)
 
 
 @pytest.mark.parametrize("outputs", [1, 5])
@@ -77,21 +77,21 @@ def _move(which, a, b, precision, pull, ridge, mirror, noise, rng):
 def test_a_change_of_basis_keeps_the_product_and_the_law_of_the_weights(which, outputs):
     """Without the outputs' likelihood the target is normal, so exact draws of it are at hand."""
     rng, ridge, repeats = np.random.default_rng(2), 1.5, 3000
-    precision, pull = lane_array(3, 3) + ridge, lane_array(3, 3)
+    precision, linear = lane_array(3, 3) + ridge, lane_array(3, 3)
     precision[1:] += WEIGHTS[:, None]
-    pull[1:] = (WEIGHTS * rng.normal(size=(2, 3)))[..., None]
+    linear[1:] = (WEIGHTS * rng.normal(size=(2, 3)))[..., None]
     a = rng.normal(size=(repeats, 3, outputs, LANES)) / np.sqrt(ridge)
-    b = pull / precision + rng.normal(size=(repeats, 3, 3, LANES)) / np.sqrt(precision)
+    b = linear / precision + rng.normal(size=(repeats, 3, 3, LANES)) / np.sqrt(precision)
 
     def matrices():
         return a.transpose(0, 3, 2, 1).copy(), b.transpose(0, 3, 1, 2).copy()
 
     before = matrices()
-    mirror = Mirror(*(lane_array(1, size) for size in (3, outputs, 3, 1)))
+    scratch = ReflectionScratch(*(lane_array(1, size) for size in (3, outputs, 3, 1)))
     for one_a, one_b in zip(a, b, strict=True):
         for _ in range(3):
             noise = rng.normal(size=(3, 3, LANES))
-            _move(which, one_a, one_b, precision, pull, ridge, mirror, noise, rng)
+            _move(which, one_a, one_b, precision, linear, ridge, scratch, noise, rng)
     after = matrices()
     np.testing.assert_allclose(np.matmul(*after), np.matmul(*before), atol=1e-9)
     assert (after[1] != before[1]).any(axis=(2, 3)).mean() > 0.3

@@ -11,14 +11,12 @@ from learnbounds import InputError, estimate_nonlinear_rlct, pcbm_rlct, pcbm_rlc
 from learnbounds.cli.rlct import rlct
 from learnbounds.engine.cubes.failures import failed_checks
 from learnbounds.families.pcbm.common.keys import SHAPE
-from learnbounds.families.pcbm.studies.nonlinear_rlct import plots as plots
 from learnbounds.families.pcbm.studies.nonlinear_rlct.report import CLAIMS, findings
-from learnbounds.families.pcbm.studies.nonlinear_rlct.simulate import (
+from learnbounds.families.pcbm.studies.nonlinear_rlct.residuals import (
     Architecture,
     NetworkResiduals,
-    fixed_inputs,
-    true_weights,
 )
+from learnbounds.families.pcbm.studies.nonlinear_rlct.simulate import fixed_inputs, true_weights
 from learnbounds.families.pcbm.studies.nonlinear_rlct.study import nonlinear_rlct
 from learnbounds.report.claims import check
 from revisions import Pin, check_pin
@@ -117,7 +115,7 @@ def test_claims_hold_and_can_fail(cube):
 
     assert list(violated(cube).values()) == [0] * len(CLAIMS)
     wrong = cube.assign(rlct_estimate=cube.rlct_estimate + 1, gain_estimate=cube.gain_estimate - 1)
-    assert all(violated(wrong).values())
+    assert [cells > 0 for cells in violated(wrong).values()] == [True] * len(CLAIMS)
     assert violated(wrong.assign(converged=0 * cube.converged)) == {}
 
 

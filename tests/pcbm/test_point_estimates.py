@@ -5,8 +5,8 @@ import pytest
 from scipy import optimize
 
 from learnbounds.families.pcbm.studies.estimators.simulate import (
-    Minibatches,
-    Training,
+    MinibatchSums,
+    SGDSettings,
     draw_minibatches,
     maximum_likelihood,
     sequential,
@@ -26,7 +26,7 @@ def rows(count):
 def summed(x, z, parts=1):
     pairs = list(zip(np.split(x, parts), np.split(z, parts), strict=True))
     grams, moments = ([[pair[side].T @ pair[0]] for pair in pairs] for side in (0, 1))
-    return Minibatches(len(x), np.array(grams), np.array(moments))
+    return MinibatchSums(len(x), np.array(grams), np.array(moments))
 
 
 def stacked(a, b):
@@ -82,7 +82,9 @@ def test_sgd_takes_the_steps_that_the_rows_themselves_give():
         hidden_miss[:, TACIT:] += hidden[:, TACIT:] - observed[:, OUTPUTS:]
         step = rate * (1 - done / 20)
         a, b = a - step * output_miss.T @ hidden, b - step * hidden_miss.T @ inputs
-    found = sgd(summed(x, z, 4), TACIT, CONCEPTS, Training(5, 0.3, 0.1), np.random.default_rng(0))
+    found = sgd(
+        summed(x, z, 4), TACIT, CONCEPTS, SGDSettings(5, 0.3, 0.1), np.random.default_rng(0)
+    )
     assert found[0] == pytest.approx(stacked(a, b))
 
 

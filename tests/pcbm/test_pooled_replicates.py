@@ -13,6 +13,7 @@ from learnbounds.families.pcbm.studies.rlct_mcmc.study import rlct_mcmc
 CBM = {"input_dim": 1, "output_dim": 9, "tacit_dim": 0, "concept_dim": 4, "true_rank": 0}
 
 
+@pytest.mark.calibration
 def test_pooled_coefficients_have_their_nominal_error():
     cube = estimate_rlct(**CBM, sweeps=500, replicates=4, seed=range(100))
     scores = (cube.rlct_estimate - 6.5) / cube.rlct_estimate_se
@@ -41,6 +42,7 @@ def test_posterior_replicates_are_one_run_over_all_their_data_sets(monkeypatch):
             assert cell[f"{name}_se"].item() == pytest.approx(values.std(ddof=1) / math.sqrt(24))
 
 
+@pytest.mark.calibration
 def test_pooled_posteriors_scatter_as_their_errors_say():
     cube = simulate_posterior(
         **CBM | {"output_dim": 2}, datasets=8, sweeps=20, chains=1, replicates=3, seed=range(60)

@@ -38,6 +38,7 @@ def test_the_free_energy_grows_with_slope_lambda_up_to_the_largest_n(shape):
     assert abs(last.rlct_waic - last.rlct_exact + ties / math.log(1e12)) < 4 * last.rlct_waic_se
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize(("shape", "prior_sd"), [((4, 3, 2, 1, 1), 1), ((3, 2, 0, 2, 0), 2)])
 def test_the_generalization_error_is_the_step_in_free_energy(shape, prior_sd):
     """E[Gₙ] = E[Fₙ₊₁ − (n+1)Sₙ₊₁] − E[Fₙ − nSₙ] at every n, here below the input dimension."""
@@ -47,6 +48,7 @@ def test_the_generalization_error_is_the_step_in_free_energy(shape, prior_sd):
     assert error < 0.04 * line.generalization_error[0]
 
 
+@pytest.mark.calibration
 def test_few_draws_do_not_bias_the_generalization_error():
     """Both runs meet the same data sets and test points, so their difference is the sampler's."""
     few, many = (
@@ -57,6 +59,7 @@ def test_few_draws_do_not_bias_the_generalization_error():
     assert difference < few.generalization_error_correction / 3
 
 
+@pytest.mark.calibration
 def test_a_sample_of_the_rows_stands_for_all_of_them(monkeypatch):
     whole = simulate(3, 3, 2, 1, 1, n_samples=600)
     monkeypatch.setattr(posterior_effort, "MAX_ROWS", 40)
@@ -65,6 +68,7 @@ def test_a_sample_of_the_rows_stands_for_all_of_them(monkeypatch):
     assert 0 < abs(part.rlct_waic - whole.rlct_waic) < 4 * error
 
 
+@pytest.mark.calibration
 def test_standard_errors_match_the_scatter_over_seeds():
     cells = simulate(2, 2, 1, 1, 1, n_samples=50, datasets=20, chains=1, seed=range(100))
     for name in ("generalization_error", "rlct_waic", "free_energy"):

@@ -10,7 +10,11 @@ from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import logsumexp
 from scipy.stats import norm
 
-from learnbounds.families.pcbm.studies.posterior.simulate import Sampler, measure, summarise_rows
+from learnbounds.families.pcbm.studies.posterior.simulate import (
+    PosteriorSampler,
+    measure,
+    summarise_rows,
+)
 from learnbounds.samplers.lanes import LANES
 
 
@@ -62,6 +66,7 @@ class Exact:
         return (self._log_ratio(self.inputs, self.noise) + functional_variance).sum()
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize(
     ("truth", "size", "prior_sd"),
     [
@@ -80,7 +85,7 @@ def test_every_estimate_matches_quadrature(truth, size, prior_sd):
     noise, inputs = (rng.normal(size=(length, size)) for length in truth.shape)
     exact = Exact(truth, inputs, noise, prior_sd)
     concepts = len(truth) - 1
-    sampler = Sampler(1 - concepts, concepts, sweeps=200, chains=4, prior_sd=prior_sd)
+    sampler = PosteriorSampler(1 - concepts, concepts, sweeps=200, chains=4, prior_sd=prior_sd)
     data = [summarise_rows(truth, inputs, noise, size, size)] * LANES
     runs = [measure(data, sampler, rng, rng) for _ in range(50)]
     error = exact.generalization_error

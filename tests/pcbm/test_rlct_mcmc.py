@@ -107,6 +107,7 @@ def test_a_singular_matrix_model_matches_quadrature(t):
     assert abs(result.rlct_estimate - zero_truth_mean(5, 5, t)) < 4 * result.rlct_estimate_se
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize(
     ("shape", "expected"),
     [

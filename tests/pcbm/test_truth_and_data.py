@@ -28,9 +28,9 @@ def test_the_summary_gives_the_likelihood_of_the_rows(size):
     data = summarise_rows(truth, rng.normal(size=(4, size)), rng.normal(size=(3, size)), size, size)
     observed = data.truth @ data.inputs + data.noise
     log_ratio = ((observed - other @ data.inputs) ** 2 - data.noise**2).sum() / 2
-    energy = (data.weights * (other - data.fit) ** 2).sum() / 2
+    energy = (data.eigenvalues * (other - data.fit) ** 2).sum() / 2
     assert energy - data.true_energy == pytest.approx(log_ratio)
-    assert np.count_nonzero(data.weights) == min(size, 4)
+    assert np.count_nonzero(data.eigenvalues) == min(size, 4)
 
 
 @pytest.mark.parametrize("size", [4, 6, 30])
@@ -40,7 +40,7 @@ def test_rows_that_are_not_written_out_have_the_same_law(size):
     def statistics(max_rows):
         data_sets = [draw_data_set(truth, size, max_rows, rng) for _ in range(1500)]
         assert data_sets[0].inputs.shape == (3, max_rows)
-        return np.array([[*data.weights, data.true_energy] for data in data_sets])
+        return np.array([[*data.eigenvalues, data.true_energy] for data in data_sets])
 
     shortened = statistics(2)
     assert stats.ks_2samp(shortened, statistics(size)).pvalue.min() > 1e-3

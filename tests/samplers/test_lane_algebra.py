@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from learnbounds.families.pcbm.common import sampling as sampled
+from learnbounds.families.pcbm.common import costs
 from learnbounds.samplers.lanes import LANES, lane_array
 from learnbounds.samplers.matrices import draw_columns, factorise, row_products
 
@@ -33,7 +33,7 @@ def test_lane_arrays_are_aligned_zeros(shape):
 
 
 def test_the_cost_model_knows_the_number_of_lanes():
-    assert sampled.BATCH == LANES
+    assert costs.BATCH == LANES
 
 
 @pytest.mark.parametrize(("rows", "columns", "inner"), [(1, 1, 1), (2, 3, 4), (5, 4, 1), (7, 7, 6)])

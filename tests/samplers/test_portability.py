@@ -28,9 +28,8 @@ def test_eigenvectors_diagonalise_the_matrix(size, samples, seed):
     np.testing.assert_allclose(vectors.T @ vectors, np.eye(size), atol=1e-13)
 
 
-def test_chains_repeat_under_an_older_processors_blas():
-    def run(**environment):
-        command = [sys.executable, "-c", RUN]
-        return json.loads(subprocess.check_output(command, env=os.environ | environment))
-
-    assert run(OPENBLAS_CORETYPE="Nehalem") == pytest.approx(run(), rel=1e-10)
+def test_chains_repeat_under_an_older_processors_blas(capsys):
+    environment = os.environ | {"OPENBLAS_CORETYPE": "Nehalem"}
+    older = json.loads(subprocess.check_output([sys.executable, "-c", RUN], env=environment))
+    exec(RUN, {})
+    assert older == pytest.approx(json.loads(capsys.readouterr().out), rel=1e-10)

@@ -6,12 +6,22 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from learnbounds.engine.discovery.built_in import simulation_modules
 from learnbounds.support.fingerprint import PACKAGE_DIR, imported_modules
 
-JOB = """
-import json, os, threading, numpy as np, learnbounds
-from learnbounds.families.pcbm.simulation import gibbs
+PCBM = "learnbounds.families.pcbm"
+KERNEL_JOB = """
+import json, numpy as np, learnbounds
+from learnbounds.samplers import jacobi
+
+jacobi.symmetric_eigen(np.eye(2))
+loaded = sum(jacobi._rotate_to_diagonal.dispatcher.stats.cache_hits.values())
+print(json.dumps({"package": learnbounds.__file__, "loaded": loaded}))
+"""
+SAMPLING_JOB = """
+import json, os, threading, numpy as np
 from learnbounds.families.pcbm.studies.posterior.study import posterior
 from learnbounds.families.pcbm.studies.rlct_mcmc.study import rlct_mcmc
 
@@ -28,22 +38,19 @@ values = rlct_mcmc(1, 0, **shape, **settings, inverse_temperature=100.0)
 cells = posterior(1, 0, **shape, **settings, n_samples=np.array([2e3]), datasets=2)
 print(json.dumps({
     "values": [*values.values(), *(column.item() for column in cells.values())],
-    "package": learnbounds.__file__,
-    "loaded": sum(gibbs._run.stats.cache_hits.values()),
     "threads": threads(),
 }))
 """
 
 
 def run_python(code, **environment):
-    inherited = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
     command = [sys.executable, "-B", "-c", code]
-    done = subprocess.run(command, env=inherited | environment, capture_output=True, text=True)
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 
 
-def test_a_read_only_install_compiles_once_and_threads_change_nothing(tmp_path):
+def test_a_read_only_install_compiles_once(tmp_path):
     site = tmp_path / "site"
     shutil.copytree(PACKAGE_DIR, site / "learnbounds", ignore=shutil.ignore_patterns("__pycache__"))
     installed = sorted(site.rglob("*"))
@@ -55,22 +62,26 @@ def test_a_read_only_install_compiles_once_and_threads_change_nothing(tmp_path):
         "HOME": home,
         "XDG_CACHE_HOME": home,
         "TMPDIR": str(tmp_path),
+        "NUMBA_CACHE_DIR": "",
     }
     try:
         for path in installed:
             path.chmod(0o555)
-        first, second = (
-            run_python(JOB, **places, OPENBLAS_NUM_THREADS=count, NUMBA_NUM_THREADS="4")
-            for count in ("1", "4")
-        )
+        first = run_python(KERNEL_JOB, **places)
+        second = run_python(KERNEL_JOB, **places)
     finally:
         for path in installed:
             path.chmod(0o755)
     assert first["package"].startswith(str(site))
     assert sorted(site.rglob("*")) == installed
     assert (first["loaded"], second["loaded"]) == (0, 1)
-    assert first["threads"] == 1
-    assert first["values"] == second["values"]
+
+
+def test_the_samplers_start_no_threads_and_those_of_blas_change_nothing():
+    one = run_python(SAMPLING_JOB, OPENBLAS_NUM_THREADS="1", NUMBA_NUM_THREADS="4")
+    four = run_python(SAMPLING_JOB, OPENBLAS_NUM_THREADS="4", NUMBA_NUM_THREADS="4")
+    assert one["threads"] == 1
+    assert one["values"] == four["values"]
 
 
 def test_the_studies_import_without_the_heavy_libraries():
@@ -83,10 +94,31 @@ def test_the_studies_import_without_the_heavy_libraries():
     assert not {"numba", "scipy", "xarray"} & set(run_python(code))
 
 
-def test_a_simulation_knows_neither_the_formulas_nor_the_other_study():
-    tempered, sampled = (
-        imported_modules(*simulation_modules(study)) for study in ("rlct_mcmc", "posterior")
-    )
-    assert not [name for name in tempered | sampled if ".theory" in name or name.endswith(".study")]
-    assert not [name for name in tempered if "posterior" in name or "predictive" in name]
-    assert not [name for name in sampled if "tempered" in name]
+def forbidden_among(modules, study):
+    """The formulas, the declarations of studies, and every module of another study."""
+    own_folder = f"{PCBM}.studies.{study}."
+    return {
+        name
+        for name in modules
+        if name.startswith(f"{PCBM}.theory.")
+        or name == f"{own_folder}study"
+        or (name.startswith(f"{PCBM}.studies.") and not name.startswith(own_folder))
+    }
+
+
+@pytest.mark.parametrize(
+    "study", ["rlct_mcmc", "posterior", "estimators", "deep_rlct_mcmc", "nonlinear_rlct"]
+)
+def test_a_simulation_knows_neither_the_formulas_nor_another_study(study):
+    simulation = imported_modules(*simulation_modules(study))
+    assert f"{PCBM}.studies.{study}.simulate" in simulation
+    assert forbidden_among(simulation, study) == set()
+
+
+def test_the_search_for_forbidden_modules_finds_each_kind():
+    """The declaration of `deep_rlct_mcmc` imports formulas and another study, as it may."""
+    declaration = f"{PCBM}.studies.deep_rlct_mcmc.study"
+    found = forbidden_among(imported_modules(declaration), "deep_rlct_mcmc")
+    assert found >= {declaration, f"{PCBM}.theory.rlct", f"{PCBM}.studies.deep_rlct.study"}
+    another_simulation = imported_modules(*simulation_modules("posterior"))
+    assert f"{PCBM}.studies.posterior.simulate" in forbidden_among(another_simulation, "rlct_mcmc")

@@ -1,4 +1,4 @@
-"""Each stopping rule, on a made-up climb that it must object to and on one that it must not."""
+"""Each stopping rule, on a made-up run that it must object to and on one that it must not."""
 
 from types import SimpleNamespace
 
@@ -31,14 +31,14 @@ def ladder(energy=lambda log_t: 1.0, model=None, weights=lambda log_t: DRAWS * n
         yield rung, Particles(model or linear(), weights(log_t))
 
 
-def climb_to(log_t, steps, climb=None):
-    climb = climb or stopping.Climb(PRIOR)
-    while not climb.rungs or climb.log_t < log_t:
-        climb.rungs.append(next(steps)[0])
+def run_to(log_t, steps, run=None):
+    run = run or stopping.AnnealingRun(PRIOR)
+    while not run.rungs or run.log_t < log_t:
+        run.rungs.append(next(steps)[0])
         rung, particles = next(steps)
-        climb.rungs.append(rung)
-        climb.look_at(particles)
-    return climb
+        run.rungs.append(rung)
+        run.add_checkpoint(particles)
+    return run
 
 
 @pytest.mark.parametrize(
@@ -46,27 +46,27 @@ def climb_to(log_t, steps, climb=None):
     [(0, 20, None), (3, 5, GO_ON), (3, 20, Outcome.DISAGREEMENT), (12, 20, GO_ON)],
 )
 def test_stuck_populations(stuck, log_t, outcome):
-    climb = climb_to(log_t, ladder(lambda _: np.where(np.arange(16) < stuck, 1e3, 1)))
-    assert stopping.Stuck(share=0)(climb) is outcome
-    assert stopping.Stuck(share=1)(climb) is None
+    run = run_to(log_t, ladder(lambda _: np.where(np.arange(16) < stuck, 1e3, 1)))
+    assert stopping.Stuck(share=0)(run) is outcome
+    assert stopping.Stuck(share=1)(run) is None
 
 
 def test_all_stuck_means_no_zero():
-    assert stopping.Stuck(share=1)(climb_to(3, ladder(lambda _: 1e3))) is Outcome.NO_ZERO
+    assert stopping.Stuck(share=1)(run_to(3, ladder(lambda _: 1e3))) is Outcome.NO_ZERO
 
 
 @np.errstate(all="ignore")
 def test_roughness_begins_where_rounding_does():
     model = linear()
     rounded = SimpleNamespace(values=lambda w: model.values(w).round(6), slopes=model.slopes)
-    assert stopping.Roughness()(climb_to(10, ladder(model=rounded))) is None
-    assert stopping.Roughness()(climb_to(26, ladder(model=rounded))) is Outcome.ROUNDING
-    assert stopping.Roughness()(climb_to(26, ladder(model=model))) is None
+    assert stopping.Roughness()(run_to(10, ladder(model=rounded))) is None
+    assert stopping.Roughness()(run_to(26, ladder(model=rounded))) is Outcome.ROUNDING
+    assert stopping.Roughness()(run_to(26, ladder(model=model))) is None
 
 
 def test_disagreement():
     # The standard error is spread/√15, and the tolerance 0.04.
-    close, apart = (climb_to(20, ladder(lambda _, s=s: 1 + s * SIGNS)) for s in (0.05, 0.055))
+    close, apart = (run_to(20, ladder(lambda _, s=s: 1 + s * SIGNS)) for s in (0.05, 0.055))
     assert stopping.PopulationsDisagree()(close) is None
     assert stopping.PopulationsDisagree()(apart) is Outcome.DISAGREEMENT
     assert stopping.PopulationsDisagree(tolerances=3)(apart) is None
@@ -75,33 +75,33 @@ def test_disagreement():
 
 @pytest.mark.parametrize(("rlct", "t"), [(0.5, 1e17), (1, 1e17), (100, 1e9)])
 def test_too_early(rlct, t):
-    assert stopping.too_early(climb_to(np.log(t) - 3, ladder(lambda _: rlct))) is GO_ON
-    assert stopping.too_early(climb_to(np.log(t), ladder(lambda _: rlct))) is None
+    assert stopping.too_early(run_to(np.log(t) - 3, ladder(lambda _: rlct))) is GO_ON
+    assert stopping.too_early(run_to(np.log(t), ladder(lambda _: rlct))) is None
 
 
 def test_escape():
     def outward(log_t):
         return DRAWS * 0 + np.sqrt(log_t)
 
-    assert stopping.Escape()(climb_to(40, ladder())) is None
-    assert stopping.Escape()(climb_to(40, ladder(weights=outward))) is GO_ON
-    assert stopping.Escape()(climb_to(80, ladder(weights=outward))) is Outcome.NO_ZERO
+    assert stopping.Escape()(run_to(40, ladder())) is None
+    assert stopping.Escape()(run_to(40, ladder(weights=outward))) is GO_ON
+    assert stopping.Escape()(run_to(80, ladder(weights=outward))) is Outcome.NO_ZERO
 
 
 def test_a_weak_direction_is_confirmed_and_then_awaited():
-    assert stopping.WeakDirection()(climb_to(30, ladder())) is None
+    assert stopping.WeakDirection()(run_to(30, ladder())) is None
     rule, steps = stopping.WeakDirection(), ladder(model=linear((1, 1e-10)))
-    climb = climb_to(30, steps)
-    assert (rule(climb), climb.origin) == (GO_ON, 0)
-    assert rule(climb_to(37, steps, climb)) is GO_ON
-    assert climb.origin == pytest.approx(np.log(1e20) + 3)
+    run = run_to(30, steps)
+    assert (rule(run), run.start_log_t) == (GO_ON, 0)
+    assert rule(run_to(37, steps, run)) is GO_ON
+    assert run.start_log_t == pytest.approx(np.log(1e20) + 3)
 
 
 def test_a_floor_is_awaited():
-    assert stopping.Floor()(climb_to(20, ladder())) is None
-    climb = climb_to(20, ladder(model=linear(floor=1e-9)))
-    assert stopping.Floor()(climb) is GO_ON
-    assert climb.origin == pytest.approx(np.log(1e18) + 3)
+    assert stopping.Floor()(run_to(20, ladder())) is None
+    run = run_to(20, ladder(model=linear(floor=1e-9)))
+    assert stopping.Floor()(run) is GO_ON
+    assert run.start_log_t == pytest.approx(np.log(1e18) + 3)
 
 
 @pytest.mark.parametrize(
@@ -109,26 +109,28 @@ def test_a_floor_is_awaited():
     [(0, None, None), (0.002, None, GO_ON), (0.005, GO_ON, GO_ON), (-0.005, GO_ON, None)],
 )
 def test_slope_and_creep(rate, slope, creep):
-    climb = climb_to(40, ladder(lambda log_t: 1 + rate * log_t))
-    assert (stopping.Slope()(climb), stopping.Creep()(climb)) == (slope, creep)
+    run = run_to(40, ladder(lambda log_t: 1 + rate * log_t))
+    assert (stopping.Slope()(run), stopping.Creep()(run)) == (slope, creep)
 
 
-def test_a_converged_ending_outlives_a_failed_attempt_to_better_it():
-    def fails_late(climb):
-        return Outcome.ROUNDING if climb.log_t > 10 else None
+def test_a_converged_result_outlives_a_failed_attempt_to_better_it():
+    def fails_late(run):
+        return Outcome.ROUNDING if run.log_t > 10 else None
 
-    rules = stopping.Rules([fails_late], wished=[lambda _: GO_ON])
-    ending = stopping.follow(ladder(), stopping.Climb(PRIOR), rules, lambda _: None)
-    assert ending.outcome is Outcome.CONVERGED
-    assert 7 < ending.curve.log_t[-1] <= 10
+    rules = stopping.StoppingRules([fails_late], optional=[lambda _: GO_ON])
+    result = stopping.run_until_stopped(
+        ladder(), stopping.AnnealingRun(PRIOR), rules, lambda _: None
+    )
+    assert result.outcome is Outcome.CONVERGED
+    assert 7 < result.curve.log_t[-1] <= 10
 
 
 def test_pooling_weights_populations_by_their_evidence():
     # Half the populations are caught where the energy is 0.1 higher, and lose evidence by it.
     energy = np.tile([1.0, 1.1], 8)
     rungs = [Rung(np.exp(k), energy, energy, -energy * (k + 0.5)) for k in range(30)]
-    stretch = EnergyCurve(rungs).read(20)
+    segment = EnergyCurve(rungs).read(20)
     weights = np.exp(-7.5 * energy)
-    assert stretch.value == pytest.approx(np.average(energy, weights=weights), abs=0.003)
-    assert stretch.se > energy.std() / 4 * 0.8
-    assert stretch.rise == pytest.approx(0)
+    assert segment.mean == pytest.approx(np.average(energy, weights=weights), abs=0.003)
+    assert segment.se > energy.std() / 4 * 0.8
+    assert segment.rise == pytest.approx(0)

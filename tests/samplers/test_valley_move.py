@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from learnbounds.samplers.general import valley_move as kernels
+from learnbounds.samplers.general import valley_kernels as kernels
 from learnbounds.samplers.general.target import Particles, Prior
 from learnbounds.samplers.general.valley_move import ValleyMove
 
@@ -67,9 +67,11 @@ def test_the_factorisation_is_lapacks(dim, residuals):
     rng = np.random.default_rng(0)
     slopes, rows = rng.standard_normal((1, dim, residuals)), np.arange(1)
     frames = kernels.Frames(slopes * 0, np.zeros((1, dim, dim)), np.zeros(1), np.zeros((1, dim)))
-    at = np.zeros((1, dim)), np.zeros((1, residuals)), slopes
-    kernels.factorise(
-        frames, rows, *at, charts(1, dim, 0.5), 6.0, np.zeros(dim), 1.0, np.empty(residuals)
+    weights, values = np.zeros((1, dim)), np.zeros((1, residuals))
+    far = np.full(dim, np.inf)
+    density = kernels.Density(6.0, np.zeros(dim), sd=1.0, radius=np.inf, low=-far, high=far)
+    kernels.fill_frames(
+        frames, rows, weights, values, slopes, charts(1, dim, 0.5), density, np.empty(residuals)
     )
     q, r = np.linalg.qr(np.vstack([np.eye(dim), 3 * slopes[0].T]))
     signs = np.sign(np.diag(r))
