@@ -1,5 +1,5 @@
 # The jobs' environment under `--sdm conda`. A test keeps it in step with pyproject.toml.
-# Snakemake and the command line run outside it.
+# Snakemake and the command line run outside it. These are lower bounds, and uv.lock has the pins.
 channels:
   # No `nodefaults`: conda 26.7 takes it for a channel and fails.
   - conda-forge

@@ -65,7 +65,11 @@ def chain_logs(start: float, *gains: float) -> np.ndarray:
 
 
 class RevealedNetwork(ReluNetwork):
-    """The hidden layers are seen too. Their joint density is a product of normals."""
+    """The hidden layers are seen too. Their joint density is a product of normals.
+
+    This is the way out where a likelihood is intractable. More data cannot hurt, so every lower
+    bound holds for the original class too, but `worst_error` does not.
+    """
 
     def sample(self, n, rng):
         states, labels = self.units(n, rng)

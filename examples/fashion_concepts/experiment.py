@@ -1,4 +1,9 @@
-"""Hayashi and Sawada's proposed experiment: a PCBM on the features of a frozen network."""
+"""Hayashi and Sawada's proposed experiment: a PCBM on the features of a frozen network.
+
+The images are Fashion-MNIST, the network is a ResNet-18, and the concepts are model-labelled. It
+needs PyTorch, `timm`, and Debian's `dataset-fashion-mnist` or a folder of the images. In this
+folder, run `python features.py` and then `learnbounds run`.
+"""
 
 import warnings
 from pathlib import Path

@@ -1,4 +1,11 @@
-"""Sample complexity and learning coefficients of linear networks, checked by simulation."""
+"""Sample complexity and learning coefficients of linear networks, checked by simulation.
+
+Import every name from `learnbounds` itself. Bad input raises `InputError`, which is a `ValueError`.
+
+Every `seed=` takes a whole number or a NumPy generator, such as a study's `rng`. One number is
+drawn from a generator, so two calls with the same generator differ. A Dataset keeps that number as
+its attribute `seed`, and passing it as `seed=` gives the same result again.
+"""
 
 import lazy_loader
 

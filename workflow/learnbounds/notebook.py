@@ -137,6 +137,30 @@ def run(
     where `converged` and `near_limit`, if the cube has them, are 1. The cube's attributes include
     `study`, `revision`, `seed` (unless it is a dimension), `config` (the resolved section, as
     JSON), `format_version`, `learnbounds_version`, `code_hash` and `package_versions` (JSON).
+
+    Each variable's attribute `equation` says where it comes from. There, "YH" is Yang and Honorio's
+    paper, "PCBM" is Hayashi and Sawada's, and "learnbounds" is a result that the manual's appendix
+    derives. A variable that a later release has added to a simulation is NaN in older stored cells.
+
+    A cube's file is compressed netCDF-4, and follows the CF-1.11 conventions unless it has an axis
+    of texts or of None. The IOOS `compliance-checker` takes an axis named `depth` for metres below
+    a surface, so give it `--skip-checks check_spatiotemporal_dims_have_coordinate_vars` there.
+
+    **Claims.** `claims.csv` has a row for each statement that a sweep has a cell to test. A lower
+    bound of 0, or an n that a theorem does not cover, tests nothing and is not counted. Cells are
+    counted over the dimensions that the statement depends on. A simulated cell is violated only
+    beyond its sampling error. In `risk`, that lets a true statement show a violation in fewer than
+    one sweep in a thousand. The columns are these:
+
+    - `claim`, `source` and `statement` say which statement it is, whose, and what is compared.
+    - `sweep` and `study` name the cube that tests it, and that cube's study.
+    - `evidence` is "simulation", or "formula against formula" if nothing was measured.
+    - `cells_checked` and `cells_violated` are counts.
+    - `min_slack`, `median_slack` and `max_slack` are the room that the inequality leaves, in
+      `slack_unit`. At 0 it is tight, and below 0 it is exceeded.
+    - `worst_cell` is the cell that has `min_slack`. `worst_violation` is the cell that is violated
+      furthest beyond its sampling error, if any is violated.
+    - `violated_where` is a condition that every violated cell meets, if the claim names one.
     """
     if IMPORTING:
         raise InputError('it calls lb.run on import; put that under `if __name__ == "__main__":`')

@@ -147,6 +147,10 @@ def class_bounds(
     has the wrong shape, is NaN or disagrees with `sample` is refused, and so is a KL formula that
     is clearly too low.
 
+    If a likelihood is intractable because of hidden variables, let the members reveal them in their
+    samples. More data cannot hurt, so every lower bound then still holds, but `worst_error` is no
+    longer an upper bound for the original class.
+
     **Any answer.** Under a metric, the truths that one answer serves lie within twice the radius
     of each other. `any_answer_error` is therefore the larger of `bayes_error` at twice the radius,
     and Le Cam's bound for two truths that are further apart than that. `distance` must be a metric

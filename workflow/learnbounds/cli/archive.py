@@ -56,14 +56,25 @@ def archive(
 
     The zip is a BagIt bag with RO-Crate metadata. It holds the cubes, plots, claims and report, the
     stored cells behind them, the config, the source code and the versions of the libraries. It is
-    refused if a published file has changed since the run.
+    refused if a published file has changed since the run, or if a cube has cells that this release
+    has withdrawn. The rule `snakemake archive` does the same with no options, and writes
+    archive.zip in the results folder.
 
-    Your plugins are packed, and so are the modules that they import from your project. Of the data
-    that your cells read, only the SHA-256 is kept, and the tables under `datasets:` are left out.
-    The path of your home folder is replaced by a marker.
+    Your plugins are packed, and so are the modules that they import from your project. Only the
+    SHA-256 is kept of any other module, of an installed plugin and of the data that your cells
+    read. To publish such a module, move it into the project. The tables under `datasets:` are left
+    out, since they may be private. In provenance/, modules.json lists the modules and inputs.json
+    lists the data.
+
+    The path of your home folder is replaced by ~author-home, and `restore` puts in the home of
+    whoever runs it. Other paths stay as they are, so make the archive under the account that made
+    the results. In a study, write `Path.home()` instead of spelling out your home. Otherwise its
+    code differs for whoever restores it, and its cells are computed again unless it has a revision.
 
     If the config, a stored cell or a file of yours seems to hold a credential, nothing is written.
-    That scan can miss a password under an innocent name, so read the printed list of your files.
+    For a false alarm, give --allow, or end that line of source with `# pragma: allowlist secret`
+    and run again. The scan can miss a password under an innocent name, so read the printed list of
+    your files.
     """
     from learnbounds.archive.writing import write_archive
     from learnbounds.store.lock import locked
@@ -101,7 +112,10 @@ def verify(path: Path, count: int, plugins: tuple[Path, ...]) -> None:
     With --recompute, each value must agree to a relative 1e-7. Where other code or another
     processor has led to other random numbers, estimates need only agree within five standard
     errors. No code from the archive is run, so a sweep of the author's own study is skipped unless
-    you give --plugin.
+    that study is installed or you give --plugin.
+
+    The output says if other code made the archive. That code is in the archive's
+    data/provenance/source/, where `make run` repeats the sweep.
 
     The exit status is 1 if anything differs, and 2 if the zip cannot be read.
     """
@@ -152,7 +166,14 @@ def restore(path: Path, results: Path) -> None:
 
     Nothing is overwritten, and nothing from the archive is run. To extend its sweeps, copy
     provenance/config.yaml out of the folder, edit it, and run it with the same --results. The
-    stored cells are reused.
+    stored cells are reused, unless their study's revision has changed or it has withdrawn them.
+
+    Paths are relative to the config. So put beside it the plugins from provenance/, the tables of
+    its `datasets:`, and any module that provenance/modules.json lists as not packed. A run imports
+    the plugins, so read them first. It rebuilds the cubes, plots and report, and fits the tables
+    again.
+
+    An archive in a newer format than this release knows is refused with a request to upgrade.
     """
     from learnbounds.archive.reading import open_archive
     from learnbounds.archive.restoring import restore_archive

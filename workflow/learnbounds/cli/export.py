@@ -64,6 +64,9 @@ def export(
     `labels:` under `plots:` in the config. A comment at the top lists any characters that need
     XeLaTeX or LuaLaTeX.
 
+    With --partial, an unfinished sweep is marked as such: netCDF by the attribute `partial`, CSV by
+    the columns `pending` and `partial`, and LaTeX in a last row.
+
     \b
     Example:
       learnbounds export ridge table.tex --slice n_samples=20,320

@@ -46,7 +46,12 @@ def gc(
 
     Each run records its config. This command plans every recorded config as it is today, which
     imports its plugins, and prints what it keeps for each. Nothing is kept for a config that has
-    been deleted or renamed. If a config no longer loads, every shard of its studies is kept.
+    been deleted or renamed. If a config no longer loads, every shard of its studies is kept. So are
+    shards that read files from an outside folder which is now missing or empty, as on an unmounted
+    disk, until their cells are stored again.
+
+    Snakemake's --delete-all-output and --forceall leave stored shards alone. The folders logs/ and
+    .work/ among the results hold no stored cells, and you may delete them between runs.
     """
     from learnbounds.store.lock import locked
     from learnbounds.store.publishing import read_manifest

@@ -106,7 +106,19 @@ def run(
 
     After an edit to the config or an interruption, give the same command again: finished cells are
     reused. The cubes, plots and report are replaced together at the end of a run. What each job
-    prints is in the results folder, under logs/. Options after -- are passed to Snakemake.
+    prints is in the results folder, under logs/, and Snakemake's own messages are in
+    .snakemake/log/. Options after -- are passed to Snakemake.
+
+    Only one run can use a results folder at a time. If a run was killed, the next one on the same
+    machine goes ahead. One on another machine or in another container is refused, and is told
+    which lock file to delete.
+
+    On Slurm, a job asks for 800 MB plus 1.5 times its estimated memory, and for 5 minutes plus 4
+    times its estimated time. A cell that is estimated to pass the time limit is refused. To give
+    one study other resources, add `-- --set-resources simulate_STUDY:slurm_partition=gpu`. Its
+    timing and its checks follow that, except for the check after an edit under a pinned revision,
+    which has the rule `recheck`. With `-- --slurm-array-jobs`, each job asks for what the largest
+    of its rule needs.
 
     The exit status is 0 when the results match the config, 1 when a job has failed, and 2 for bad
     input or a results folder that another run is using.

@@ -141,6 +141,14 @@ def select_model(
     many must have every concept. Otherwise the fit is shrunk, with a warning. So it is if the
     patterns of missing concepts, times (outputs + concepts)², are more than 20,000.
 
+    **Levels.** A column holds text if its first 200 rows have no number, so a misprint stays an
+    error. A concept of yes and no, or of y and n, becomes 1 and 0. A concept of other text gets a 0
+    or 1 for every level, and those are set together in an intervention. It must be named in
+    `categorical` if it is labelled only after those rows, if its levels are numbers with one unit,
+    such as 45%, or if one of them is "?" or ".". Levels and classes are sorted. 2 and 2.0 are one
+    level, and 01 and 1 are two. Spellings that differ only in case, or by a closing point, comma or
+    semicolon, are one level unless `keep_case` names the column. Groups' names always ignore case.
+
     **Limits.** Relations are taken to be linear, and concepts to be missing at random. Nothing
     checks that. With missing concepts or a class, a search may find only a local maximum.
 

@@ -27,6 +27,8 @@ class MeasuredCoefficient(Measurement):
         may lie up to 2(m−1)/log t further below. Both are a large share of a small λ.
     converged, reason
         Whether to trust `rlct`; if not, why, and what to change. The notes list the reasons.
+    outcome
+        The same as an enum, for programs. Its `name` is "CONVERGED", or names the failure.
     weights
         The particles at the last t, one in each row. They show which zero was measured.
     t, rlct_curve, rlct_curve_se

@@ -2,6 +2,11 @@
 
 A report's cubes share 4 MB, and an axis keeps at most 1,000 values. A larger cube is thinned to
 evenly spaced values, and the page says which axes were thinned. The values that are kept are exact.
+
+The reader chooses a variable, another to compare it with, the x axis and the lines, and holds the
+other axes at one value. Pointing at a value shows its standard error and its flags, and dragging
+with a mouse zooms. A formula is drawn as a broad, pale line, so that a measurement which agrees
+with it still shows. "Save as CSV" writes the slice with every digit.
 """
 
 import base64

@@ -123,6 +123,8 @@ class Selection:
         The penalty of the `best` model's outputs, for standardised columns; 0 if there is none.
     n_samples, n_dropped, n_labelled : int
         The rows used, those left out for a missing value, and those used that have every concept.
+    noise, intercept : str and bool
+        The options of those names that the fit had.
     warnings : list of str
         Reasons to read the answer with care.
 

@@ -18,7 +18,15 @@ _BLOCK_VALUES = 1 << 17
 
 
 class RiskEstimate(NamedTuple):
-    """A classifier's chance of error, and its standard error, which is 0 if the risk is exact."""
+    """A classifier's chance of error, with its standard error.
+
+    Attributes
+    ----------
+    risk
+        The chance that the classifier mislabels a fresh sample.
+    risk_se
+        Its standard error, which is 0 if the risk is exact.
+    """
 
     risk: float
     risk_se: float

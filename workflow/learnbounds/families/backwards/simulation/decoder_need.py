@@ -89,7 +89,15 @@ def _largest_magnitudes(count: int, trials: int, rng: np.random.Generator) -> Fl
 
 
 class SampleNeed(NamedTuple):
-    """A target, log₁₀ of the sample size that reaches it, and the standard error of that log."""
+    """The sample size at which the best decoder reaches an excess risk.
+
+    Attributes
+    ----------
+    target_excess
+        The mean excess risk to be reached.
+    log10_n_for_excess, log10_n_for_excess_se
+        log₁₀ of the sample size that reaches it, and the standard error of that log.
+    """
 
     target_excess: float
     log10_n_for_excess: float
