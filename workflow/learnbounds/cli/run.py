@@ -114,11 +114,10 @@ def run(
     which lock file to delete.
 
     On Slurm, a job asks for 800 MB plus 1.5 times its estimated memory, and for 5 minutes plus 4
-    times its estimated time. A cell that is estimated to pass the time limit is refused. To give
-    one study other resources, add `-- --set-resources simulate_STUDY:slurm_partition=gpu`. Its
-    timing and its checks follow that, except for the check after an edit under a pinned revision,
-    which has the rule `recheck`. With `-- --slurm-array-jobs`, each job asks for what the largest
-    of its rule needs.
+    times its estimated time. A cell that is estimated to pass the time limit is refused. The last
+    example sends one study to another partition. Its timing and its checks follow, except for the
+    check after an edit under a pinned revision, whose rule is `recheck`. In a job array, each job
+    asks for what the largest of its rule needs.
 
     The exit status is 0 when the results match the config, 1 when a job has failed, and 2 for bad
     input or a results folder that another run is using.
@@ -127,6 +126,7 @@ def run(
     Examples:
       learnbounds run --cores 2
       learnbounds run --slurm --account my-account -- --jobs 200
+      learnbounds run --slurm -- --set-resources simulate_risk:slurm_partition=big
     """
     from learnbounds.config.model import load_config
     from learnbounds.pipeline import launch
