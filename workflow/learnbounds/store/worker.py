@@ -4,6 +4,7 @@ import ctypes
 import faulthandler
 import gc
 import os
+import pickle
 import signal
 import sys
 import time
@@ -93,7 +94,7 @@ class Worker:
         try:
             _detach()
             for message in self._messages():
-                messages.send(message)
+                messages.send_bytes(pickle.dumps(message))  # `send` has a slower pickler.
                 if message.waits and not answers.recv():
                     break
             self.running_row.value = FINISHED
@@ -103,7 +104,7 @@ class Worker:
             # Unlike `sys.exit`, it does not unwind the stack that was copied from the supervisor.
             ctypes.pythonapi.Py_Exit(0)
         except InputError as error:
-            messages.send(Refused(error))
+            messages.send_bytes(pickle.dumps(Refused(error)))
         except BaseException:
             traceback.print_exc()
         finally:

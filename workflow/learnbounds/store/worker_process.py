@@ -112,7 +112,7 @@ class WorkerProcess:
     def _read(self, seconds: float) -> None:
         """Read in a thread, since a worker that stops in mid-message blocks whoever reads it."""
         if self._reader is None or not self._reader.is_alive():
-            if not self._messages.poll():
+            if not self._has_message():
                 return
             self._reader = threading.Thread(target=self._read_waiting_messages, daemon=True)
             self._reader.start()
@@ -122,10 +122,15 @@ class WorkerProcess:
         """Stop after a pipeful, or a quick worker would keep this going for ever."""
         size = 0
         with suppress(EOFError, OSError):  # The worker has ended.
-            while size < self._pipe_bytes and self._messages.poll():
+            while size < self._pipe_bytes and self._has_message():
                 content = self._messages.recv_bytes()
                 self._received.append(content)
                 size += len(content)
+
+    def _has_message(self) -> bool:
+        """As `Connection.poll`, which takes longer than reading a small message does."""
+        readable, _, _ = select.select([self._messages], [], [], 0)
+        return bool(readable)
 
     def _wait(self, seconds: float, until_readable: Sequence[int] = ()) -> None:
         if self._watcher:
