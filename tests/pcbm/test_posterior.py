@@ -26,6 +26,7 @@ def test_the_defaults_measure_the_coefficient(shape, exact):
     assert cell.rlct_waic_se < scaled_se / 5
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize(
     "shape", [(3, 3, 2, 4, 1), (5, 4, 3, 2, 1), (2, 3, 0, 3, 0), (4, 2, 3, 0, 1)]
 )

@@ -42,6 +42,7 @@ def test_the_energy_of_a_square_stays_gamma(size, relative):
     assert abs(energies.mean() - 0.25) < 4 * energies.std() / 100
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize(("size", "relative"), [(0.1, False), (0.5, True)])
 def test_the_tip_of_a_cusp_keeps_its_mass(size, relative):
     # Importance sampling in y and r = x² − y³.
