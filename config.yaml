@@ -170,7 +170,7 @@ softmax_rlct:
 #     inputs: x_*               # names or globs
 #     outputs: [fat, protein]   # or `label: kind`, to predict a class
 #     concepts: water           # leave it out to choose the rank of a reduced rank regression
-#     groups: batch             # rows that belong together; docs/selection.md has the other keys
+#     groups: batch             # rows that belong together; `select --help` has the other keys
 
 # shard_seconds: 600   # the length of one simulation job; by default 1/32 of the pending work
 # max_runtime: 240     # the most minutes that a Slurm job may ask for; by default the partition's

@@ -10,8 +10,8 @@ import numpy as np
 
 from learnbounds import LearningCoefficient, deep_pcbm_rlct, estimate_deep_rlct
 from learnbounds.families.pcbm.common.checks import TEMPERED_CHAINS
-from learnbounds.families.pcbm.common.deep_shapes import TrueRanks
 from learnbounds.families.pcbm.common.keys import SHAPE
+from learnbounds.families.pcbm.deep_shapes import TrueRanks
 from learnbounds.families.pcbm.studies.deep_rlct_mcmc import study as deep_limit
 from learnbounds.families.pcbm.studies.deep_rlct_mcmc.simulate import deep_truth, sample_network
 from timing import print_table

@@ -19,7 +19,7 @@ def coefficient(inputs, encoder, tacit, concepts, decoder, outputs, k, q, s):
 
 
 def listed_paths(inputs, encoder, tacit, concepts, decoder, outputs, k, q, s):
-    """The cost of every path, straight from the table in docs/deep.md."""
+    """The cost of every path, straight from the table in docs/appendix.md."""
     layers = [(w, w, s, 0) for w in encoder]
     layers += [(tacit, tacit + k, s, concepts), *((w, w, q, 0) for w in decoder)]
     paths = {(inputs,): 0}

@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, special
 
 from learnbounds import deep_pcbm_rlct
-from learnbounds.families.pcbm.common.deep_shapes import TrueRanks
+from learnbounds.families.pcbm.deep_shapes import TrueRanks
 from learnbounds.families.pcbm.studies.deep_rlct_mcmc.simulate import (
     advance_deep,
     deep_truth,

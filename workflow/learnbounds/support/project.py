@@ -51,7 +51,13 @@ def source_files() -> dict[str, Path]:
 
 
 def snakefile() -> str:
-    """The path of the workflow's Snakefile, to `include` or to use as a `module` in your own."""
+    """The path of the workflow's Snakefile, to `include` or to use as a `module` in your own.
+
+    A module's `config:` is a whole learnbounds config, and may name its folder as `results`. Give
+    two modules two folders, and ask for their cubes by the module's name, as in `bounds.cube(...)`.
+    With `include:`, the config is read as plain Snakemake reads it, or from your `configfile:` if
+    that has a sweep.
+    """
     return str(SNAKEFILE)
 
 

@@ -2,7 +2,7 @@
 
 The first kind of check sets a cube's flag `converged`, and the second its flag `near_limit`. A
 check of the limit reads a cell's coordinates and settings, never its estimate, so it cannot excuse
-a wrong one. Its constants are measured, in docs/benchmarks.md.
+a wrong one. Its constants are measured, in benchmarks/README.md.
 """
 
 from collections.abc import Callable

@@ -2,7 +2,7 @@
 
 Every claim about a sampled value is asymptotic. So only converged cells near their limit are
 checked, and each allowance holds the bias that is left there as well as the sampling error. The
-biases are measured and not proved. docs/benchmarks.md gives the measurements behind the sizes.
+biases are measured and not proved. benchmarks/README.md gives the measurements behind the sizes.
 """
 
 from collections.abc import Mapping, Sequence

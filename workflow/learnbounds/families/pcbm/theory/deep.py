@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from learnbounds.families.pcbm.common.deep_shapes import MAX_DEPTH, TrueRanks, generic_ranks
+from learnbounds.families.pcbm.deep_shapes import MAX_DEPTH, TrueRanks, generic_ranks
 from learnbounds.families.pcbm.theory.coefficients import MAX_WIDTH, LearningCoefficient
 from learnbounds.families.pcbm.theory.rank_paths import cheapest_paths
 from learnbounds.families.pcbm.theory.rlct import Coefficients, pcbm_exact
@@ -65,7 +65,7 @@ def deep_pcbm_rlct(
         decoder layer of width w    (ρ′−ρ)(w − ρ + q)            q ≤ ρ ≤ min(ρ′, w)
         output                      Mρ′
 
-    The multiplicity is the length of the longest chain of cheapest paths. docs/deep.md has the
+    The multiplicity is the length of the longest chain of cheapest paths. docs/appendix.md has the
     derivation.
 
     Examples

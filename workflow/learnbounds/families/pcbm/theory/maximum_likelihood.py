@@ -1,4 +1,4 @@
-"""The limit of n·E[Gₙ] for the maximum-likelihood fit of a PCBM. See docs/estimators.md."""
+"""The limit of n·E[Gₙ] for the maximum-likelihood fit of a PCBM. See docs/appendix.md."""
 
 from functools import cache
 

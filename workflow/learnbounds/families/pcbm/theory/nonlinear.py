@@ -1,4 +1,4 @@
-"""What is proved about the models of `nonlinear_rlct`. docs/measuring.md has the arguments."""
+"""What is proved about the models of `nonlinear_rlct`. docs/appendix.md has the arguments."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The cheapest path of a deep PCBM's running rank, without listing paths. See docs/deep.md.
+"""The cheapest path of a deep PCBM's running rank, without listing paths. See docs/appendix.md.
 
 The rank starts at N and ends at 0. A path's cost is a sum over its N unit drops, of which the
 i-th in layer j has the price `base[j]` + i. So a cheapest path takes every drop below some price,
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnbounds.families.pcbm.common.deep_shapes import TrueRanks
+from learnbounds.families.pcbm.deep_shapes import TrueRanks
 from learnbounds.families.pcbm.theory.rlct import Coefficients
 from learnbounds.support.arrays import Ints
 

@@ -20,12 +20,12 @@ _VARIABLES = (
     Variable(
         "rlct_exact",
         "exact learning coefficient for a generic truth",
-        "learnbounds: half the cost of the cheapest path of ranks, docs/deep.md",
+        "learnbounds: half the cost of the cheapest path of ranks, docs/appendix.md",
     ),
     Variable(
         "multiplicity",
         "multiplicity of the exact learning coefficient",
-        "learnbounds: the longest chain of cheapest paths, docs/deep.md",
+        "learnbounds: the longest chain of cheapest paths, docs/appendix.md",
     ),
     Variable(
         "rlct_shallow",

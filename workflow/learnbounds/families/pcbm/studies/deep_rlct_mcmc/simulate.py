@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from learnbounds.families.pcbm.common.deep_shapes import TrueRanks
+from learnbounds.families.pcbm.deep_shapes import TrueRanks
 from learnbounds.families.pcbm.simulation.basis_moves import rescale_units, shear_units
 from learnbounds.families.pcbm.studies.deep_rlct_mcmc import effort as effort
 from learnbounds.families.pcbm.studies.deep_rlct_mcmc.lane_matrices import (

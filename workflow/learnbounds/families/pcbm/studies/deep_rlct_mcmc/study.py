@@ -1,6 +1,6 @@
 """The `deep_rlct_mcmc` study: learning coefficients of deep PCBMs, measured by Gibbs sampling.
 
-The checks' constants are measured, in docs/benchmarks.md. They handle t as its log, since depth
+The checks' constants are measured, in benchmarks/README.md. They handle t as its log, since depth
 multiplies it by factors that can overflow.
 """
 
@@ -199,7 +199,7 @@ def deep_rlct_mcmc(
     (20, 20.0, 21.0)
     """
     from learnbounds.engine.randomness.streams import random_stream
-    from learnbounds.families.pcbm.common.deep_shapes import generic_ranks
+    from learnbounds.families.pcbm.deep_shapes import generic_ranks
     from learnbounds.families.pcbm.studies.deep_rlct_mcmc.simulate import deep_truth, sample_network
 
     extra_layers = (width, encoder_depth, decoder_depth)

@@ -29,19 +29,19 @@ _VARIABLES = (
     Estimate(
         "training_error",
         "log loss of the fit on its own rows less that of the truth, mean over rows and data sets",
-        "learnbounds: docs/estimators.md",
+        "learnbounds: see the help of simulate_estimators",
         draws="datasets",
     ),
     Variable(
         "unfitted_share",
         "share of data sets on which SGD diverged, or fits over 1 nat worse than the truth",
-        "learnbounds: docs/estimators.md",
+        "learnbounds: see the help of simulate_estimators",
     ),
 )
 _ML_COEFFICIENT = Estimate(
     "ml_coefficient",
     "limit of n times the generalization error of maximum likelihood",
-    "Fukumizu 1999, for outputs and concepts stacked: docs/estimators.md",
+    "Fukumizu 1999, for outputs and concepts stacked: docs/appendix.md",
 )
 
 

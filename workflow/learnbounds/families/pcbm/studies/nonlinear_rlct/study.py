@@ -43,7 +43,7 @@ _POSSIBLE: keys.Conditions = keys.HAS_OUTPUTS | {
         )
     ),
 }
-_DOCS = "learnbounds: docs/measuring.md"
+_DOCS = "learnbounds: see the help of measure_rlct"
 _VARIABLES = (
     Estimate(
         "rlct_estimate",
