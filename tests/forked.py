@@ -53,6 +53,11 @@ class Request:
     with_snakemake: bool
     without: Collection[str]
 
+    @property
+    def may_run_jobs(self):
+        is_run = self.program == "snakemake" or self.arguments[0] == "run"
+        return is_run and "--dry-run" not in self.arguments
+
 
 class Command:
     """A command that has been started. It and its jobs form a process group."""
@@ -103,6 +108,16 @@ def _run_command(request, output):
         files = preloaded.SOURCE_WITHOUT_LIBRARY
         mock.patch("learnbounds.support.project.source_files", files.copy).start()
     exec(request.setup, {})
+    if request.may_run_jobs:
+        _start_jobs_as_forks(request)
+    sys.argv = [request.program, *request.arguments]
+    try:
+        runpy.run_module(request.program, run_name="__main__")
+    finally:
+        atexit._run_exitfuncs()  # A run of plain Snakemake ends there. Forks skip this step.
+
+
+def _start_jobs_as_forks(request):
     # Jobs must not inherit the plugins that the command imports, so their parent is forked first.
     job_parent = _JobParent()
     mock.patch("learnbounds.pipeline.first_jobs._call", job_parent.run_first_job).start()
@@ -111,11 +126,6 @@ def _run_command(request, output):
     else:
         schedule = partial(_schedule, job_parent, request.without)
         mock.patch("learnbounds.pipeline.launch._snakemake", schedule).start()
-    sys.argv = [request.program, *request.arguments]
-    try:
-        runpy.run_module(request.program, run_name="__main__")
-    finally:
-        atexit._run_exitfuncs()  # A run of plain Snakemake ends there. Forks skip this step.
 
 
 def _become_new_process(request, output):

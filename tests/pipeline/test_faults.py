@@ -5,10 +5,10 @@ import xarray as xr
 
 import learnbounds as lb
 from learnbounds.store.atomic import PARTIAL_SUFFIX
-from sweeps import RISK, ROOT, ForkedSweep, no_plots, wait_until
+from sweeps import PNG_ONLY, RISK, ROOT, ForkedSweep, no_plots, wait_until
 
 GROWN = RISK | {"depth": [1, 2, 3]}
-MANY_SHARDS = {"risk": GROWN, "shard_seconds": 3e-4}
+MANY_SHARDS = {"risk": GROWN, "shard_seconds": 3e-4} | PNG_ONLY
 NO_PLOT = no_plots("risk")
 
 
