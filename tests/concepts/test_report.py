@@ -70,7 +70,7 @@ def test_margins_are_the_jackknifes(refitted):
         changes = np.array([getattr(model, name) - getattr(result.model, name) for model in models])
         expected = stats.t.ppf(0.975, 9) * np.sqrt(0.9 * np.sum(changes**2, axis=0))
         assert_allclose(margins, expected, rtol=1e-6)
-    assert "identified in principle, but these rows leave the sign of 2 of the 6 unknown" in (
+    assert "identified in principle, but these rows leave the sign unknown for 2 out of 6" in (
         result.model.identification
     )
     assert "no intervals" in result.fit(1).identification

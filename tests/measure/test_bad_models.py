@@ -41,6 +41,7 @@ def identity(w):
         ({"residuals": jax.jit(lambda w: w * jnp.tanh(w)[2])}, "dim: is 2 right"),
         ({"bounds": 1}, r"bounds: give \(low, high\)"),
         ({"bounds": (0, [1, 1, 1])}, "a vector of 2"),
+        ({"bounds": [(-1, 1), (0, 2)]}, "a list of pairs could give"),
         ({"bounds": (0, [1, 0])}, "weight 1 has no room"),
         ({"bounds": (np.nan, 1)}, "weight 0 has no room"),
         ({"bounds": (0, 1), "center": [0, 2]}, "entry 1 is outside"),

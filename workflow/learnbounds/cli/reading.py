@@ -67,8 +67,8 @@ _READING_OPTIONS = (
     list_option(
         "--missing",
         "TEXT",
-        "Further markers of a missing value, whose rows are left out and counted. 99 holds for "
-        "every column, and 'q*=99' only for those that match.",
+        "Further markers of a missing value. Their rows are left out and counted, unless the "
+        "marker is in a concept. 99 holds for every column, and 'q*=99' for those that match.",
     ),
     list_option(
         "--not-missing",

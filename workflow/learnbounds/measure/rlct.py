@@ -274,6 +274,12 @@ def _center(center: Any, low: Floats, high: Floats) -> Floats:
 
 def _bounds(dim: int, bounds: Any) -> tuple[Floats, Floats]:
     """Return the lower and the upper bound of each weight, with ±inf where there is none."""
+    # SciPy takes a list with a pair for each weight. With two weights, that has our form's shape.
+    if dim == 2 and isinstance(bounds, list) and all(isinstance(b, tuple) for b in bounds):
+        raise InputError(
+            "bounds: a list of pairs could give each weight's range, or the lows and the highs; "
+            "write bounds=(low, high), as in ([low_1, low_2], [high_1, high_2])"
+        )
     try:
         given_low, given_high = (None, None) if bounds is None else bounds
         low = np.full(dim, -np.inf if given_low is None else given_low, np.float64)

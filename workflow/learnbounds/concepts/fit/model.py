@@ -302,8 +302,8 @@ class FittedModel:
         if excludes_zero.all():
             return ", and no 95% interval includes 0."
         return (
-            f" in principle, but these rows leave the sign of {np.sum(~excludes_zero):,} of the "
-            f"{excludes_zero.size:,} unknown: the 95% interval includes 0."
+            f" in principle, but these rows leave the sign unknown for {np.sum(~excludes_zero):,} "
+            f"out of {excludes_zero.size:,}, because the 95% interval includes 0."
         )
 
     def _corrections(self, known: Floats) -> Iterator[_Correction]:
