@@ -91,6 +91,11 @@ def risk(**changes):
         (risk(sampler="layers", n_samples="1e12"), "use `sampler: sufficient`"),
         (risk(sampler="layers", n_samples="1e7", trials="1e9"), "days on one core"),
         (risk(depth="{start: 1, stop: 2000}", rank="{start: 1, stop: 2000}"), "4,000,000 models"),
+        ("seed: [1, 2]\n" + fano(), "a sweep's own `seed` may be a list"),
+        (fano(cell_timeout=5), "fano.cell_timeout: this key applies to the whole config; put it"),
+        (fano(rank="[1, input_dim // 2]"), "'input_dim // 2' is arithmetic, which cannot stand"),
+        (fano(rank="input_dim / 3"), "To keep the result whole and in range, use //, round"),
+        ("datasets: {x: {no_groups: true}}", "write `groups: false`"),
         ("datasets: {../x: {}}", "cannot name a file"),
         (
             "rlct: {input_dim: 1, output_dim: 1, tacit_dim: 1, concept_dim: 1, true_rank: 1, "

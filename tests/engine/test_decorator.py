@@ -233,6 +233,32 @@ def test_a_faulty_declaration_is_refused(options, message):
     assert message in str(refusal.value)
 
 
+def test_a_misplaced_setting_is_refused():
+    def as_type(*, k: lb.Setting): ...
+
+    def as_default(*, k: int = lb.Setting("k")): ...
+
+    for function in (as_type, as_default):
+        with pytest.raises(lb.InputError, match=r"Annotated\[int, lb.Setting"):
+            lb.study(function)
+
+
+def test_a_formula_may_take_only_axes():
+    with pytest.raises(
+        lb.InputError, match="takes k, but a formula may take only axes, which are a"
+    ):
+        lb.study(drawn).closed_form(lb.Variable("y", ""))(lambda a, k: {"y": a * k})
+
+
+@pytest.mark.parametrize("read", [lambda cube: cube.x_se, lambda cube: cube["x_se"]])
+def test_a_summary_that_reads_a_standard_error_needs_replicates(read):
+    own = lb.study(drawn)
+    own.summary(lb.Variable("y", ""))(lambda cube: {"y": read(cube)})
+    with pytest.raises(lb.InputError, match=r"reads x_se.*`replicates: 2` or more"):
+        own.sweep(a=1)
+    assert own.sweep(a=1, replicates=2).y.item() == 0
+
+
 def test_a_check_gets_the_same_arrays_from_a_run_and_from_a_saved_cube():
     def fails(cells):
         return np.where(cells["a"] > 1, cells["x"], 0) > 15

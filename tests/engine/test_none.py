@@ -112,6 +112,31 @@ def test_hooks_get_none_singly_and_nan_in_arrays_and_labels_say_none(caplog):
     assert "highest at x = None, on = None" in told
 
 
+@pytest.mark.parametrize("keys", [{}, {"x": None, "norm": None}, {"x": [None], "norm": [None]}])
+def test_a_formula_gets_an_axis_that_is_left_out_as_it_gets_none(keys):
+    @lb.study
+    def own(*, n: int, x: float | None = None, norm: str | None = None):
+        return n
+
+    @own.closed_form(lb.Variable("bound", ""))
+    def theory(n, x, norm):
+        return {"bound": np.where(np.isnan(x) & (norm == "None"), 1 / n, 0)}
+
+    assert own.sweep(n=[1, 2], **keys).bound.values.ravel().tolist() == [1, 0.5]
+
+
+def test_a_formulas_own_default_stands_for_an_axis_that_is_left_out():
+    @lb.study
+    def own(*, n: int, x: float | None = None):
+        return n
+
+    @own.closed_form(lb.Variable("bound", ""))
+    def theory(n, x=7):
+        return {"bound": n * x}
+
+    assert own.sweep(n=2).bound.item() == 14
+
+
 def test_figures_show_none():
     @lb.study
     def own(*, x: float | None, n: int):

@@ -13,7 +13,7 @@ from learnbounds.concepts.options import DatasetSection
 from learnbounds.config.figures import FigureEntry, parse_figures
 from learnbounds.config.reading import read_config_file
 from learnbounds.config.sweep_names import sweep_names
-from learnbounds.engine.axes.kinds import Boolean, Number
+from learnbounds.engine.axes.kinds import Boolean, Number, is_many
 from learnbounds.engine.axes.spelling import unknown_key
 from learnbounds.engine.declaration.study import Study
 from learnbounds.engine.discovery.built_in import STUDY_NAMES
@@ -160,6 +160,10 @@ def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
 
 def parse_config(data: Mapping[str, Any], folder: Path) -> Config:
     """Check a config whose paths are relative to `folder`. This imports its plugins."""
+    if is_many(data.get("seed")):
+        raise InputError(
+            "seed: give one whole number at the top level; a sweep's own `seed` may be a list"
+        )
     options = Options.parse({key: data[key] for key in Options.model_fields if key in data})
     registry = _load_plugins(_as_plain_data(data.get("plugins")), folder)
     sweeps = _parse_sweeps(data, registry, options.seed, folder.resolve())
@@ -217,12 +221,24 @@ def _parse_sweeps(
             continue
         name = str(key)
         study = _find_study(name, section, registry)
+        _refuse_top_level_keys(name, section, study)
         sweep = parse_sweep(study, {} if section is None else section, seed, name, folder)
         _check_file_name("sweeps", name, sweeps)
         sweeps[name] = sweep
     built_in = [name for name in STUDY_NAMES if name in sweeps]
     others = sorted(name for name in sweeps if name not in STUDY_NAMES)
     return {name: sweeps[name] for name in (*built_in, *others)}
+
+
+def _refuse_top_level_keys(name: str, section: Any, study: Study) -> None:
+    if not isinstance(section, Mapping):
+        return
+    # A sweep may have a seed of its own, and in some studies `datasets` is a count.
+    for key in TOP_LEVEL_KEYS:
+        if key in section and key not in (*study.keys, "seed", "datasets"):
+            raise InputError(
+                f"{name}.{key}: this key applies to the whole config; put it at the top level"
+            )
 
 
 def _find_study(name: str, section: Any, registry: Registry) -> Study:
@@ -253,6 +269,10 @@ def _parse_datasets(entries: Any, folder: Path) -> dict[str, DatasetEntry]:
     for key in sorted(entries, key=str):
         name = str(key)
         _check_file_name("datasets", name, datasets)
+        if isinstance(entries[key], dict) and "no_groups" in entries[key]:
+            raise InputError(
+                f"datasets.{name}: unknown key 'no_groups'; for no groups, write `groups: false`"
+            )
         section = DatasetSection.parse(entries[key], f"datasets.{name}")
         try:
             datasets[name] = DatasetEntry(section, folder / user_path(section.path))

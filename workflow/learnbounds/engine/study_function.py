@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from learnbounds.engine.axes.key_errors import errors_under
 from learnbounds.engine.cubes.in_memory import compute_dataset
-from learnbounds.engine.declaration.callbacks import keys_taken_by
+from learnbounds.engine.cubes.lookup import explaining_missing_se
+from learnbounds.engine.declaration.callbacks import keys_taken_by, required_arguments
 from learnbounds.engine.declaration.parts import ClosedForm, Decorated, Plot, Summary
 from learnbounds.engine.declaration.study import Study, caption_of, title_of
 from learnbounds.engine.declaration.variables import Variable, complete_variables
@@ -48,7 +49,8 @@ class StudyFunction(Study):
 
         The decorated function takes the axes that it names, as arrays that broadcast, and returns
         a dict with an array for each variable. It can take only axes, so write a formula along a
-        dimension that the study returns as a `summary`.
+        dimension that the study returns as a `summary`. An optional axis that a sweep leaves out
+        is NaN, or "None" among texts, unless the function has a default for it.
 
             @probe.closed_form(lb.Variable("floor", "least possible error"))
             def theory(width):
@@ -67,6 +69,12 @@ class StudyFunction(Study):
         def add(function: Decorated) -> Decorated:
             with errors_under(self.name):
                 complete = complete_variables(variables, dims or self.axes, self.axes)
+                for argument in required_arguments(function):
+                    if argument not in self.axes:
+                        raise ValueError(
+                            f"the formula {function.__name__} takes {argument}, but a formula may "
+                            f"take only axes, which are {', '.join(self.axes)}"
+                        )
                 axes = keys_taken_by("closed_form", function, self.axes)
             name = rule or f"{self.name}_{function.__name__}"
             self.closed_forms.append(ClosedForm(name, function, complete, axes))
@@ -118,7 +126,9 @@ class StudyFunction(Study):
         """
 
         def draw_own_cube(cubes: Any) -> Any:
-            return draw(cubes[self.name])
+            cube = cubes[self.name]
+            with explaining_missing_se(f"the plot {draw.__name__}", cube):
+                return draw(cube)
 
         # A figure that is defined again, as in a notebook, replaces the earlier one.
         others = [plot for plot in self.plots if plot.name != draw.__name__]

@@ -8,7 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from learnbounds.engine.axes.labels import cell_label
-from learnbounds.engine.cubes.lookup import cell_at, given_cell, is_free, with_settings
+from learnbounds.engine.cubes.lookup import (
+    cell_at,
+    explaining_missing_se,
+    given_cell,
+    is_free,
+    with_settings,
+)
 from learnbounds.engine.declaration.study import Study
 from learnbounds.engine.statements.claim import Claim, Comparison
 from learnbounds.support.arrays import Floats
@@ -47,7 +53,8 @@ def check(claim: Claim, cube: xr.Dataset) -> ClaimRow | None:
     if claim.along and not is_free(cube, claim.along):
         return None
     cube = with_settings(cube)
-    returned = claim.compare(cube)
+    with explaining_missing_se(f"the claim {claim.name}", cube):
+        returned = claim.compare(cube)
     if not isinstance(returned, tuple) or len(returned) not in (2, 3):
         raise InputError(
             f"the claim {claim.name} returned a {type(returned).__name__}; return "

@@ -9,7 +9,14 @@ import xarray as xr
 
 from learnbounds.engine.axes.labels import cell_label, value_label
 from learnbounds.engine.cubes.failures import failed_checks
-from learnbounds.engine.cubes.lookup import count, headline, largest_cell, plain_cubes, result_dims
+from learnbounds.engine.cubes.lookup import (
+    count,
+    explaining_missing_se,
+    headline,
+    largest_cell,
+    plain_cubes,
+    result_dims,
+)
 from learnbounds.engine.declaration.study import Study
 from learnbounds.engine.statements.finding import Finding
 from learnbounds.engine.statements.quoting import as_written, quoted
@@ -44,7 +51,8 @@ def sweep_findings(study: Study, cube: xr.Dataset) -> dict[str, Finding]:
         return {"": _ranges(study, cube)}
     found = {}
     for settings, part in reversed(deque(plain_cubes(study, cube), maxlen=_MAX_SETTINGS)):
-        finding = study.findings(part)
+        with explaining_missing_se(f"{study.name}: a finding", part):
+            finding = study.findings(part)
         if not isinstance(finding, Finding):  # A user's study gives plain sentences.
             ranges = _ranges(study, part)
             answer, *sentences = list(finding) or [ranges.answer]

@@ -92,6 +92,7 @@ def _read_key(parameter: Parameter, scope: dict[str, Any]) -> Key:
         annotation = _read_annotation(type(own_default), scope)
     else:
         annotation = _read_annotation(parameter.annotation, scope)
+    _refuse_misplaced_axis(annotation.type, own_default)
     axis = annotation.axis
     kind = _kind_of(annotation.type, axis)
     takes_none = axis.takes_none and (annotation.names_none or own_default is None)
@@ -103,6 +104,17 @@ def _read_key(parameter: Parameter, scope: dict[str, Any]) -> Key:
     if isinstance(kind, Paths) and not is_axis:
         raise ValueError("is a path, which cannot be a setting; make it an axis")
     return Key(kind, default, is_axis, axis.meaning, axis.symbol, axis.simulated, takes_none)
+
+
+def _refuse_misplaced_axis(value_type: Any, own_default: Any) -> None:
+    """Refuse an `Axis` or a `Setting` that is written as the argument's type or as its default."""
+    for written in (value_type, own_default):
+        written_class = written if isinstance(written, type) else type(written)
+        if written_class in (Axis, Setting):
+            name = f"lb.{written_class.__name__}"
+            raise ValueError(
+                f"has {name} in the wrong place; annotate it like `Annotated[int, {name}(...)]`"
+            )
 
 
 def _checked_default(own_default: Any, axis: Axis, kind: Kind, takes_none: bool) -> Any:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from learnbounds.engine.axes.nones import OTHER_VALUES, with_none
+from learnbounds.engine.declaration.checks import FLAGS
 from learnbounds.engine.declaration.study import Study
+from learnbounds.support.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -96,8 +100,23 @@ def headline(cube: xr.Dataset, study: Study | None) -> list[str]:
         estimates = [name for name in names if f"{name}_se" in names]
         if estimates and study.variables:
             return estimates
-    auxiliary = {"converged", *(f"{name}_se" for name in names)}
+    auxiliary = {*FLAGS, *(f"{name}_se" for name in names)}
     return [name for name in names if name not in auxiliary] or names
+
+
+@contextmanager
+def explaining_missing_se(reader: str, cube: xr.Dataset) -> Iterator[None]:
+    """Say what to do if the user's function, named `reader`, asks for an absent standard error."""
+    try:
+        yield
+    except (AttributeError, KeyError) as error:
+        missing = re.search(r"'(?P<name>(?P<estimate>\w+)_se)'", str(error))
+        if not missing or missing["name"] in cube or missing["estimate"] not in cube:
+            raise
+        raise InputError(
+            f"{reader} reads {missing['name']}, which the cube lacks; a standard error needs "
+            "`replicates: 2` or more"
+        ) from None
 
 
 def cell_at(array: xr.DataArray, position: int | np.integer[Any]) -> Cell:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from learnbounds.engine.cubes.lookup import with_settings
+from learnbounds.engine.cubes.lookup import explaining_missing_se, with_settings
 from learnbounds.engine.cubes.pooling import CubeArray
 from learnbounds.engine.declaration.parts import Summary
 from learnbounds.engine.declaration.variables import with_layout
@@ -32,7 +32,8 @@ def summarised(
     import xarray as xr
 
     if finished.any() and _can_look_along(summary.along, sweep, layouts):
-        computed = summary.function(with_settings(cube))
+        with explaining_missing_se(f"{sweep.name}: a summary", cube):
+            computed = summary.function(with_settings(cube))
     else:
         computed = {variable.name: np.nan for variable in summary.variables}
     pending = xr.Variable(sweep.simulated.dims, sweep.possible(sweep.simulated) & ~finished)

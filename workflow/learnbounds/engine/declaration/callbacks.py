@@ -26,6 +26,15 @@ def keys_taken_by(option: str, function: Any, keys: Iterable[str]) -> tuple[str,
     return tuple(name for name in parameters if name in keys)
 
 
+def required_arguments(function: Function) -> list[str]:
+    """The names of the function's arguments that have no default."""
+    return [
+        name
+        for name, parameter in inspect.signature(function).parameters.items()
+        if parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD
+    ]
+
+
 def vectorised(option: str, function: Function, names: tuple[str, ...], result: type) -> Function:
     """Turn a function of single values into one that takes an array for each of `names`.
 

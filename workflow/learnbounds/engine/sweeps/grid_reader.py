@@ -9,7 +9,7 @@ A key is written in one of three ways:
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -86,9 +86,19 @@ class GridReader:
         with errors_under(self._name, key):
             if value is REQUIRED:
                 raise ValueError("this key is missing; add it")
+            if isinstance(declared.kind, Number) and isinstance(value, list | tuple):
+                self._refuse_arithmetic_among(value)
             if folder and isinstance(declared.kind, Paths):
                 return declared.kind.expand_globs(declared.values.written(value), folder)
         return value
+
+    def _refuse_arithmetic_among(self, items: Iterable[Any]) -> None:
+        for item in items:
+            if any(name in self._keys for name in names_in(item)):
+                raise ValueError(
+                    f"{item!r} is arithmetic, which cannot stand inside a list; give it as the "
+                    "key's whole value, or make a sweep for each item"
+                )
 
     def _is_listed(self, key: str) -> bool:
         if key in self._operands:
@@ -207,7 +217,8 @@ class GridReader:
                     for name, values in operands.items()
                 }
                 raise ValueError(
-                    f"{arithmetic} at {cell_label(cell)}: {error}; //, round, min and max help"
+                    f"{arithmetic} at {cell_label(cell)}: {error}. To keep the result whole and "
+                    "in range, use //, round, min or max"
                 ) from None
         return np.array(checked)[inverse].reshape(computed.shape)
 

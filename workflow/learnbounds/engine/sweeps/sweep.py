@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from learnbounds.engine.axes.grid import CellTable, Grid
 from learnbounds.engine.axes.keys import REPLICATE, as_arrays
 from learnbounds.engine.axes.kinds import Paths
+from learnbounds.engine.declaration.callbacks import required_arguments
 from learnbounds.engine.declaration.parts import Simulation
 from learnbounds.engine.declaration.study import Study
 from learnbounds.engine.declaration.variables import Variable, layout_of
@@ -120,6 +121,9 @@ class Sweep:
         """Evaluate a closed form on a part of the grid. It is NaN in impossible cells."""
         formula = next(each for each in self.study.closed_forms if each.name == name)
         axes = {axis: grid.values[axis] for axis in formula.axes if axis in self.axes}
+        # An axis that the sweep leaves out is None, unless the formula has a default of its own.
+        for axis in required_arguments(formula.function):
+            axes.setdefault(axis, np.array(None))
         computed = formula.function(**as_arrays(self.study.keys, axes))
         arrays = {}
         for variable in formula.variables:
