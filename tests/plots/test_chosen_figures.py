@@ -63,6 +63,48 @@ def test_choices_of_axes_slices_labels_and_size(cube):
     assert figure.legends[0].get_window_extent().width <= figure.bbox.width
 
 
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ({"a": "A"}, "kind = A"),
+        ({"a": "A", "kind": "K"}, "K = A"),
+        ({"a": "A", "kind = a": "whole"}, "whole"),
+    ],
+)
+def test_a_label_renames_a_value_or_a_whole_entry_of_the_legend(cube, labels, expected):
+    (legend,) = lb.plot(cube, on=True, labels=labels).legends
+    assert expected in [text.get_text() for text in legend.get_texts()]
+
+
+def test_a_label_renames_a_category(cube):
+    (axes,) = lb.plot(cube, x="kind", labels={"a": "A"}).axes
+    assert "A" in [text.get_text() for text in axes.get_xticklabels()]
+
+
+@pytest.fixture(scope="module")
+def ringed_cube():
+    reason = "n is small for the model's size"
+
+    @lb.study(checks=[lb.Check(reason, "", lambda cells: cells["n"] < 5, flag="near_limit")])
+    def ringed(*, n: int):
+        return {"error": 1 / n}
+
+    return ringed.sweep(n=[1, 10])
+
+
+def test_a_flag_gets_no_panel(ringed_cube):
+    assert [axes.get_ylabel() for axes in lb.plot(ringed_cube).axes] == ["error"]
+
+
+@pytest.mark.parametrize(("size", "says_why"), [(None, True), ([3.4, 2.6], False), ([2, 3], False)])
+def test_the_note_on_rings_fits_the_figure(ringed_cube, size, says_why):
+    figure = lb.plot(ringed_cube, size=size)
+    (legend,) = figure.legends
+    assert ("n is small" in " ".join(legend.get_title().get_text().split())) == says_why
+    assert legend.get_window_extent().width <= figure.bbox.width
+    assert legend.get_window_extent().height <= figure.bbox.height / 5
+
+
 @pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize(
     "made",

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import re
 import textwrap
 from contextlib import suppress
 from typing import Any
@@ -33,6 +34,10 @@ from learnbounds.support.errors import InputError
 _ADDED_LATER = ("near_limit", "rhat_rank")
 # About this many characters of a legend's title fit in an inch.
 _TITLE_CHARACTERS_AN_INCH = 15
+# A narrower figure, as for one column of a paper, has no room to say why values are ringed.
+_LEAST_INCHES_FOR_CAUSE = 5
+# The value in a text such as "estimator = sequential, depth = 2".
+_AXIS_VALUE = re.compile(r"(?<= = )[^,]+")
 
 
 def plot(cube: xr.Dataset, name: str | None = None, **slice: Any) -> Figure:
@@ -68,7 +73,7 @@ def plot(cube: xr.Dataset, name: str | None = None, **slice: Any) -> Figure:
     title, xlabel, ylabel : str
         Text in place of the figure's own. `$…$` is mathematics.
     labels : dict
-        New text for an axis, a variable or any text of the figure.
+        New text for an axis, a value of an axis, a variable or any text of the figure.
     size : two numbers
         The width and height in inches. By default they follow from the number of panels.
 
@@ -169,7 +174,7 @@ def _default_figure(study: Study | None, cube: xr.Dataset, options: FigureOption
     panels = options.panels or [[main] for main in headline(part, study)[: default.MAX_PANELS]]
     # Estimates are found in the whole cube, since an error can be 0 throughout a slice.
     drawing = default.draw(part, panels, estimates(cube, study), options)
-    return restyled(_with_flags_explained(drawing, study, part), options)
+    return restyled(_with_flags_explained(drawing, study, part, options), options)
 
 
 def _study_figure(
@@ -184,7 +189,7 @@ def _study_figure(
         declared = next(figure for figure in study.plots if figure.name == name)
     drawing = as_drawing(declared.function(cubes), declared.caption, name)
     for study, _ in parts:
-        drawing = _with_flags_explained(drawing, study, cubes[study.name])
+        drawing = _with_flags_explained(drawing, study, cubes[study.name], options)
     drawing = restyled(drawing, _renderable(options))
     if settings:
         return Drawing(drawing.figure, f"{drawing.caption} At {as_written(cell_label(settings))}.")
@@ -211,7 +216,9 @@ def _read_slice(cube: xr.Dataset, written: dict[str, Any]) -> dict[str, Any]:
     return chosen
 
 
-def _with_flags_explained(drawing: Drawing, study: Study | None, cube: xr.Dataset) -> Drawing:
+def _with_flags_explained(
+    drawing: Drawing, study: Study | None, cube: xr.Dataset, options: FigureOptions
+) -> Drawing:
     """Explain the legend's flags in the caption, and the rings in the figure as well."""
     figure = drawing.figure
     caption = drawing.caption
@@ -227,10 +234,18 @@ def _with_flags_explained(drawing: Drawing, study: Study | None, cube: xr.Datase
         cause = f", as {' or '.join(reasons)}" if reasons else ""
         caption += f" Rings: {counts[FAR_FROM_LIMIT]}{cause}."
         # A figure is often shown without its caption.
-        title = f"Ringed values are measured, but need not be near their limit{cause}"
-        lines = textwrap.fill(title, int(_TITLE_CHARACTERS_AN_INCH * figure.get_figwidth()))
-        legends[FAR_FROM_LIMIT].set_title(lines, FontProperties(size=8))
+        width, _height = options.size or figure.get_size_inches()
+        legends[FAR_FROM_LIMIT].set_title(_note_on_rings(cause, width), FontProperties(size=8))
     return Drawing(figure, caption)
+
+
+def _note_on_rings(cause: str, inches: float) -> str:
+    """The legend's title, in lines that fit a figure of this width."""
+    if inches < _LEAST_INCHES_FOR_CAUSE:
+        note = "Ringed values need not be near their limit"
+    else:
+        note = f"Ringed values are measured, but need not be near their limit{cause}"
+    return textwrap.fill(note, int(_TITLE_CHARACTERS_AN_INCH * inches))
 
 
 def restyled(drawing: Drawing, options: FigureOptions) -> Drawing:
@@ -241,7 +256,7 @@ def restyled(drawing: Drawing, options: FigureOptions) -> Drawing:
         width, height = options.size
         figure.set_size_inches(width, height)
     for text in figure.findobj(Text):
-        text.set_text(options.labels.get(text.get_text(), text.get_text()))
+        text.set_text(_relabelled(text.get_text(), options.labels))
     for axes in figure.axes:
         if options.xlabel is not None and axes.get_xlabel():
             axes.set_xlabel(options.xlabel)
@@ -251,6 +266,13 @@ def restyled(drawing: Drawing, options: FigureOptions) -> Drawing:
         figure.suptitle(options.title, wrap=True)
     _fit_legends(figure)
     return drawing
+
+
+def _relabelled(text: str, labels: dict[str, str]) -> str:
+    """Replace the whole text if it has a label, and otherwise each axis's value in it."""
+    if text in labels:
+        return labels[text]
+    return _AXIS_VALUE.sub(lambda value: labels.get(value.group(), value.group()), text)
 
 
 def _fit_legends(figure: Figure) -> None:

@@ -77,7 +77,7 @@ def draw_panel(
         _draw_curve(axes, curve, xs, to_x, to_y, is_joined=numeric, is_estimate=is_estimate)
 
     if not numeric:
-        _label_categories(axes, across)
+        _label_categories(axes, across, options.labels)
     elif to_x is log10_or_nan:
         label_as_powers(axes.xaxis)
     elif axes.get_xscale() == "linear" and (across % 1 == 0).all():
@@ -132,13 +132,17 @@ def _draw_curve(
                 )
 
 
-def _label_categories(axes: Axes, categories: xr.DataArray) -> None:
+def _label_categories(axes: Axes, categories: xr.DataArray, labels: dict[str, str]) -> None:
     ticks = spread(range(categories.size), _MAX_CATEGORIES)
-    texts = [style.literal(value_label(categories[index])) for index in ticks]
+    texts = []
+    for index in ticks:
+        value = value_label(categories[index])
+        shortened = with_tilde(style.literal(value))[:_MAX_LABEL_CHARACTERS]
+        texts.append(labels.get(value, shortened))
     slant: Keywords = {}
     if len("".join(texts)) > _UPRIGHT_CHARACTERS:
         slant = {"rotation": 40, "ha": "right"}
-    axes.set_xticks(ticks, [with_tilde(text)[:_MAX_LABEL_CHARACTERS] for text in texts], **slant)
+    axes.set_xticks(ticks, texts, **slant)
     axes.set_xlim(-0.5, categories.size - 0.5)
 
 
