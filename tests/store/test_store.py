@@ -15,6 +15,7 @@ from learnbounds.store import layout, products, publishing
 from learnbounds.store.cubes import from_blocks, write_cube
 from learnbounds.store.publishing import Publication, read_manifest
 from learnbounds.store.shards import DamagedShardError, Shard, is_intact, write_shard
+from learnbounds.store.simulations import Store
 from learnbounds.support.fingerprint import key_of
 
 
@@ -48,6 +49,23 @@ def test_a_cube_from_many_blocks_equals_one_computed_whole(tmp_path, monkeypatch
     xr.testing.assert_identical(xr.load_dataset(tmp_path / "fano.nc"), lb.fano_bounds(**section))
     with pytest.raises(RuntimeError, match="in no shard"):
         write_cube(tmp_path / "part.nc", sweep, from_blocks(sweep, paths[1:]))
+
+
+@pytest.mark.parametrize(
+    ("revision", "change"),
+    [(None, "a module that it imports has changed"), (1, "the study's revision has changed to 1")],
+)
+def test_a_shard_of_another_revision_is_explained(tmp_path, revision, change):
+    @lb.study(revision=revision)
+    def own(*, x: int):
+        return x
+
+    header = {"revision": "abc", "source": "abc", "arguments": {"seed": 0}}
+    path = products.new_file(tmp_path, layout.shard("own", f"{key_of(1)}-{key_of(2)}"))
+    write_shard(path, header, {"x": np.arange(1)}, {"value": np.ones(1)})
+    (line,) = Store(tmp_path, parse_sweep(own, {"x": 1})).unused()
+    assert change in line
+    assert 'keep them with @lb.study(revision="abc")' in line
 
 
 @pytest.fixture

@@ -24,14 +24,17 @@ from learnbounds.config.plain_yaml import parse_yaml
 from learnbounds.engine.discovery.built_in import STUDY_NAMES
 from learnbounds.store import layout
 from learnbounds.store.products import new_file
-from learnbounds.store.provenance import MODULES, own_files
+from learnbounds.store.provenance import INPUTS, MODULES, own_files
 from learnbounds.store.reads.inputs import reads_of
 from learnbounds.store.shards import Shard, read_header
 from learnbounds.support.errors import InputError
 from learnbounds.support.fingerprint import file_digest
+from learnbounds.support.wording import counted
 
 _CONFIG = "config.yaml"
 _IF_NO_CREDENTIAL = f"If it is no credential, use `learnbounds archive OUT.zip --allow {_CONFIG}`"
+# The summary names this many of the data files.
+_SHOWN_DATA_FILES = 3
 
 
 @dataclass(frozen=True)
@@ -40,18 +43,27 @@ class Contents:
 
     `files` has the file to pack under each name, and `with_home` the names of those in which the
     home folder was replaced. `packed` and `left_out` are the user's own files, by their names in
-    provenance/.
+    provenance/. `data_files` are those that the cells read, which are never packed.
     """
 
     files: dict[str, Path]
     packed: list[str]
     left_out: list[str]
     with_home: list[str]
+    data_files: list[str]
 
     def summary(self) -> str:
         lines = ["Packed these files of yours:", *(f"  {name}" for name in (_CONFIG, *self.packed))]
         if self.left_out:
             lines += ["Kept only the SHA-256 of these:", *(f"  {name}" for name in self.left_out)]
+        if self.data_files:
+            names = self.data_files[:_SHOWN_DATA_FILES]
+            if len(names) < len(self.data_files):
+                names.append("...")
+            lines.append(
+                f"Left out {counted(len(self.data_files), 'data file')} that the cells read: "
+                f"{', '.join(names)} ({INPUTS} has the SHA-256 of each)."
+            )
         if self.with_home:
             lines.append(
                 f"Your home folder is written as {home.MARKER}. `learnbounds restore` puts in the "
@@ -103,7 +115,16 @@ def choose_contents(
     files |= hidden
     listing = _updated_manifest(manifest, files, with_home)
     files[layout.MANIFEST] = _json_file(scratch / "listed", layout.MANIFEST, listing)
-    return Contents(files, packed, left_out, with_home)
+    return Contents(files, packed, left_out, with_home, _data_files(files))
+
+
+def _data_files(files: Mapping[str, Path]) -> list[str]:
+    """The files that the cells read, without Python modules and those that were not found."""
+    if INPUTS not in files:
+        return []
+    by_sweep = json.loads(files[INPUTS].read_bytes())
+    found = {name for digests in by_sweep.values() for name, digest in digests.items() if digest}
+    return sorted(name for name in found if not name.endswith(".py"))
 
 
 def _copies_without_home(

@@ -63,15 +63,16 @@ def gc(
     with locked(results) if delete else nullcontext():
         usage = Usage.read(results)
         recorded = _without(usage.located(results), forget)
-        needed = set(read_manifest(results).get("shards", ()))
+        needed: set[str] = set()
         # A folder that only `lb.run` has used needs no config.yaml.
         if config_source != ParameterSource.DEFAULT or config.exists() or not usage.configs:
             needed |= _kept_for_file(config, results)
         for used in recorded:
             if not _is_same_config(used, config):
                 needed |= _kept_for_recorded(used, results)
+        only_published = set(read_manifest(results).get("shards", ())) - needed
 
-        others = _other_shards(results, needed)
+        others = _other_shards(results, needed | only_published)
         older_than_record = set() if unrecorded else others.intersection(usage.unrecorded)
         unneeded = sorted(others - older_than_record)
         n_bytes = sum((results / name).stat().st_size for name in unneeded)
@@ -87,12 +88,17 @@ def gc(
             f"Keeping {counted(len(older_than_record), 'shard')} from before the folder recorded "
             "its configs. Run each config that still uses the folder once, then add --unrecorded."
         )
+    if only_published:
+        click.echo(
+            f"Keeping {counted(len(only_published), 'shard')} that only the published results "
+            "still use. Run the edited config first, and then gc again."
+        )
     amount = f"{counted(len(unneeded), 'shard')} ({n_bytes / 1e6:,.1f} MB)"
     if unneeded and delete:
         click.echo(f"Deleted {amount}.")
     elif unneeded:
         click.echo(f"Nothing needs {amount}. Add --delete to delete them.")
-    elif not older_than_record:
+    elif not older_than_record and not only_published:
         click.echo("The folder's configs or the published results need every stored shard.")
 
 

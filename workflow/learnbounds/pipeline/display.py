@@ -20,7 +20,8 @@ _RELAYED = "\x1e"
 class Progress(NamedTuple):
     """How far a run has come with the cells that it has to simulate, and with its jobs.
 
-    `jobs` is 0 while their number is unknown.
+    `jobs` is 0 while their number is unknown. Each replicate of a cell counts as one, and `unit`
+    is the word for what is counted.
     """
 
     cells: int = 0
@@ -28,6 +29,7 @@ class Progress(NamedTuple):
     failed_cells: int = 0
     jobs: int = 0
     done_jobs: int = 0
+    unit: str = "cells"
 
     @property
     def share(self) -> float:
@@ -37,7 +39,7 @@ class Progress(NamedTuple):
     def __str__(self) -> str:
         parts = []
         if self.cells:
-            parts.append(f"{self.done_cells:,}/{self.cells:,} cells")
+            parts.append(f"{self.done_cells:,}/{self.cells:,} {self.unit}")
         if self.failed_cells:
             parts.append(f"{self.failed_cells:,} failed")
         if self.jobs:

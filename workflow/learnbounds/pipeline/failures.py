@@ -1,6 +1,8 @@
 """What a run says when its jobs have refused or failed."""
 
+import os
 import pickle
+import shlex
 import signal
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -8,7 +10,8 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from learnbounds.pipeline.jobs import FAILURES, REFUSAL, STOPS
+from learnbounds.config.model import Config
+from learnbounds.pipeline.jobs import FAILURES, REFUSAL, STOPS, Jobs
 from learnbounds.store import layout
 from learnbounds.store.worker import CellFailure
 from learnbounds.support.errors import InputError
@@ -61,9 +64,26 @@ def failed_cells(run: Path) -> list[str]:
             failures.setdefault(study, {}).update(cells)
     lines = [failure_report(study, cells) for study, cells in failures.items()]
     lines += [path.read_text(encoding="utf-8") for path in sorted(run.glob(f"{STOPS}/*"))]
-    if failures:
-        lines.append("`learnbounds export --partial` gives the cells that did not fail.")
     return lines
+
+
+def export_hints(run: Path, jobs: Jobs, config: Config) -> list[str]:
+    """For each sweep with failed cells, the command that exports its other cells."""
+    if config.file is None:  # The command needs a config file.
+        return []
+    options = []
+    config_path = os.path.relpath(config.folder / config.file)
+    if config_path != "config.yaml":
+        options += ["--config", config_path]
+    results = os.path.relpath(jobs.results)
+    if results != "results":
+        options += ["--results", results]
+    failed = (task for key, task in jobs.tasks.items() if (run / FAILURES / key).exists())
+    hints = []
+    for sweep in sorted({task.spec["sweep"] for task in failed}):
+        words = ["learnbounds", "export", sweep, f"{sweep}-partial.csv", "--partial", *options]
+        hints.append(f"`{shlex.join(words)}` gives the cells that did not fail.")
+    return hints
 
 
 def failed_job(label: str, cause: str, logged: Sequence[str]) -> str:

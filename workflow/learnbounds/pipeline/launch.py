@@ -10,7 +10,7 @@ from learnbounds.engine.axes.spelling import unknown_key
 from learnbounds.pipeline import snakefile, status
 from learnbounds.pipeline.agenda import Agenda
 from learnbounds.pipeline.display import Display
-from learnbounds.pipeline.failures import JobsFailedError, failed_cells, raise_refusal
+from learnbounds.pipeline.failures import JobsFailedError, export_hints, failed_cells, raise_refusal
 from learnbounds.pipeline.first_jobs import Submission
 from learnbounds.pipeline.interrupts import stopping_jobs_on_interrupt
 from learnbounds.pipeline.jobs import Jobs
@@ -81,7 +81,7 @@ def run_sweeps(
     try:
         with session(config, results, packing, display.say, recompute, submission) as (agenda, run):
             if agenda.has_work or options:
-                _run_jobs(agenda.jobs(), run, arguments, display, verbose)
+                _run_jobs(agenda, run, arguments, display, verbose)
                 if not agenda.is_done():
                     display.say("Snakemake has done the part of the work that its options ask for.")
                     return
@@ -107,13 +107,14 @@ def preview(
 
 
 def _run_jobs(
-    jobs: Jobs, run: Path, arguments: Sequence[str], display: Display, verbose: bool
+    agenda: Agenda, run: Path, arguments: Sequence[str], display: Display, verbose: bool
 ) -> None:
+    jobs = agenda.jobs()
     _prune_snakemake_logs()
     with nullcontext() if verbose else progress_bar(jobs, run, display):
         exit_status = _snakemake(jobs, run, arguments)
     if exit_status:
-        for report in failed_cells(run):
+        for report in (*failed_cells(run), *export_hints(run, jobs, agenda.config)):
             display.warn(report)
         raise_refusal(run)
         raise JobsFailedError

@@ -118,6 +118,8 @@ def quiet_snakemake(jobs: Jobs, run: Path, display: Display) -> Iterator[Snakema
 def progress_bar(jobs: Jobs, run: Path, display: Display) -> Iterator[None]:
     """Keep Snakemake quiet during the block, and move a bar with its jobs and their cells."""
     cells = sum(task.cells for task in jobs.tasks.values())
+    has_replicates = any(task.has_replicates for task in jobs.tasks.values())
+    unit = "replicates" if has_replicates else "cells"
     counts: dict[str, CellCount] = {}
     has_ended = threading.Event()
 
@@ -125,7 +127,7 @@ def progress_bar(jobs: Jobs, run: Path, display: Display) -> Iterator[None]:
         counts.update(read_cell_counts(run))  # A listing may miss a file that is being renamed.
         done = sum(count.done for count in counts.values())
         failed = sum(count.failed for count in counts.values())
-        return Progress(cells, done, failed, messages.jobs, messages.done_jobs)
+        return Progress(cells, done, failed, messages.jobs, messages.done_jobs, unit)
 
     def move_bar() -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})

@@ -160,6 +160,7 @@ class ShardPlanner:
             gpus=simulation.gpus,
             study=study.name,
             cells=count,
+            has_replicates=sweep.replicates > 1,
         )
 
     def _plan_simulation(self, sweep: Sweep) -> SweepShards:

@@ -78,9 +78,13 @@ def _products_to_make(agenda: Agenda) -> Iterator[str]:
         if task.stage == "select":
             state = "to do" if task.output in pending else "stored"
             yield f"datasets.{task.spec['name']}: {state}"
+    # A study's code and its environment may both be checked. One line stands for the two.
+    checks: dict[str, str] = {}
     for task in agenda.pending:
         if task.stage == "recheck":
-            yield f"to do first: a {task.label}"
+            checks.setdefault(task.study, task.label)
+    for label in checks.values():
+        yield f"to do first: a {label}"
     derived = [task for task in agenda.products if task.stage not in ("grid", "select", "recheck")]
     labels = [task.label for task in derived if task.output in pending]
     if len(labels) == len(derived):
@@ -95,7 +99,7 @@ def _sweep_line(sweep: SweepShards) -> str:
     line = f"{sweep.stored_cells:,} of {sweep.cells:,} cells stored, "
     line += f"{sweep.cells - sweep.stored_cells:,} to do"
     if sweep.rows > sweep.cells > sweep.stored_cells:
-        line += f" ({sweep.rows - sweep.stored_rows:,} of {sweep.rows:,} replicates)"
+        line += f" ({sweep.rows - sweep.stored_rows:,} of {sweep.rows:,} replicates left)"
     if not sweep.is_timed:
         return f"{line}, at a cost that a run will measure"
     if sweep.stored_cells < sweep.cells and not sweep.pending:

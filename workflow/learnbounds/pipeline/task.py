@@ -54,8 +54,9 @@ class Task:
     threads: int = 1
     gpus: int = 0
     study: str = ""
-    # The rows that it simulates, for the progress bar.
+    # The rows that it simulates, for the progress bar, and whether a cell has several of them.
     cells: int = 0
+    has_replicates: bool = False
 
     @property
     def key(self) -> str:

@@ -19,7 +19,7 @@ from learnbounds.support.fingerprint import file_digest
 from learnbounds.support.home import with_tilde
 
 _REQUIREMENTS = f"{layout.PROVENANCE}/requirements.txt"
-_INPUTS = f"{layout.PROVENANCE}/inputs.json"
+INPUTS = f"{layout.PROVENANCE}/inputs.json"
 MODULES = f"{layout.PROVENANCE}/modules.json"
 
 
@@ -86,7 +86,7 @@ def write_inputs(
                 else:
                     outside_modules[with_tilde(str(file.resolve()))] = read.digest
         record[sweep] = {_without_home(name): digest for name, digest in digests.items()}
-    new_file(folder, _INPUTS).write_text(json.dumps(record, indent=1, sort_keys=True))
+    new_file(folder, INPUTS).write_text(json.dumps(record, indent=1, sort_keys=True))
     listing = json.dumps({"outside": outside_modules}, indent=1, sort_keys=True)
     new_file(folder, MODULES).write_text(listing)
 
@@ -119,7 +119,7 @@ def _is_of_content(read: Read) -> bool:
 
 def own_files(names: Iterable[str]) -> list[str]:
     """The user's source files among published `names`, by their places in provenance/."""
-    ours = (layout.RESOLVED_CONFIG, layout.MANIFEST, _REQUIREMENTS, _INPUTS, MODULES)
+    ours = (layout.RESOLVED_CONFIG, layout.MANIFEST, _REQUIREMENTS, INPUTS, MODULES)
     workflow = (f"{layout.SOURCE}/workflow/", *provenance_files(()))
     return sorted(
         name.removeprefix(f"{layout.PROVENANCE}/")

@@ -77,6 +77,7 @@ class Store:
         self.results = results
         self.study = sweep.study
         self.revision = sweep.simulation.revision
+        self._is_pinned = sweep.simulation.is_pinned
         self._trusts_unseen = trusts_unseen
         self.inputs = Inputs(self.study, Folders.of(sweep, results))
         self.inputs.declared  # noqa: B018 - This refuses a missing input before any job starts.
@@ -298,9 +299,12 @@ class Store:
         if revision is None:
             return "made by code that was never released, whose revision is unknown"
         if revision != self.revision and revision == header.get("source"):
+            if self._is_pinned:
+                change = f"the study's revision has changed to {self.revision}"
+            else:
+                change = "the function or a module that it imports has changed since"
             return (
-                "the function or a module that it imports has changed since; if the values have "
-                f'not, keep them with @lb.study(revision="{revision}")'
+                f'{change}; if the values have not, keep them with @lb.study(revision="{revision}")'
             )
         if revision != self.revision:
             return f"made by revision {revision}, and the study is now at {self.revision}"

@@ -119,8 +119,7 @@ class Header:
         positions = self.matches(pattern)
         if not positions:
             names = [name for name in self.names if name]
-            nearest = get_close_matches(pattern, names, n=1, cutoff=_LEAST_LIKENESS)
-            fix = f"did you mean {nearest[0]!r}?" if nearest else "choose among the columns."
+            fix = _advice_on_unmatched(pattern, names)
             raise InputError(
                 f"{role}: {pattern!r} matches no column; {fix} The header has "
                 f"{listed(names, MANY_NAMES)}"
@@ -133,6 +132,16 @@ class Header:
                 f"and {second + 1}; rename one"
             )
         return positions
+
+
+def _advice_on_unmatched(pattern: str, names: Sequence[str]) -> str:
+    # A lone name with commas is more likely a header that was read with the wrong delimiter.
+    if len(names) > 1:
+        for name in names:
+            if "," in name and pattern in map(str.strip, name.split(",")):
+                return f"""put a name that has a comma in double quotes, as in '"{name}"'."""
+    nearest = get_close_matches(pattern, names, n=1, cutoff=_LEAST_LIKENESS)
+    return f"did you mean {nearest[0]!r}?" if nearest else "choose among the columns."
 
 
 def check_roles(name: str, first: str, second: str) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from learnbounds.concepts.fit.bottleneck import ModelFactory
 from learnbounds.concepts.fit.coding import concept_positions
+from learnbounds.concepts.fit.groupings import groups_in_words
 from learnbounds.concepts.fit.model import FittedModel
 from learnbounds.concepts.report.concept_report import ConceptReport
 from learnbounds.support.arguments import whole
@@ -226,7 +227,7 @@ class Selection:
     def _reason_without_sbic(self) -> str:
         ways = []
         if self.groups:
-            ways.append(f"over the groups of {self.groups!r}")
+            ways.append(f"over {groups_in_words(self.groups)}")
         if self.time:
             ways.append(f"forwards in {self.time!r}")
         method = "cross-validation"

@@ -1,5 +1,6 @@
 """The ways in which rows can be found to belong together, when the user names no groups."""
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
@@ -9,6 +10,13 @@ from learnbounds.support.arrays import Floats, Ints
 
 #: Neighbouring rows are held out in this many blocks.
 NEIGHBOUR_BLOCKS = 10
+
+
+def groups_in_words(name: str) -> str:
+    """Turn a `Grouping.name`, or the name of a column, into a part of a sentence."""
+    if re.fullmatch(r"neighbouring rows|rows \d+ apart", name):
+        return f"groups of {name}"
+    return f"the groups of {name!r}"
 
 
 class Grouping(ABC):
