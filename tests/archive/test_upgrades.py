@@ -30,7 +30,7 @@ def test_a_format_1_store_is_reused_untouched_and_can_be_extended(tmp_path):
     for name, cells in zip(SIMULATED, (8, 2, 2), strict=True):
         assert f"{name}: {cells} of {cells} cells stored, 0 to do" in output
         xr.testing.assert_allclose(sweep.cube(name)[list(old[name])], old[name], rtol=1e-12)
-    assert "more: 0 of 2 cells stored, 2 to do (2 of 4 replicates)" in output
+    assert "more: 0 of 2 cells stored, 2 to do (2 of 4 replicates left)" in output
     added = sweep.stamps("shards/*/*").keys() - stamps.keys()
     assert {name.split("/")[1] for name in added} == {"rlct_mcmc"}
     assert stamps.items() < sweep.stamps("shards/*/*").items()

@@ -84,7 +84,7 @@ def sweep(history, tmp_path):
 
 def test_a_dry_run_calls_nothing_and_makes_no_folder(history):
     output, made, has_results = history.dry
-    assert "mine: 0 of 8 cells stored, 8 to do (16 of 16 replicates), at a cost that" in output
+    assert "mine: 0 of 8 cells stored, 8 to do (16 of 16 replicates left), at a cost" in output
     assert "simulate_mine" in output
     assert (made, has_results) == ([], False)
 
