@@ -82,12 +82,12 @@ class BroydenSearch(NamedTuple):
     values: Matrix  # r(w′), once it is solved
 
 
-@inner_kernel(inline="always")
+@inner_kernel(fastmath=False, _nrt=False)
 def _square(x: float) -> float:
-    """x², without the operator `**`.
+    """x², rounded by itself and never fused with a sum. Stored cells repeat only in this way.
 
-    Numba compiles that operator once in a process, with the fastmath flags of the first function
-    that uses it. Its rounding would then depend on the order in which kernels were compiled.
+    The operator `**` will not do. Numba compiles it once in a process, with the fastmath flags of
+    the first function that uses it, so its rounding would depend on the order of compilation.
     """
     return x * x
 
