@@ -28,7 +28,7 @@ def _no_search_of_other_test_modules(request):
 
     def is_other_test(namespace):
         file = Path(namespace["__file__"])
-        return file.name.startswith("test_") and file != request.path
+        return file.is_relative_to(Path(__file__).parent) and file != request.path
 
     def without_other_tests(package):
         return [namespace for namespace in users_modules(package) if not is_other_test(namespace)]

@@ -10,12 +10,13 @@ In quoted output, `...` stands for any text. Other blocks only illustrate, and a
 import doctest
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from sweeps import BIN, ROOT
+from sweeps import BIN, ROOT, ForkedSweep
 
 DOCS = ROOT / "docs"
 
@@ -61,10 +62,19 @@ def run_commands(text):
     before, *parts = re.split(r"^\$ ((?:.*\\\n)*.*)\n", text, flags=re.MULTILINE)
     assert not before
     for command, quoted in zip(parts[::2], parts[1::2], strict=True):
-        run = subprocess.run(f"exec 2>&1; {command}", shell=True, capture_output=True, text=True)
-        assert run.returncode == 0, run.stdout
+        output = run_command(command)
         pattern = ".*".join(map(re.escape, quoted.split("...")))
-        assert re.fullmatch(pattern, run.stdout, re.DOTALL), f"{command}\n{run.stdout}"
+        assert re.fullmatch(pattern, output, re.DOTALL), f"{command}\n{output}"
+
+
+def run_command(command):
+    """Return what it prints. Unless it needs a shell, one of our commands runs as a quick fork."""
+    program, *arguments = shlex.split(command.replace("\\\n", ""))
+    if program in ("learnbounds", "snakemake") and "|" not in arguments:
+        return ForkedSweep(Path.cwd()).command(*arguments, program=program)
+    run = subprocess.run(f"exec 2>&1; {command}", shell=True, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
+    return run.stdout
 
 
 def run_python(text, names, page):

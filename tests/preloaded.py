@@ -1,12 +1,14 @@
 """What the fork server of `forked` does once, so that no command or job has to do it again.
 
-Nothing here may remember the environment or the installed libraries, because tests change those.
+Nothing here may remember the environment or which libraries are installed, because tests change
+those.
 """
 
 import gc
 import tempfile
-from importlib import import_module
+from importlib import import_module, metadata
 from pathlib import Path
+from unittest import mock
 
 import numba
 from threadpoolctl import threadpool_info
@@ -16,6 +18,7 @@ from learnbounds.config.model import load_config
 from learnbounds.engine.discovery.registry import STUDY_NAMES, load_study
 from learnbounds.engine.randomness.references import users_modules
 from learnbounds.plots.style import paper_style, save
+from learnbounds.report.explorer import packed_plotly
 from learnbounds.support import project
 from learnbounds.support.fingerprint import script_key, source_key
 
@@ -57,11 +60,22 @@ def draw_a_figure():
             save(figure, Path(folder, name))
 
 
+def read_the_libraries_metadata():
+    """Each run parses all of it. The libraries that a test installs lie elsewhere."""
+    parsed = {library._path: library.metadata for library in metadata.distributions()}
+    parse = metadata.PathDistribution.metadata.fget
+    metadata.PathDistribution.metadata = property(
+        lambda library: parsed.get(library._path) or parse(library)
+    )
+
+
 for module in MODULES:
     import_module(module)
 load_config(project.DEFAULT_CONFIG)  # Reading a config imports its decoder late.
 hash_the_source()
 draw_a_figure()
+read_the_libraries_metadata()
+mock.patch("learnbounds.report.page.packed_plotly", return_value=packed_plotly()).start()
 numba.njit(lambda: 0)()  # Numba loads most of itself on first use.
 # These two resolve the path of everything that is loaded, which is slow in a watched worker.
 threadpool_info()

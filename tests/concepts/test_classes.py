@@ -123,6 +123,7 @@ def test_interventions_approach_the_true_probabilities():
     assert model.predict([x[0], [np.nan, 0, 0]]).tolist() == [truth[0].argmax(), None]
 
 
+@pytest.mark.calibration
 def test_digits_match_logistic_regression_and_their_segments_name_them():
     x, y = load_digits(return_X_y=True)
     lit = ("abcdef", "bc", "abdeg", "abcdg", "bcfg", "acdfg", "acdefg", "abc", "abcdefg", "abcdfg")
@@ -138,6 +139,7 @@ def test_digits_match_logistic_regression_and_their_segments_name_them():
     assert np.mean(result.predict(x[held], c[held]) == y[held]) > 0.99
 
 
+@pytest.mark.calibration
 def test_penguins_are_scored_and_calibrated_as_outer_folds_find():
     penguins = pd.read_csv(Path(__file__).with_name("tables") / "penguins.csv")
     keys = {"inputs": "bill*,flipper*,body*", "label": "species"}

@@ -78,6 +78,7 @@ def test_a_curve_away_from_the_minimum_is_exact_and_its_negative_end_is_explaine
     assert_follows_from_its_trace(result)
 
 
+@pytest.mark.calibration
 def test_the_limit_of_a_deep_linear_network_is_its_learning_coefficient():
     widths, rank = [12, 8, 10, 12], 2
     weights = [np.eye(a, rank) @ np.eye(rank, b) for a, b in pairwise(widths)]

@@ -61,7 +61,19 @@ KNOWN = {
 }
 
 
-@pytest.mark.parametrize("name", KNOWN)
+# Each of these takes a long climb. The page on learning coefficients measures tanh units too.
+LONG = {
+    "three tanh units",
+    "a cusp that the first prior misses",
+    "far, badly scaled",
+    "a term that counts late",
+}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=pytest.mark.calibration) if name in LONG else name for name in KNOWN],
+)
 def test_known_coefficients(name):
     residuals, dim, rlct, multiplicity, options = KNOWN[name]
     result = measure_rlct(residuals, dim, **options)

@@ -14,6 +14,7 @@ def simulate(*shape, **settings):
     return simulate_posterior(**dict(zip(SHAPE, shape, strict=True)) | settings).squeeze()
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize(
     ("shape", "exact"), [((5, 4, 3, 2, 1), 14), ((6, 5, 3, 3, 2), 23), ((3, 3, 2, 4, 1), 10.5)]
 )

@@ -43,6 +43,7 @@ def scalar_model_mean(t, prior_sd):
     return moment(1) / moment(0)
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize(
     "shape",
     [
