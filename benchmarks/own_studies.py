@@ -1,23 +1,18 @@
 """What the pipeline adds to a user's own cells, and how that grows with sweeps and results."""
 
 import json
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 
 from timing import print_table
 from whole_runs import STORE_TOOL, Cost, fresh_run, measure, span
 
-# The commit to compare with. It watched reads inside Python, and so missed those of compiled code.
-BASELINE = "8987e42"
+SEEDED_CALLS = "import numpy\nfor seed in range(10**6): numpy.random.default_rng(seed).random()"
 
 CELL_SECONDS = 0.01
 CORES = 2
@@ -94,10 +89,7 @@ def cells(folder: Path) -> None:
 
 
 def supervision(folder: Path) -> None:
-    """The cost of following what cells read, beside that of the baseline."""
-    root = Path(__file__).resolve().parents[1]
-    subprocess.run(["git", "archive", "-o", folder / "old.tar", BASELINE], cwd=root, check=True)
-    shutil.unpack_archive(folder / "old.tar", folder / "old")
+    """What it costs to follow the cells and their reads, beside a floor that does neither."""
     with (folder / "large.bin").open("wb") as file:
         file.truncate(2**30)
     (folder / "small").mkdir()
@@ -114,29 +106,34 @@ def supervision(folder: Path) -> None:
         run("alternating", a=span(0, count))
         return sum(path.stat().st_size for path in folder.glob("results/shards/*/*")) / 1000
 
-    def costs(source: Path) -> Iterator[tuple[str, float]]:
-        with patch.dict(os.environ, PYTHONPATH=str(source / "workflow")):
-            run("reading", a=span(1, 10))  # First, since it also compiles the release's bytecode.
-            yield "an unchanged run, of cells that read 1 GiB", unchanged()
-            yield "10,000 cells of 10 ms", run("busy", a=span(1, 100), b=span(1, 100)).cpu_seconds
-            yield "10⁶ trivial calls", run("trivial", a=span(1, 1000), b=span(1, 1000)).cpu_seconds
-            yield "the same, unchanged", unchanged()
-            yield (
-                "a run of a cell that opens 10,000 files",
-                run("opening", files=10_000).cpu_seconds,
-            )
-            (shard,) = folder.glob("results/shards/opening/*")
-            yield "that cell alone, by the clock", np.load(shard)["values/value"].item()
-            yield "the same run, unchanged", unchanged()
-            for count in (300, 3000):
-                yield f"kB of shards, for {count:,} cells with a file each", kilobytes(count)
+    def row(work: str, cost: float, floor: str, floor_cost: float) -> list[str]:
+        return [work, f"{cost:.2f}", floor, f"{floor_cost:.2f}", f"{cost / floor_cost:.1f}"]
 
-    before = dict(costs(folder / "old"))
-    rows = [
-        [work, f"{before[work]:.2f}", f"{now:.2f}", f"{now / before[work]:.2f}"]
-        for work, now in costs(root)
-    ]
-    print_table("Following reads, in CPU seconds", ["work", BASELINE, "today", "ratio"], rows)
+    run("trivial", a=1, b=1)
+    idle = unchanged()
+    run("reading", a=span(1, 10))
+    rows = [row("an unchanged run of cells that read 1 GiB", unchanged(), "of one cell", idle)]
+
+    trivial = run("trivial", a=span(1, 1000), b=span(1, 1000)).cpu_seconds
+    loop = measure(folder, "-c", SEEDED_CALLS).cpu_seconds
+    rows.append(row("a run of 10⁶ trivial calls", trivial, "a loop that seeds each call", loop))
+    rows.append(row("the same run, unchanged", unchanged(), "of one cell", idle))
+
+    run("opening", files=10_000)
+    (shard,) = folder.glob("results/shards/opening/*")
+    watched = np.load(shard)["values/value"].item()
+    start = time.perf_counter()
+    for number in range(10_000):
+        (folder / f"small/{number}").read_text()
+    unwatched = time.perf_counter() - start
+    rows.append(
+        row("a cell that opens 10,000 files, by the clock", watched, "unwatched", unwatched)
+    )
+    rows.append(row("its run, unchanged", unchanged(), "of one cell", idle))
+
+    many = kilobytes(3000)
+    rows.append(row("kB of shards for 3,000 cells with a file each", many, "300", kilobytes(300)))
+    print_table("Following cells, in CPU seconds", ["work", "cost", "floor", "cost", "ratio"], rows)
 
 
 def _store_shards(folder: Path, sweeps: dict[str, object]) -> None:
