@@ -21,18 +21,17 @@ def _one_blas_thread():
         yield
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _no_search_of_other_test_modules(request):
-    """A sweep searches all of the user's modules for generators, and the whole suite is large."""
+@pytest.fixture(scope="session", autouse=True)
+def _no_search_of_test_modules():
+    """A sweep searches the user's modules for generators, and a test's leads to the whole suite."""
     users_modules = own_generators.users_modules
 
-    def is_other_test(namespace):
-        file = Path(namespace["__file__"])
-        return file.is_relative_to(Path(__file__).parent) and file != request.path
+    def is_test(namespace):
+        return Path(namespace["__file__"]).is_relative_to(Path(__file__).parent)
 
-    def without_other_tests(package):
-        return [namespace for namespace in users_modules(package) if not is_other_test(namespace)]
+    def without_tests(package):
+        return [namespace for namespace in users_modules(package) if not is_test(namespace)]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(own_generators, "users_modules", without_other_tests)
+        patch.setattr(own_generators, "users_modules", without_tests)
         yield
