@@ -31,6 +31,8 @@ from learnbounds.support.host import THREAD_VARIABLES
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 TIMEOUT_SECONDS = 1200
+# Nobody looks at these runs' figures, and at the usual 200 the report is slow to compress them.
+DPI = 40
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["forked", "preloaded"])

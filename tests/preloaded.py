@@ -13,6 +13,7 @@ from unittest import mock
 import numba
 from threadpoolctl import threadpool_info
 
+import forked
 import learnbounds as lb
 from learnbounds.config.model import load_config
 from learnbounds.engine.discovery.registry import STUDY_NAMES, load_study
@@ -69,6 +70,11 @@ def read_the_libraries_metadata():
     )
 
 
+def save_coarsely(figure, path, dpi=None):
+    save(figure, path, forked.DPI)
+
+
+mock.patch("learnbounds.plots.style.save", save_coarsely).start()
 for module in MODULES:
     import_module(module)
 load_config(project.DEFAULT_CONFIG)  # Reading a config imports its decoder late.

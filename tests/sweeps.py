@@ -42,7 +42,7 @@ EVERY_STUDY = {
     "rlct_mcmc": RLCT_MCMC,
     "posterior": POSTERIOR,
 }
-PNG_ONLY = {"plots": {"formats": "png"}}
+PNG_ONLY = {"plots": {"formats": "png", "dpi": forked.DPI}}
 
 
 def no_plots(*studies):

@@ -65,6 +65,7 @@ def test_the_decoders_rare_errors_are_seen_or_flagged():
     assert (abs(told["excess_risk"] - risk.excess_risk) < told["excess_risk_se"]).all()
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize("depth", [2, 4])
 def test_weight_decay_helps_the_network_and_does_not_kill_it(depth):
     cube = lb.train_learners(

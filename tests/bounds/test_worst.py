@@ -22,6 +22,7 @@ def networks(means):
     return [BackwardsNetwork([mean], []) for mean in means]
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize(
     ("make", "pairs", "trials"), [(networks, 1000, 10_000), (stats.norm, 200, 2000)]
 )

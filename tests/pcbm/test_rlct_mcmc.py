@@ -65,6 +65,7 @@ def test_large_and_lopsided_shapes_land_on_the_exact_value(shape):
     assert_on_target(cell(*shape))
 
 
+@pytest.mark.calibration
 def test_every_small_shape_lands_on_the_exact_value():
     assert_on_target(estimate_rlct(**axes([1, 2, 4], [1, 3], range(4), [0, 1, 3], range(3))))
 

@@ -8,10 +8,12 @@ import netCDF4
 import pytest
 import xarray as xr
 
+import forked
 import learnbounds as lb
 from learnbounds.engine.discovery.registry import load_study
 from sweeps import EVERY_STUDY, PNG_ONLY, SHAPE, ForkedSweep, Sweep, check_cf
 
+CONFIG = EVERY_STUDY | {"plots": {"dpi": forked.DPI}}
 PLOTS = {plot for study in EVERY_STUDY for plot in load_study(study).plots if plot.automatic}
 FUNCTIONS = {
     "fano": lb.fano_bounds,
@@ -26,7 +28,7 @@ FUNCTIONS = {
 def sweep(tmp_path_factory):
     """Nothing is spared here: this is the command, with Snakemake and a process for each job."""
     sweep = Sweep(tmp_path_factory.mktemp("whole") / "mes résultats")
-    sweep.output = sweep.run(EVERY_STUDY)
+    sweep.output = sweep.run(CONFIG)
     return sweep
 
 
@@ -88,7 +90,7 @@ def test_the_report_is_self_contained_and_computed(sweep):
 
 def test_plain_snakemake_gives_the_same_files_from_other_shards(sweep, tmp_path):
     plain = ForkedSweep(tmp_path, {"fano": {"input_dim": 99, "depth": 9, "rank": 9}})
-    config = Sweep(tmp_path / "elsewhere", EVERY_STUDY | {"shard_seconds": 1e-6}).folder
+    config = Sweep(tmp_path / "elsewhere", CONFIG | {"shard_seconds": 1e-6}).folder
     output = plain.snakemake("--configfile", config / "config.yaml")
     assert f"Results are in {plain.results}" in output
     assert len(plain.shards("risk")) > len(sweep.shards("risk"))
