@@ -17,6 +17,9 @@ ALL_PAGES = [
 ]
 # tests/with_torch follows this one.
 NEEDS_TORCH = DOCS / "trained-networks.md"
+# This one runs two samplers until they reach known coefficients.
+RUNS_SAMPLERS = DOCS / "coefficients.md"
+QUICK_PAGES = [page for page in TASK_PAGES if page not in (NEEDS_TORCH, RUNS_SAMPLERS)]
 
 
 @pytest.mark.parametrize("page", TASK_PAGES, ids=lambda page: page.name)
@@ -25,7 +28,9 @@ def test_a_page_opens_with_an_example_that_is_run(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in TASK_PAGES if page != NEEDS_TORCH], ids=lambda page: page.name
+    "page",
+    [*QUICK_PAGES, pytest.param(RUNS_SAMPLERS, marks=pytest.mark.calibration)],
+    ids=lambda page: page.name,
 )
 def test_a_page_prints_what_it_quotes(page, tmp_path, monkeypatch):
     follow(page, tmp_path, monkeypatch)

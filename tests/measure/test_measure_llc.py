@@ -96,6 +96,7 @@ def test_the_limit_of_a_deep_linear_network_is_its_learning_coefficient():
     assert result.trace.nbeta == result.nbeta
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize(
     "loss",
     ["cross_entropy", lambda logits, chances: -(chances * jax.nn.log_softmax(logits)).sum(1)],

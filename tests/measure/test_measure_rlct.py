@@ -61,7 +61,7 @@ KNOWN = {
 }
 
 
-# Each of these takes a long climb. The page on learning coefficients measures tanh units too.
+# Each of these needs a long run of the sampler.
 LONG = {
     "three tanh units",
     "a cusp that the first prior misses",

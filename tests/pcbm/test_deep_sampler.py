@@ -37,6 +37,7 @@ def features(layers):
     return np.concatenate(seen).T
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize(
     ("widths", "bottleneck", "concepts"),
     [([2, 3, 2, 2, 1], 1, 1), ([3, 2, 3, 2], 0, 2), ([1, 2, 3, 2], 1, 0)],

@@ -59,7 +59,6 @@ def test_the_formulas_figures_findings_and_claims():
     assert list(violations(cube.assign(rlct_exact=cube.rlct_exact + 100)).values()) == [1, 9]
 
 
-@pytest.mark.calibration
 def test_sampling_finds_the_coefficient_and_the_multiplicity(sampled):
     assert sampled.converged.all()
     assert sampled.near_limit.all()

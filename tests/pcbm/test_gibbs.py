@@ -72,6 +72,7 @@ def _move(which, a, b, precision, linear, ridge, scratch, noise, rng):
         reflect_concepts(a, b, linear, 1, scratch, rng)
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize("outputs", [1, 5])
 @pytest.mark.parametrize("which", range(3), ids=["shear", "rescale", "reflect"])
 def test_a_change_of_basis_keeps_the_product_and_the_law_of_the_weights(which, outputs):

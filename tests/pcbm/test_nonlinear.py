@@ -80,7 +80,6 @@ def cube():
     return estimate_nonlinear_rlct(**shape(1, 1, 1, 1, 0, binary_concepts=1, **both))
 
 
-@pytest.mark.calibration
 def test_sampled_cells_agree_with_what_is_proved(cube):
     linear, tanh = (cube.sel(activation=name).squeeze() for name in ("linear", "tanh"))
     assert linear.rlct_exact.to_numpy().tolist() == [1, 1.5]

@@ -1,6 +1,7 @@
 """The Hamiltonian move leaves its density unchanged, and measures a large model's λ."""
 
 import numpy as np
+import pytest
 
 import learnbounds as lb
 from learnbounds.measure.jax_residuals import compiled
@@ -29,6 +30,7 @@ def test_exact_draws_stay_exact_at_a_step_that_would_bias_them():
     assert abs(scores.var(axis=0) - 1).max() < 4 * (2 / count) ** 0.5
 
 
+@pytest.mark.calibration
 def test_a_model_of_more_than_two_hundred_weights_is_measured():
     truth = np.diag([1.0, 1, 0, 0, 0, 0])
 
