@@ -13,10 +13,10 @@ run: $(UV)
 	$(SYNC) --no-dev --inexact
 	OPENBLAS_NUM_THREADS=1 .venv/bin/snakemake --cores $(CORES)
 
-# Whole runs often wait for a job, so two cores keep three workers busy. In path order the short
-# doctests come last, and the workers end together.
+# Each worker collects the tests and loads the libraries, so a third gains nothing on two cores.
+# In path order the short doctests come last, and the workers end together.
 test: setup
-	.venv/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-calibration: setup
 	.venv/bin/pytest -m calibration --numprocesses 2 --dist loadfile tests
