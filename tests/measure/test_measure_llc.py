@@ -171,6 +171,17 @@ def test_statistics_stay_a_complex_weight_counts_twice_and_an_unused_one_is_name
     assert result.llc == pytest.approx(exact_llc(W, X @ W, 1e3, 1), abs=3 * result.llc_se)
 
 
+def test_a_mask_moves_a_slice_of_a_leaf():
+    only = {"w": np.broadcast_to(np.arange(4) == 2, W.shape)}
+    density = {"nbeta": 30, "localization": 20, "precision": 0.03}
+    result = lb.measure_llc(
+        lambda w, x: x @ w["w"], (X, X @ W), "squared_error", weights={"w": W}, only=only, **density
+    )
+    assert result.trace.attrs["n_weights"] == 5
+    expected = exact_llc(W[:, 2:3], X @ W[:, 2:3], 30, 20)
+    assert result.llc == pytest.approx(expected, abs=3 * result.llc_se)
+
+
 def test_only_cannot_make_statistics_move():
     variables = {"params": {"norm": {"scale": W}}, "batch_stats": {"norm": {"mean": W}}}
     assert list(choose_leaves(variables, "*norm*").moving.values()) == ["params.norm.scale"]

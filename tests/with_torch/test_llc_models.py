@@ -405,7 +405,7 @@ class Clipped(Product):
         (Clipped, "not that of its loss, for b;"),
         (ComputedOnce, "computes from its weights once and keeps"),
         (CopiedOnce, r"none of the weights that move changes the loss \(a, b\)"),
-        (Masked, "masks the gradient of b.*`only`"),
+        (Masked, "masks the gradient of b.*only={'b': mask}"),
     ],
 )
 def test_a_model_whose_gradient_cannot_be_had_is_refused_and_left_alone(build, message):

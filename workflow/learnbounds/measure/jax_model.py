@@ -43,6 +43,10 @@ class JaxModel:
         roles = choose_leaves(weights, only)
         self._trainable = roles.trainable
         self._moving = list(roles.moving)
+        # The flat indices of the entries that move, for each leaf of which only some do.
+        self._entries = {
+            index: np.flatnonzero(mask) for index, mask in roles.masks.items() if mask is not None
+        }
         self.n_trainable = sum(self._leaves[index].size for index in self._trainable)
         self.names = list(roles.moving.values())
         widest = jnp.result_type(jnp.float32, *(self._leaves[index] for index in self._moving))
@@ -88,7 +92,7 @@ class JaxModel:
         return compiled
 
     def centre(self) -> Iterator[Floats]:
-        return (self.numpy(self._floats[index]) for index in self._moving)
+        return (self.numpy(self._moving_part(self._floats, index)) for index in self._moving)
 
     def free_bytes(self) -> int:
         first_moving = self._floats[min(self._moving)]
@@ -177,12 +181,23 @@ class JaxModel:
             return jnp.promote_types(self._dtype, "complex64")
         return self._dtype
 
+    def _moving_part(self, floats: dict[int, Array], index: int) -> Array:
+        if index in self._entries:
+            return floats[index].ravel()[self._entries[index]]
+        return floats[index]
+
     def _moved(self, floats: dict[int, Array], offset: Array) -> dict[int, Array]:
-        """Add one flat vector to the leaves that move."""
-        sizes = [_count_reals(floats[index]) for index in self._moving]
+        """Add one flat vector to the entries that move."""
+        parts = [self._moving_part(floats, index) for index in self._moving]
         split = np.split if isinstance(offset, np.ndarray) else jnp.split
-        parts = zip(self._moving, split(offset, np.cumsum(sizes)[:-1]), strict=True)
-        return floats | {index: _added(floats[index], part) for index, part in parts}
+        offsets = split(offset, np.cumsum([_count_reals(part) for part in parts])[:-1])
+        moved = dict(floats)
+        for index, part, part_offset in zip(self._moving, parts, offsets, strict=True):
+            moved[index] = _added(part, part_offset)
+            if index in self._entries:
+                flat = jnp.ravel(floats[index]).at[self._entries[index]].set(moved[index])
+                moved[index] = flat.reshape(floats[index].shape)
+        return moved
 
     def _call(self, floats: dict[int, Array], inputs: Tree) -> Tree:
         leaves = [floats.get(index, leaf) for index, leaf in enumerate(self._leaves)]

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 
 from learnbounds.measure.trees import Tree
-from learnbounds.measure.weight_names import Only, chosen, is_within, patterns_of
+from learnbounds.measure.weight_names import Mask, Only, chosen, is_within, patterns_of
 from learnbounds.support.errors import InputError
 
 # The keys that lead from the root of a tree to a branch or a leaf.
@@ -28,6 +28,7 @@ class LeafRoles(NamedTuple):
     floats: list[int]
     trainable: list[int]
     moving: dict[int, str]
+    masks: dict[int, Mask]
 
 
 def choose_leaves(weights: Tree, only: Only) -> LeafRoles:
@@ -48,9 +49,11 @@ def choose_leaves(weights: Tree, only: Only) -> LeafRoles:
             movable[index] = _name(path)
     if not movable:
         raise InputError("weights: give the model's weights, as a tree of arrays of floats")
-    moving_names = chosen(list(movable.values()), only)
-    moving = {index: name for index, name in movable.items() if name in moving_names}
-    return LeafRoles(list(float_paths), trainable, moving)
+    leaves = jax.tree.leaves(weights)
+    by_name = chosen({name: leaves[index].shape for index, name in movable.items()}, only)
+    moving = {index: name for index, name in movable.items() if name in by_name}
+    masks = {index: by_name[name] for index, name in moving.items()}
+    return LeafRoles(list(float_paths), trainable, moving, masks)
 
 
 def _name(path: KeyPath) -> str:

@@ -3,7 +3,7 @@
 import logging
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal
@@ -45,7 +45,7 @@ def measure_llc(
     nbeta: float | Sequence[float] | Literal["limit"] | None = None,
     localization: float | None = None,
     labels: Literal["data", "model"] = "data",
-    only: str | Sequence[str] | None = None,
+    only: str | Sequence[str] | Mapping[str, Any] | None = None,
     batch_size: int | None = None,
     seed: int | np.random.Generator = 0,
     precision: float | None = None,

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from learnbounds.measure.torch_state import sandbox, slots, state_of
+from learnbounds.measure.torch_weights import ChosenWeight
 from learnbounds.measure.trees import Tree, leaves
 from learnbounds.support.errors import InputError
 
@@ -96,18 +97,20 @@ def _limit_norm(max_norm: float) -> Callable[..., Tensor]:
     return hook
 
 
-def refuse_gradient_masks(weights: dict[str, Tensor]) -> None:
+def refuse_gradient_masks(weights: dict[str, ChosenWeight]) -> None:
     """Refuse a hook that zeroes gradients, which says that those entries are meant to be fixed."""
-    for name, weight in weights.items():
+    for name, (weight, mask) in weights.items():
         for hook in (weight._backward_hooks or {}).values():
             gradient = torch.ones_like(weight)
             returned = hook(gradient)
             if returned is not None:
                 gradient = returned
+            if mask is not None:
+                gradient = gradient[torch.tensor(mask)]
             if not gradient.all():
                 raise InputError(
-                    f"model: a hook masks the gradient of {name}, but all its entries would move; "
-                    "make those that train a weight of their own, and name it with `only`"
+                    f"model: a hook masks the gradient of {name} at entries that would move; give "
+                    f"only={{{name!r}: mask}}, with a mask that is True for those that train"
                 )
 
 

@@ -21,9 +21,9 @@ from learnbounds.measure.torch_inference import InferenceMode
 from learnbounds.measure.torch_memory import as_real
 from learnbounds.measure.torch_settings import exact_settings
 from learnbounds.measure.torch_state import SavedContents, sandbox, state_of, watch_writes
-from learnbounds.measure.torch_weights import MovingWeights
+from learnbounds.measure.torch_weights import ChosenWeight, MovingWeights
 from learnbounds.measure.trees import Tree, leaves, logits_of, map_leaves
-from learnbounds.measure.weight_names import Only, chosen
+from learnbounds.measure.weight_names import Mask, Only, chosen, union
 from learnbounds.support.arrays import Floats, Ints
 from learnbounds.support.errors import InputError
 
@@ -37,7 +37,7 @@ def borrowed(module: nn.Module, only: Only, seed: int) -> Iterator["TorchModel"]
     moving = _moving_weights(module, only)
     trainable = [weight for weight in module.parameters() if weight.requires_grad]
     # Half precision cannot resolve a step, so float32 is the least.
-    double = any(weight.dtype in (torch.float64, torch.complex128) for weight in moving.values())
+    double = any(weight.dtype in (torch.float64, torch.complex128) for weight, _ in moving.values())
     dtype = torch.float64 if double else torch.float32
 
     with ExitStack() as undo:
@@ -55,24 +55,29 @@ def borrowed(module: nn.Module, only: Only, seed: int) -> Iterator["TorchModel"]
         yield TorchModel(module, moving, trainable, dtype, seed)
 
 
-def _moving_weights(module: nn.Module, only: Only) -> dict[str, Tensor]:
+def _moving_weights(module: nn.Module, only: Only) -> dict[str, ChosenWeight]:
     all_names = dict(module.named_parameters(remove_duplicate=False))
     if any(nn.parameter.is_lazy(weight) for weight in all_names.values()):
         raise InputError("model: it has lazy weights that are not made yet; train or load it first")
-    trainable_names = [name for name, weight in all_names.items() if weight.requires_grad]
-    if not trainable_names:
+    shapes = {name: tuple(w.shape) for name, w in all_names.items() if w.requires_grad}
+    if not shapes:
         raise InputError("model: no weight can move; call requires_grad_() on those that should")
     # A tied weight can be chosen by any of its names, and moves once.
-    moving_ids = {id(all_names[name]) for name in chosen(trainable_names, only)}
+    masks: dict[int, Mask] = {}
+    for name, mask in chosen(shapes, only).items():
+        key = id(all_names[name])
+        masks[key] = union(masks[key], mask) if key in masks else mask
     moving = {
-        name: weight for name, weight in module.named_parameters() if id(weight) in moving_ids
+        name: ChosenWeight(weight, masks[id(weight)])
+        for name, weight in module.named_parameters()
+        if id(weight) in masks
     }
-    if len({weight.device for weight in moving.values()}) > 1:
+    if len({weight.device for weight, _ in moving.values()}) > 1:
         raise InputError(
             "model: the weights that move are on several devices; put them on one, or name those "
             "of one device with `only`"
         )
-    if any(weight.is_inference() for weight in moving.values()):
+    if any(weight.is_inference() for weight, _ in moving.values()):
         raise InputError("model: its weights have no gradient; build it outside inference_mode()")
     return moving
 
@@ -106,7 +111,7 @@ class TorchModel:
     def __init__(
         self,
         module: nn.Module,
-        moving: dict[str, Tensor],
+        moving: dict[str, ChosenWeight],
         trainable: list[Tensor],
         dtype: torch.dtype,
         seed: int,

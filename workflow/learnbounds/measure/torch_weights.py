@@ -1,12 +1,34 @@
 """Holds the moving weights of a PyTorch module as one real vector, which the module follows."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
 
 from learnbounds.measure.torch_memory import SharedMemory, as_real, complex_like, overlapping
+from learnbounds.measure.weight_names import Mask
 from learnbounds.support.errors import InputError
+
+# Chains that share a pass each need a whole copy of a masked weight, so it may be only this large.
+_MAX_COPIED_ENTRIES = 2**22
+
+
+class ChosenWeight(NamedTuple):
+    """A weight that moves, and which of its entries do."""
+
+    weight: Tensor
+    mask: Mask
+
+    def moving_entries(self) -> Tensor:
+        """Return the flat index of each real number that moves."""
+        reals = as_real(self.weight.detach())
+        if self.mask is None:
+            return torch.arange(reals.numel(), device=reals.device)
+        mask = torch.tensor(self.mask, device=reals.device)
+        if self.weight.is_complex():
+            mask = mask[..., None].expand(reals.shape)
+        return mask.flatten().nonzero().flatten()
 
 
 class _SeparateWeight:
@@ -30,14 +52,43 @@ class _SeparateWeight:
         return as_real(next(gradients)).reshape(-1)
 
 
+class _MaskedWeight:
+    """A weight of which only some entries move. Only those are part of the position."""
+
+    def __init__(self, name: str, chosen: ChosenWeight, dtype: torch.dtype) -> None:
+        self.name = name
+        self.weight = chosen.weight
+        self.tensors = [chosen.weight]
+        self._moving = chosen.moving_entries()
+        self.shape = self._moving.shape
+        self._reals = as_real(self.weight.detach()).to(dtype).contiguous()
+        self.weight.data = complex_like(self._reals, self.weight)
+
+    def values(self) -> Tensor:
+        return self._reals.take(self._moving)
+
+    def scatter(self, part: Tensor) -> None:
+        self._reals.put_(self._moving, part)
+
+    def view(self, parts: Tensor) -> Tensor:
+        """Return the whole weight for each chain, given the chains' parts of the position."""
+        if self._reals.numel() > _MAX_COPIED_ENTRIES:
+            raise NotImplementedError("the weight is too large to copy for each chain")
+        copies = self._reals.view(1, -1).expand(len(parts), -1).index_copy(1, self._moving, parts)
+        return complex_like(copies.view(-1, *self._reals.shape), self.weight)
+
+    def gather(self, gradients: Iterator[Tensor]) -> Tensor:
+        return as_real(next(gradients)).take(self._moving)
+
+
 class _TiedWeights:
     """Tensors that overlap in memory. Each number moves once, and every view of it follows.
 
-    The numbers that move are those of the tensors whose `id` is in `moving_ids`.
+    The numbers that move are those of the tensors whose `id` is in `chosen`.
     """
 
     def __init__(
-        self, name: str, tensors: list[Tensor], moving_ids: set[int], dtype: torch.dtype
+        self, name: str, tensors: list[Tensor], chosen: dict[int, ChosenWeight], dtype: torch.dtype
     ) -> None:
         self.name = name
         self.tensors = tensors
@@ -45,11 +96,11 @@ class _TiedWeights:
         moving_places = []
         for tensor, view, places in zip(tensors, shared.views, shared.places, strict=True):
             tensor.data = view
-            if id(tensor) in moving_ids:
-                moving_places.append(places)
+            if id(tensor) in chosen:
+                moving_places.append(places[chosen[id(tensor)].moving_entries()])
         self._moving = torch.cat(moving_places).unique()
         # The numbers keep the shape of the first moving tensor, if that covers them all.
-        first = as_real(next(tensor for tensor in tensors if id(tensor) in moving_ids).detach())
+        first = as_real(next(tensor for tensor in tensors if id(tensor) in chosen).detach())
         self.shape = first.shape if first.numel() == len(self._moving) else self._moving.shape
 
     def values(self) -> Tensor:
@@ -69,22 +120,30 @@ class _TiedWeights:
         return total[self._moving]
 
 
+_Part: TypeAlias = _SeparateWeight | _MaskedWeight | _TiedWeights
+
+
 def _parts_of(
-    named: dict[str, Tensor], held: Sequence[Tensor], dtype: torch.dtype
-) -> list[_SeparateWeight | _TiedWeights]:
+    named: dict[str, ChosenWeight], held: Sequence[Tensor], dtype: torch.dtype
+) -> list[_Part]:
     """Divide the moving weights into parts that share no memory with each other."""
-    moving_ids = {id(weight) for weight in named.values()}
+    by_id = {id(chosen.weight): chosen for chosen in named.values()}
     group_of = {id(tensor): group for group in overlapping(held) for tensor in group}
-    parts: dict[int, _SeparateWeight | _TiedWeights] = {}
+    parts: dict[int, _Part] = {}
     # Complex weights come first, since each must start at an even place of the vector.
-    for name in sorted(named, key=lambda name: not named[name].is_complex()):
-        group = group_of.get(id(named[name]))
+    for name in sorted(named, key=lambda name: not named[name].weight.is_complex()):
+        chosen = named[name]
+        group = group_of.get(id(chosen.weight))
         if group is None:
             raise InputError(f"model: {name} is no dense tensor; leave it out with `only`")
-        if len(group) == 1:
-            parts[id(group)] = _SeparateWeight(name, named[name])
-        elif id(group) not in parts:
-            parts[id(group)] = _TiedWeights(name, group, moving_ids, dtype)
+        if id(group) in parts:
+            continue
+        if len(group) > 1:
+            parts[id(group)] = _TiedWeights(name, group, by_id, dtype)
+        elif chosen.mask is not None:
+            parts[id(group)] = _MaskedWeight(name, chosen, dtype)
+        else:
+            parts[id(group)] = _SeparateWeight(name, chosen.weight)
     return list(parts.values())
 
 
@@ -95,19 +154,19 @@ class MovingWeights:
     """
 
     def __init__(
-        self, named: dict[str, Tensor], held: Sequence[Tensor], dtype: torch.dtype
+        self, named: dict[str, ChosenWeight], held: Sequence[Tensor], dtype: torch.dtype
     ) -> None:
         self._parts = _parts_of(named, held, dtype)
         self.shapes = {part.name: part.shape for part in self._parts}
         self._sizes = [part.shape.numel() for part in self._parts]
         self.centre = torch.cat([part.values().to(dtype) for part in self._parts])
         self._position = self.centre.clone()
-        self._tied: list[tuple[_TiedWeights, Tensor]] = []
+        self._scattered: list[tuple[_MaskedWeight | _TiedWeights, Tensor]] = []
         for part, values in zip(self._parts, self._position.split(self._sizes), strict=True):
-            if isinstance(part, _TiedWeights):
-                self._tied.append((part, values))
-            else:
+            if isinstance(part, _SeparateWeight):
                 part.weight.data = part.view(values)
+            else:
+                self._scattered.append((part, values))
         self._tensors = [tensor for part in self._parts for tensor in part.tensors]
         for tensor in self._tensors:
             if tensor.is_leaf:
@@ -121,7 +180,7 @@ class MovingWeights:
     def move(self, offset: Tensor | float) -> None:
         """Put the module at w* + offset."""
         torch.add(self.centre, offset, out=self._position)
-        for part, values in self._tied:
+        for part, values in self._scattered:
             part.scatter(values)
 
     def gradient(self, energy: Tensor, out: Tensor) -> None:
