@@ -54,6 +54,7 @@ from .families.pcbm.theory.coefficients import pcbm_rlct_from_weights as pcbm_rl
 from .families.pcbm.theory.coefficients import pcbm_rlct_upper as pcbm_rlct_upper
 from .families.pcbm.theory.coefficients import reduced_rank_rlct as reduced_rank_rlct
 from .families.pcbm.theory.deep import deep_pcbm_rlct as deep_pcbm_rlct
+from .measure.heads import attention_heads as attention_heads
 from .measure.llc import measure_llc as measure_llc
 from .measure.llc_result import LocalCoefficient as LocalCoefficient
 from .measure.result import MeasuredCoefficient as MeasuredCoefficient
