@@ -32,7 +32,9 @@ def attention_heads(model: Any) -> dict[str, dict[str, Any]]:
     its group compute. To hold the shared weights still, drop `k_proj` and `v_proj` from its masks.
 
     These are the entries that devinterp 2.0.1 chooses under the same name, in the models that both
-    know. The exception is a Llama with `attention_bias=True`, whose biases devinterp leaves out.
+    know, with two exceptions. It leaves out the biases of a Llama with `attention_bias=True`. And
+    where grouped queries have a `head_dim` other than the width over the number of heads, it
+    chooses other rows of the keys and values than those that the head reads.
 
     Parameters
     ----------
