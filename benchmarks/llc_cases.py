@@ -94,12 +94,17 @@ def deep_linear(widths: Sequence[int], rank: int) -> tuple[Case, float]:
     return case, lb.deep_linear_rlct(widths, rank).rlct
 
 
-def fashion_case(rows: int) -> Case:
+def fashion_rows(rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first images of Fashion-MNIST, as 784 pixels from 0 to 1, and their classes."""
     with gzip.open(FASHION / "train-images-idx3-ubyte.gz") as file:
         images = np.frombuffer(file.read(16 + 784 * rows), np.uint8, offset=16).reshape(rows, -1)
     with gzip.open(FASHION / "train-labels-idx1-ubyte.gz") as file:
         classes = np.frombuffer(file.read(8 + rows), np.uint8, offset=8).astype(np.int64)
-    return trained(perceptron(784, 64, 10), images / 255, classes, 1e-3)
+    return images / 255, classes
+
+
+def fashion_case(rows: int) -> Case:
+    return trained(perceptron(784, 64, 10), *fashion_rows(rows), 1e-3)
 
 
 class Reference(NamedTuple):
