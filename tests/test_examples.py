@@ -2,9 +2,11 @@ import pytest
 
 from sweeps import ROOT, ForkedSweep
 
-# The checkpoints must be trained first, which tests/with_torch does.
+# An example with a train.py has no checkpoints until it is trained, which tests/with_torch does.
 CONFIGS = sorted(
-    {*ROOT.glob("examples/*/config.yaml")} - {ROOT / "examples/checkpoints/config.yaml"}
+    config
+    for config in ROOT.glob("examples/*/config.yaml")
+    if not config.with_name("train.py").exists()
 )
 
 

@@ -1,0 +1,6 @@
+# python train.py, then learnbounds run
+plugins: [head_coefficient.py]
+
+head_coefficient:
+  checkpoint: "run/step_*.safetensors"
+  head: [l0h0, l0h1, l1h0, l1h1]
