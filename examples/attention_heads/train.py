@@ -4,7 +4,6 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import save_model
-from transformers import GPTNeoXConfig, GPTNeoXForCausalLM
 
 VOCABULARY = 32
 LENGTH = 16
@@ -13,6 +12,9 @@ SAVED_STEPS = (50, 100, 200, 250, 300, 400, 600, 1000, 2000)
 
 
 def network():
+    # Every job of a run imports this file, and only the measurements need this slow import.
+    from transformers import GPTNeoXConfig, GPTNeoXForCausalLM
+
     config = GPTNeoXConfig(
         vocab_size=VOCABULARY,
         hidden_size=32,
