@@ -137,6 +137,7 @@ def test_a_head_has_the_entries_that_its_output_depends_on(case):
                 retain_graph=True,
                 materialize_grads=True,
             )
+            # The output projection comes after the heads, and has a test of its own.
             del masks[case.output.format(layer) + ".weight"]
             assert set(masks) <= set(weights)
             for name, gradient in zip(weights, gradients, strict=True):
@@ -251,7 +252,7 @@ def test_layers_count_in_order_and_cross_attention_apart():
         assert set(heads[f"{layer}h1"]) == {f"{path}.{name}" for name in names}
 
 
-def test_the_masks_of_gpt2_take_under_a_megabyte():
+def test_the_masks_of_twelve_gpt2_layers_take_under_a_megabyte():
     model = transformers.GPT2Model(transformers.GPT2Config(n_layer=1, vocab_size=2, n_inner=1))
     masks = [mask for head in lb.attention_heads(model).values() for mask in head.values()]
     assert 12 * sum(mask.untyped_storage().nbytes() for mask in masks) < 1e6
@@ -309,6 +310,9 @@ REFUSED = {
     r"second \(Reordered\) is attention of an unknown": lambda: beside_bert(second=Reordered(8, 2)),
     "mixer.qkv .* unknown kind": lambda: beside_bert(mixer=nn.ModuleDict({"qkv": nn.Linear(2, 6)})),
     "Reordered is attention of an unknown kind": lambda: Reordered(8, 2),
+    r"1.self_attn \(LlamaAttention\) is attention of an unknown": lambda: llama_with(
+        "forward", lambda layer: partial(layer.forward)
+    ),
     "unknown weights q_proj.base_layer.weight.*merge": lambda: llama_with(
         "q_proj", lambda layer: LowRankAdapter(layer.q_proj)
     ),

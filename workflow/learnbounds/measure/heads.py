@@ -99,6 +99,8 @@ def _forward_owner(module: Any) -> str:
 
     So a subclass counts as its parent unless it computes something else.
     """
+    if "forward" in vars(module):
+        return "a function that was assigned to the module"
     owner = next(base for base in type(module).__mro__ if "forward" in vars(base))
     return f"{owner.__module__}.{owner.__name__}"
 
