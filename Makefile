@@ -46,7 +46,7 @@ setup-torch: $(UV)
 	test -d .venv-torch || $(PYTHON) -m venv .venv-torch
 	UV_PROJECT_ENVIRONMENT=.venv-torch $(SYNC) --inexact --no-compile-bytecode
 	.venv-torch/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
-		'torch>=2.6' timm
+		'torch>=2.6' timm 'transformers>=5'
 
 test-torch: setup-torch
 	.venv-torch/bin/pytest -m torch tests/with_torch

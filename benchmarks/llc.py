@@ -16,8 +16,10 @@ from sklearn.datasets import load_diabetes, load_digits, load_wine
 from torch import Tensor, nn
 
 import learnbounds as lb
+from learnbounds.measure.data import NetworkData
 from learnbounds.measure.network import NetworkLoss
 from learnbounds.measure.torch_model import borrowed
+from learnbounds.samplers.kinetic.deadline import NEVER
 from learnbounds.samplers.kinetic.sampler import KineticSampler
 from learnbounds.samplers.kinetic.target import LocalPosterior
 from learnbounds.samplers.kinetic.thresholds import BLOCK_STEPS
@@ -103,8 +105,8 @@ def step_cost(case: Case) -> tuple[float, float]:
     """Return the seconds of PyTorch's bare gradient, and those of one chain's step."""
     with borrowed(copy.deepcopy(case.model), None, 0) as model:
         rng = np.random.default_rng(0)
-        network = NetworkLoss(model, case.data, case.loss, "data", case.n_rows, rng)
-        sampler = KineticSampler(LocalPosterior(network, 1000, nbeta=100), show=lambda text: None)
+        network = NetworkLoss(model, NetworkData(*case.data), case.loss, "data", case.n_rows, rng)
+        sampler = KineticSampler(LocalPosterior(network, 1000, nbeta=100), lambda text: None, NEVER)
         sampler.measure_curvature(spread=1)
         advance = partial(sampler.advance, step=0.5, friction=0.05)
         count = BLOCK_STEPS * network.chains

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import learnbounds as lb
+from learnbounds.measure.data import NetworkData
 from learnbounds.measure.explanations import explain, explain_curve
 from learnbounds.measure.jax_model import JaxModel
 from learnbounds.measure.jax_weights import choose_leaves
@@ -210,7 +211,7 @@ def test_the_default_localization_changes_the_outputs_by_a_quarter_of_their_vari
         weights = {"left": scale * W[:, :2], "right": scale * W[:, 2:]}
         model = JaxModel(lambda w, x: x @ jnp.hstack([w["left"], w["right"]]), weights, only, 0)
         return localization_from_outputs(
-            NetworkLoss(model, (X, None), "squared_error", "model", None, RNG)
+            NetworkLoss(model, NetworkData(X, None), "squared_error", "model", None, RNG)
         )
 
     # A draw adds ‖x‖²/γ to an output's square. Eight draws of 20 weights measure that.
@@ -256,6 +257,6 @@ def test_bad_input_gets_one_clear_error(changes, message):
 
 
 def test_too_many_weights_are_refused(monkeypatch):
-    monkeypatch.setattr("learnbounds.measure.network.MAX_WEIGHTS", 19)
+    monkeypatch.setattr("learnbounds.measure.passes.MAX_WEIGHTS", 19)
     with pytest.raises(lb.InputError, match=r"model: 20 weights .*`only`"):
         lb.measure_llc(linear, (X, CLASSES), "cross_entropy", weights=W)

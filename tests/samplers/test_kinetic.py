@@ -10,7 +10,7 @@ from scipy import integrate
 
 from learnbounds.samplers.kinetic import warmup
 from learnbounds.samplers.kinetic.curve import curve_at, curve_to_limit
-from learnbounds.samplers.kinetic.judgement import check_errors, compare_steps, judge
+from learnbounds.samplers.kinetic.judgement import Precision, check_errors, compare_steps, judge
 from learnbounds.samplers.kinetic.limit import extrapolate
 from learnbounds.samplers.kinetic.outcome import LlcEstimate, LlcOutcome
 from learnbounds.samplers.kinetic.run import run
@@ -29,7 +29,9 @@ class Separable:
     array = numpy = staticmethod(np.asarray)
     join = staticmethod(np.concatenate)
     dots = staticmethod(np.vecdot)
+    tanh = staticmethod(np.tanh)
     chains = 4
+    allows_batch_friction = False
     loss = 0.0
 
     def __init__(self, function, dim, seed=0, row_slopes=None):
@@ -58,7 +60,7 @@ class Separable:
         starts = self.rng.integers(self.n_rows, size=(self.chains, 1))
         return None if count == self.n_rows else (starts + np.arange(count)) % self.n_rows
 
-    def gradient(self, x, nbeta, rows):
+    def gradient(self, x, nbeta, rows, previous=None):
         values, slopes = self.function(x)
         noise = 0 if rows is None else self.row_slopes[rows].mean(1)
         return nbeta * (values + noise * x).sum(1), nbeta * (slopes + noise)
@@ -69,7 +71,7 @@ def started(target):
 
 
 def measured(target, nbeta, precision=0.015, rounding=0):
-    return curve_at(started(target), [nbeta], precision, rounding)
+    return curve_at(started(target), [nbeta], Precision(precision), rounding)
 
 
 def quadratic(curvatures, **options):
@@ -101,7 +103,7 @@ def test_a_run_gives_a_labelled_trace_from_which_its_estimate_follows():
     target.loss = 3.0
     sampler = started(target)
     warmup.climb(sampler, 20)
-    found = run(sampler, STEP.coarse_step, precision=0.03)
+    found = run(sampler, STEP.coarse_step, Precision(0.03))
     trace = found.trace
     assert trace.loss.dims == ("chain", "draw")
     assert trace.attrs == {"nbeta": 20, "localization": 1, "trained_loss": 3, "n_weights": 20}
@@ -219,8 +221,8 @@ def test_a_result_that_moves_with_the_step_is_flagged_and_a_small_move_widens_it
 
 def test_a_large_standard_error_is_flagged_unless_it_was_asked_for():
     estimate = LlcEstimate(100, 8, 100)
-    assert check_errors(estimate, 0.01, 0).verdict.outcome is LlcOutcome.ERROR_TOO_LARGE
-    assert check_errors(estimate, 0.1, 0).converged
+    assert check_errors(estimate, Precision(0.01), 0).verdict.outcome is LlcOutcome.ERROR_TOO_LARGE
+    assert check_errors(estimate, Precision(0.1), 0).converged
 
 
 def test_a_power_law_is_followed_to_its_end_and_a_fall_is_not():

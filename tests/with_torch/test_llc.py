@@ -11,6 +11,7 @@ from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset, TensorDataset, WeightedRandomSampler
 
 import learnbounds as lb
+from learnbounds.measure.data import NetworkData
 from learnbounds.measure.network import NetworkLoss
 from learnbounds.measure.torch_model import borrowed
 
@@ -147,7 +148,9 @@ def test_the_energy_and_its_gradient_are_those_of_pytorchs_own_loss_in_inference
 
     with borrowed(model, None, 0) as adapter:
         rng = np.random.default_rng(0)
-        network = NetworkLoss(adapter, (inputs, classes), "cross_entropy", "data", 32, rng)
+        network = NetworkLoss(
+            adapter, NetworkData(inputs, classes), "cross_entropy", "data", 32, rng
+        )
         adapter.prepare(adapter._loss, network._first_pass, together)
         energy, gradient = network.gradient(x, 1.0, None)
     assert network.loss == pytest.approx(loss(0), rel=1e-5)

@@ -12,6 +12,7 @@ from torch.nn import functional
 from torch.nn.utils import parametrizations, parametrize, prune
 
 import learnbounds as lb
+from learnbounds.measure.data import NetworkData
 from learnbounds.measure.guard import check_model
 from learnbounds.measure.network import NetworkLoss
 from learnbounds.measure.torch_model import borrowed
@@ -217,7 +218,9 @@ def assert_sampled_as(model, inputs, function, centre):
     before = contents([model, inputs, targets])
     with borrowed(model, None, 0) as adapter:
         rng = np.random.default_rng(0)
-        network = NetworkLoss(adapter, (inputs, targets), "squared_error", "data", None, rng)
+        network = NetworkLoss(
+            adapter, NetworkData(inputs, targets), "squared_error", "data", None, rng
+        )
         assert check_model(network, 10) == ()
         x = torch.randn(network.chains, network.dim) / 3
         energy, gradient = network.gradient(x, 1.0, None)
@@ -333,7 +336,10 @@ def test_a_localization_far_weaker_than_the_weights_is_not_taken_for_a_false_gra
     with borrowed(model, None, 0) as adapter:
         data, rng = (torch.randn(40, 3), None), np.random.default_rng(0)
         assert (
-            check_model(NetworkLoss(adapter, data, "squared_error", "model", None, rng), 1e-6) == ()
+            check_model(
+                NetworkLoss(adapter, NetworkData(*data), "squared_error", "model", None, rng), 1e-6
+            )
+            == ()
         )
 
 

@@ -1,6 +1,7 @@
 """`measure_llc` reads a PyTorch user's targets and loaders as the user's own code does."""
 
 import itertools
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,9 +12,10 @@ from torch.nn import functional
 from torch.utils.data import DataLoader, TensorDataset, default_collate
 
 import learnbounds as lb
-from learnbounds.measure.data import as_pair
+from learnbounds.measure.data import NetworkData, read_data
 from learnbounds.measure.network import NetworkLoss
 from learnbounds.measure.torch_model import borrowed
+from learnbounds.samplers.kinetic.deadline import NEVER
 
 pytestmark = pytest.mark.torch
 # As many positions as tokens, so that the shapes never tell where the classes are.
@@ -29,7 +31,7 @@ def seeded():
 def loss_at_centre(model, data, labels="data"):
     with borrowed(model, None, 0) as adapter:
         return NetworkLoss(
-            adapter, data, "cross_entropy", labels, None, np.random.default_rng(0)
+            adapter, NetworkData(*data), "cross_entropy", labels, None, np.random.default_rng(0)
         ).loss
 
 
@@ -148,6 +150,12 @@ def test_images_whose_class_axis_nothing_shows_are_refused():
     model = nn.Sequential(nn.PReLU())
     with pytest.raises(lb.InputError, match="nothing shows whether the classes are first or last"):
         loss_at_centre(model, (torch.randn(9, 3, 4, 5), None), "model")
+
+
+def as_pair(loader):
+    with ExitStack() as files:
+        data = read_data(loader, None, files, NEVER)
+    return data.inputs, data.targets
 
 
 ROWS = TensorDataset(torch.arange(10.0)[:, None], torch.arange(10))

@@ -110,23 +110,27 @@ def _sum_to_one(probabilities: Floats, axis: int) -> bool:
     return bool(abs(probabilities.sum(axis) - 1).max() < SUM_TOLERANCE)
 
 
-def aligned_with_predictions(sample: LogitSample, classes: Floats, *, only_as_mask: bool) -> Floats:
-    """Return the class that each position predicts, given `classes` as (all rows, positions).
+def next_classes(classes: Floats) -> Floats:
+    """Give each position of (rows, positions) the class of the one after it."""
+    return np.pad(classes[:, 1:], [(0, 0), (0, 1)], constant_values=IGNORED)
+
+
+def predicts_next_class(sample: LogitSample, classes: Floats, *, only_as_mask: bool) -> bool:
+    """Return whether to shift `classes`, which are those of the first rows as (rows, positions).
 
     A causal language model is given its own tokens as labels, and predicts the next one at each
-    position, so its classes are shifted. With `only_as_mask`, the classes serve only to say which
-    positions count.
+    position. With `only_as_mask`, the classes serve only to say which positions count.
     """
     is_sequence = len(sample.shape) == 2 and sample.shape[0] >= 2
     if not is_sequence:
-        return classes
-    shifted = np.pad(classes[:, 1:], [(0, 0), (0, 1)], constant_values=IGNORED)
-    return shifted if _needs_shift(sample, classes, shifted, only_as_mask) else classes
-
-
-def _needs_shift(sample: LogitSample, classes: Floats, shifted: Floats, only_as_mask: bool) -> bool:
-    candidates = [array for array in leaves(sample.all_inputs) if array.shape == classes.shape]
-    if any(_are_next_tokens(classes, sample.model.numpy(array)) for array in candidates):
+        return False
+    shifted = next_classes(classes)
+    candidates = [
+        array for array in leaves(sample.all_inputs) if array.shape[1:] == classes.shape[1:]
+    ]
+    if any(
+        _are_next_tokens(classes, sample.model.numpy(array[: len(classes)])) for array in candidates
+    ):
         return False
     tokens = _copied_tokens(sample.model, classes, candidates)
     model_shifts = _shifts_its_own_labels(sample, classes)
@@ -161,7 +165,7 @@ def _copied_tokens(model: Model, classes: Floats, candidates: list[Array]) -> Ar
     tokens = None
     best_agreement = _COPY_AGREEMENT
     for array in candidates:
-        agreement = _agreement(classes, model.numpy(array))
+        agreement = _agreement(classes, model.numpy(array[: len(classes)]))
         if agreement > best_agreement:
             tokens = array
             best_agreement = agreement

@@ -14,21 +14,23 @@ from learnbounds.measure.class_targets import (
     IGNORED,
     SUM_TOLERANCE,
     LogitSample,
-    aligned_with_predictions,
     classes_are_second,
+    next_classes,
+    predicts_next_class,
 )
+from learnbounds.measure.lazy_rows import chunks, derived
 from learnbounds.measure.model import Model
-from learnbounds.measure.trees import Tree, logits_of, row_shape
+from learnbounds.measure.trees import Tree, count_rows, logits_of, row_shape
 from learnbounds.samplers.kinetic.target import Array
-from learnbounds.support.arrays import Bools, Floats
+from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 
 # Outputs that are not negative and sum to 1 this closely are a softmax, and not logits by chance.
 _SOFTMAX_TOLERANCE = 1e-4
 # A class with no chance may have a logit of −∞, and 0 times that would be NaN.
 _LOWEST_LOG_PROBABILITY = -1e30
-# This keeps the weights finite if no position counts.
-_MIN_POSITIONS = 1e-9
+# Whether the targets are the tokens themselves is seen from this many rows.
+_ALIGNMENT_ROWS = 4096
 
 
 class ClassTargets(NamedTuple):
@@ -45,96 +47,130 @@ class ClassTargets(NamedTuple):
 class CrossEntropy:
     """Maps a model's outputs and `ClassTargets` to each row's loss.
 
-    `shape` is that of one row's logits, with the classes last. With `soft_targets`, the targets are
-    probabilities.
+    With `soft_targets`, the targets are probabilities. The number of positions may differ from one
+    call to the next. `n_predictions` is the number that count, in all the rows.
     """
 
     model: Model
-    shape: tuple[int, ...]
     classes_second: bool
     soft_targets: bool
     all_positions_count: bool
+    n_predictions: int
 
     def __call__(self, outputs: Tree, targets: ClassTargets) -> Array:
+        logits = self._logits(outputs)
         if self.soft_targets:
-            logs = self._log_probabilities(outputs).clip(_LOWEST_LOG_PROBABILITY)
+            logs = self._log_probabilities(logits).clip(_LOWEST_LOG_PROBABILITY)
             losses = -(targets.truth.reshape(logs.shape) * logs).sum(-1)
-        elif len(self.shape) == 1 and self.all_positions_count:
+        elif logits.ndim == 2 and self.all_positions_count:
             # A plain classifier needs no reshaping, which would slow down a small model.
-            return self.model.cross_entropy(logits_of(outputs), targets.truth)
+            return self.model.cross_entropy(logits, targets.truth)
         else:
-            logits = self._logits(outputs).reshape(-1, self.shape[-1])
-            losses = self.model.cross_entropy(logits, targets.truth.reshape(-1))
-            losses = losses.reshape(-1, _count_positions(self.shape))
+            matrix = logits.reshape(-1, logits.shape[-1])
+            losses = self.model.cross_entropy(matrix, targets.truth.reshape(-1))
+            losses = losses.reshape(len(logits), -1)
         if self.all_positions_count:
             return losses.mean(-1)
         return (losses * targets.position_weights).sum(-1)
 
-    def probabilities(self, outputs: Tree) -> Array:
-        """Return the model's predictions, as (rows, positions, classes)."""
-        return math.e ** self._log_probabilities(outputs)
+    def own_labels(self, outputs: Tree, targets: ClassTargets) -> ClassTargets:
+        """Replace the truth by the model's predictions, as (rows, positions, classes)."""
+        return targets._replace(truth=math.e ** self._log_probabilities(self._logits(outputs)))
 
     def _logits(self, outputs: Tree) -> Array:
         logits = logits_of(outputs)
         return self.model.classes_last(logits) if self.classes_second else logits
 
-    def _log_probabilities(self, outputs: Tree) -> Array:
-        logs = self.model.log_softmax(self._logits(outputs))
-        return logs.reshape(-1, _count_positions(self.shape), self.shape[-1])
+    def _log_probabilities(self, logits: Array) -> Array:
+        return self.model.log_softmax(logits).reshape(len(logits), -1, logits.shape[-1])
 
 
 def cross_entropy_for(
-    model: Model, inputs: Tree, logits: Array, targets: Tree, own_labels: bool
+    model: Model,
+    inputs: Tree,
+    logits: Array,
+    targets: Tree,
+    own_labels: bool,
+    shifted: bool | None,
+    mask: Array | None,
 ) -> tuple[CrossEntropy, ClassTargets]:
     """Work out how the targets line up with the `logits` of the first rows, and check both.
 
-    With `own_labels` the targets only say which positions count, and the caller replaces `truth`.
+    With `own_labels` the targets only say which positions count. If it is known that the classes
+    come last, `shifted` says whether each position predicts the next target. `mask` is 0 for the
+    positions that are padding.
     """
-    sample = LogitSample(model, inputs, logits)
-    classes_second = classes_are_second(sample, targets)
-    if classes_second:
+    sample = LogitSample(model, inputs, logits) if shifted is None else None
+    classes_second = sample is not None and classes_are_second(sample, targets)
+    if sample is not None and classes_second:
         if getattr(targets, "ndim", 0) == logits.ndim:
-            targets = model.classes_last(targets)
+            targets = derived(model.classes_last, targets)
         sample.move_classes_last()
         logits = model.classes_last(logits)
     _check_logits(logits)
 
     shape = tuple(logits.shape[1:])
     target_shape = row_shape(targets)
-    position_weights: Tree = ()
-    all_count = True
-    if target_shape == shape:
+    if target_shape in (shape[:-1], (*shape[:-1], 1)):
+        _check_classes(model, targets, n_classes=shape[-1])
+        if sample is not None:
+            first = _as_positions(model, targets[:_ALIGNMENT_ROWS])
+            shifted = predicts_next_class(sample, first, only_as_mask=own_labels)
+        classes = _aligned_classes(model, targets, bool(shifted), mask)
+        truth = derived(lambda part: _without_ignored(model, part, shape[:-1]), classes)
+        counted = derived(lambda part: part != IGNORED, classes)
+    elif target_shape == shape or (target_shape is None and own_labels):
         if not own_labels:
-            _check_probabilities(model.numpy(targets.sum(-1)))
-    elif target_shape in (shape[:-1], (*shape[:-1], 1)):
-        classes = model.numpy(targets).reshape(-1, _count_positions(shape))
-        _check_classes(classes, n_classes=shape[-1])
-        classes = aligned_with_predictions(sample, classes, only_as_mask=own_labels)
-        counted = classes != IGNORED
-        classes = np.where(counted, classes, 0)
-        targets = model.load(classes.astype(np.int64).reshape(-1, *shape[:-1]))
-        all_count = bool(counted.all())
-        if not all_count:
-            position_weights = model.load(_position_weights(counted))
-    elif target_shape is not None or not own_labels:
+            _check_probabilities(model, targets)
+        truth = targets
+        counted = None if mask is None else derived(lambda part: model.numpy(part) != 0, mask)
+    else:
         raise InputError(
             f"data: a row's targets have the shape {target_shape}, and its logits {shape}; "
             "cross_entropy needs a class or probabilities for each position, with the classes "
             "first or last"
         )
+    n_positions = count_rows(inputs) * math.prod(shape[:-1])
+    n_counted = n_positions if counted is None else _count(counted)
+    all_count = n_counted == n_positions
+    position_weights: Tree = ()
+    if not all_count:
+        # These make the mean over the rows a mean over the positions that count.
+        weight = count_rows(inputs) / n_counted
+        position_weights = derived(lambda part: model.load(part * weight), counted)
     soft_targets = own_labels or target_shape == shape
-    loss = CrossEntropy(model, shape, classes_second, soft_targets, all_count)
-    return loss, ClassTargets(targets, position_weights)
+    loss = CrossEntropy(model, classes_second, soft_targets, all_count, n_counted)
+    return loss, ClassTargets(truth, position_weights)
 
 
-def _count_positions(shape: tuple[int, ...]) -> int:
-    return math.prod(shape[:-1])
+def _as_positions(model: Model, classes: Array) -> Floats:
+    return model.numpy(classes).reshape(len(classes), -1)
 
 
-def _position_weights(counted: Bools) -> Floats:
-    """Return weights that make the mean over the rows a mean over the positions that count."""
-    weights: Floats = counted / max(counted.sum(axis=1).mean(), _MIN_POSITIONS)
-    return weights
+def _aligned_classes(model: Model, targets: Array, shifted: bool, mask: Array | None) -> Array:
+    """Return the class that each position predicts, in NumPy, as (rows, positions)."""
+    classes = derived(lambda part: _as_positions(model, part), targets)
+    if shifted:
+        classes = derived(next_classes, classes)
+    if mask is None:
+        return classes
+    # After padding on the left, the first token would be predicted from padding.
+    return derived(
+        lambda part, real: np.where(model.numpy(real) != 0, part, IGNORED), classes, mask
+    )
+
+
+def _without_ignored(model: Model, classes: Floats, positions: tuple[int, ...]) -> Array:
+    """Any class will do where a position does not count, because its weight is 0."""
+    known = np.where(classes == IGNORED, 0, classes)
+    return model.load(known.astype(np.int64).reshape(-1, *positions))
+
+
+def _count(counted: Array) -> int:
+    total = sum(int(counted[rows].sum()) for rows in chunks(counted))
+    if total == 0:
+        raise InputError("data: none of its targets counts; give some that are not −100 or padding")
+    return total
 
 
 def _check_logits(logits: Array) -> None:
@@ -150,19 +186,22 @@ def _check_logits(logits: Array) -> None:
         )
 
 
-def _check_probabilities(sums: Floats) -> None:
-    if abs(sums - 1).max() > SUM_TOLERANCE:
-        raise InputError(
-            "data: the targets have the logits' shape, but do not sum to 1 by class; give "
-            "probabilities, or the number of the class at each position"
-        )
+def _check_probabilities(model: Model, targets: Array) -> None:
+    for rows in chunks(targets):
+        if abs(model.numpy(targets[rows].sum(-1)) - 1).max() > SUM_TOLERANCE:
+            raise InputError(
+                "data: the targets have the logits' shape, but do not sum to 1 by class; give "
+                "probabilities, or the number of the class at each position"
+            )
 
 
-def _check_classes(classes: Floats, n_classes: int) -> None:
-    unknown = ~np.isin(classes, [IGNORED, *range(n_classes)])
-    if unknown.any():
-        row, position = np.unravel_index(unknown.argmax(), unknown.shape)
-        raise InputError(
-            f"data: row {row:,} has the class {classes[row, position]:g}; the model has "
-            f"{n_classes} outputs, so give whole numbers from 0 to {n_classes - 1}"
-        )
+def _check_classes(model: Model, targets: Array, n_classes: int) -> None:
+    for rows in chunks(targets):
+        classes = _as_positions(model, targets[rows])
+        unknown = ~np.isin(classes, [IGNORED, *range(n_classes)])
+        if unknown.any():
+            row, position = np.unravel_index(unknown.argmax(), unknown.shape)
+            raise InputError(
+                f"data: row {rows.start + row:,} has the class {classes[row, position]:g}; the "
+                f"model has {n_classes} outputs, so give whole numbers from 0 to {n_classes - 1}"
+            )

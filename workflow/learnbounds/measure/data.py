@@ -1,49 +1,97 @@
 """Brings the argument `data` of `measure_llc` into one form: trees of inputs and targets."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from learnbounds.measure.model import Model
+from learnbounds.measure.dict_batches import numeric_columns
+from learnbounds.measure.lazy_rows import LazyRows, derived, memory_limit
+from learnbounds.measure.model import ONE_GRAPH_ADVICE, Model
 from learnbounds.measure.trees import Tree, leaves, map_leaves
+from learnbounds.samplers.kinetic.deadline import Deadline
 from learnbounds.support.errors import InputError
 
 # NumPy's kinds of dtype for objects, bytes and text.
 _NOT_NUMBERS = ("O", "S", "U")
 
 
-def as_pair(data: Any) -> Any:
-    """Read a PyTorch Dataset or loader into (inputs, targets), and leave anything else as it is."""
-    torch_data = sys.modules.get("torch.utils.data")
-    if torch_data and (isinstance(data, torch_data.Dataset) or _may_be_a_loader(data)):
-        from learnbounds.measure.torch_data import read_pair
+@dataclass(frozen=True)
+class NetworkData:
+    """The inputs and the targets of all the rows. Absent targets are None, or () once loaded.
 
-        return read_pair(data)
-    return data
+    Attributes
+    ----------
+    is_dict
+        Whether they were given as one dict, whose `labels` are the targets.
+    were_ragged
+        Whether the batches differed in length, so that some rows have been extended with padding.
+    """
+
+    inputs: Tree
+    targets: Tree
+    is_dict: bool = False
+    were_ragged: bool = False
 
 
-def _may_be_a_loader(data: Any) -> bool:
-    """A wrapper around a DataLoader need be no more than iterable."""
-    if isinstance(data, Sequence | Mapping | Iterator) or hasattr(data, "shape"):
+def read_data(data: Any, model: Any, files: ExitStack, deadline: Deadline) -> NetworkData:
+    """Read `data` for the user's `model`. Temporary files last until `files` is closed."""
+    if isinstance(data, Mapping) and hasattr(data, "column_names"):
+        raise InputError(f"data: it has the splits {list(data)}; give one of them")
+    were_ragged = False
+    if "torch" in sys.modules:
+        if _has_lists_of_tokens(data):
+            data = _rows_of(data)
+        if _comes_in_pieces(data):
+            from learnbounds.measure.torch_data import read
+
+            data, were_ragged = read(data, _pad_token_of(model), files, deadline)
+    if isinstance(data, Mapping):
+        inputs = {key: _list_as_array(value) for key, value in numeric_columns(data).items()}
+        return NetworkData(inputs, inputs.pop("labels", None), True, were_ragged)
+    if not isinstance(data, tuple | list) or len(data) != 2:
+        raise InputError(
+            "data: give (inputs, targets), a dict of tensors, or a PyTorch Dataset or DataLoader "
+            "of either"
+        )
+    inputs, targets = data
+    return NetworkData(_list_as_array(inputs), _list_as_array(targets))
+
+
+def _has_lists_of_tokens(data: Any) -> bool:
+    """A tokenizer gives these unless it is asked for tensors, and they may differ in length."""
+    return isinstance(data, Mapping) and isinstance(data.get("input_ids"), list)
+
+
+def _rows_of(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    _check_lengths([len(column) for column in columns.values()])
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _comes_in_pieces(data: Any) -> bool:
+    """Return whether this is a Dataset, a loader, a stream, or a list of dicts."""
+    if isinstance(data, sys.modules["torch"].utils.data.Dataset) or hasattr(data, "column_names"):
+        return True
+    if isinstance(data, list) and data and all(isinstance(part, Mapping) for part in data):
+        # Two dicts may also be the inputs and the targets.
+        return len(data) != 2 or "labels" in data[0] or "input_ids" in data[1]
+    if isinstance(data, Sequence | Mapping) or hasattr(data, "shape"):
         return False
+    # A wrapper around a DataLoader need be no more than iterable.
     return isinstance(data, Iterable)
 
 
-def load_pair(model: Model, pair: Any, needs_targets: bool) -> tuple[Tree, Tree]:
-    """Check (inputs, targets) and convert them for the model. Absent targets become ()."""
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
-        raise InputError(
-            "data: give (inputs, targets), or a PyTorch Dataset or DataLoader of pairs"
-        )
-    inputs, targets = pair
-    if targets is None and not needs_targets:
-        targets = ()
-    inputs = _list_as_array(inputs)
-    targets = _list_as_array(targets)
-    _check_arrays(leaves((inputs, targets)))
-    return map_leaves(model.load, inputs), map_leaves(model.load, targets)
+def _pad_token_of(model: Any) -> int:
+    """A causal model that classifies finds the end of a text by the pad token of its config."""
+    layers = model.modules() if hasattr(model, "modules") else []
+    for layer in layers:
+        token = getattr(getattr(layer, "config", None), "pad_token_id", None)
+        if isinstance(token, int):
+            return token
+    return 0
 
 
 def _list_as_array(tree: Tree) -> Tree:
@@ -53,16 +101,38 @@ def _list_as_array(tree: Tree) -> Tree:
     return tree
 
 
+def load_data(model: Model, data: NetworkData, needs_targets: bool) -> NetworkData:
+    """Check the arrays, and convert them for the model."""
+    if data.targets is None and (data.is_dict or not needs_targets):
+        data = replace(data, targets=())
+    _check_arrays(leaves((data.inputs, data.targets)))
+
+    def load(array: Any) -> Any:
+        if isinstance(array, np.ndarray) and array.nbytes > memory_limit():
+            # It may be mapped from a file, and converting it whole would copy it into memory.
+            array = LazyRows(len(array), array.__getitem__)
+        return derived(model.load, array)
+
+    return replace(
+        data, inputs=map_leaves(load, data.inputs), targets=map_leaves(load, data.targets)
+    )
+
+
 def _check_arrays(arrays: Sequence[Any]) -> None:
     for array in arrays:
         kind = getattr(getattr(array, "dtype", None), "kind", None)
         if not getattr(array, "shape", ()) or kind in _NOT_NUMBERS:
             raise InputError(
                 f"data: it holds a {type(array).__name__} that is no array of numbers; give "
-                "inputs and targets with one row for each sample"
+                f"inputs and targets with one row for each sample. {ONE_GRAPH_ADVICE}"
             )
-    lengths = [array.shape[0] for array in arrays]
+    _check_lengths([array.shape[0] for array in arrays])
+
+
+def _check_lengths(lengths: list[int]) -> None:
     if len(set(lengths)) != 1:
-        raise InputError(f"data: its arrays have {lengths} rows; give each the same number")
+        raise InputError(
+            f"data: its arrays have {lengths} rows; give each the same number. {ONE_GRAPH_ADVICE}"
+        )
     if min(lengths) < 2:
         raise InputError(f"data: it has {min(lengths)} rows; give at least 2")

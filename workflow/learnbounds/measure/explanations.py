@@ -18,6 +18,7 @@ _MAY_BE_DESCENDING = (
     f'{_EASIER_DENSITY}, or try labels="model" in case the chains are descending to a lower loss'
 )
 _QUOTE_A_POINT = "no limit is within reach, so quote the coefficient at a stated nβ and γ"
+_MORE_TIME = "give more seconds, a larger γ or a smaller nβ"
 _USE_FLOAT64 = "use float64, as with model.double()"
 _VIRIAL = "the virial check fails: E[(w − w*)·∇U] is {ratio:.3g} times the number of weights"
 
@@ -41,6 +42,21 @@ _EXPLANATIONS = {
     LlcOutcome.FROZEN: _Explanation("the chains cannot cross the flat directions", _EASIER_DENSITY),
     LlcOutcome.DIVERGED: _Explanation(
         "every step diverges", "check that the loss is finite near the given weights"
+    ),
+    LlcOutcome.OUT_OF_TIME_BEFORE_DRAWS: _Explanation(
+        "the time ran out before the first draw", _MORE_TIME
+    ),
+    LlcOutcome.OUT_OF_TIME_BEFORE_CHECKS: _Explanation(
+        "the time ran out before the checks were passed, so the result may be off by more than "
+        "its error",
+        _MORE_TIME,
+    ),
+    LlcOutcome.OUT_OF_TIME_BEFORE_PRECISION: _Explanation(
+        "the time ran out before the standard error was small enough",
+        "give more seconds, or a coarser precision",
+    ),
+    LlcOutcome.OUT_OF_TIME_BEFORE_LIMIT: _Explanation(
+        "the time ran out before the curve's limit was confirmed", _MORE_TIME
     ),
     LlcOutcome.NOT_FLAT: _Explanation("the curve is not flat", _QUOTE_A_POINT),
     LlcOutcome.NOT_FLAT_BEFORE_ROUNDING: _Explanation(
@@ -85,6 +101,13 @@ def explain_curve(failures: Mapping[float, LlcVerdict], is_negative: bool) -> st
     if is_negative:
         parts.append(_NO_MINIMUM)
     return "; ".join(parts)
+
+
+def explain_no_start() -> str:
+    return (
+        "the time ran out while the data were read and the model was checked; give more seconds, "
+        "or fewer rows"
+    )
 
 
 def explain_distant_fault(verdict: LlcVerdict) -> str:

@@ -12,10 +12,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from learnbounds.measure.explanations import explain
-from learnbounds.measure.localization import localization_from_norms
 from learnbounds.measure.model import MODEL_ERRORS, as_matrix, first_line
 from learnbounds.measure.network import NetworkLoss
 from learnbounds.measure.weight_names import listed
+from learnbounds.measure.weight_norms import localization_from_norms
 from learnbounds.samplers.kinetic.outcome import PASSED, LlcOutcome, LlcVerdict
 from learnbounds.samplers.kinetic.target import Array
 from learnbounds.support.arrays import Ints
@@ -44,9 +44,10 @@ _LOSS_FLOOR = 0.01
 
 def check_model(network: NetworkLoss, localization: float) -> tuple[str, ...]:
     """Settle on the first way to evaluate the model that is right, and name its unused weights."""
-    draw, direction = _draws(network, localization, count=2)
     errors = []
     while True:
+        # Another way may have another number of chains.
+        draw, direction = _draws(network, localization, count=2)
         try:
             _check_at_centre(network)
             _refuse_if_failed(_check_along(network, _FIRST_DISTANCE * draw, direction))
@@ -195,7 +196,7 @@ def _without_gradient(
         return []
     _, gradient = network.gradient(x, 1, rows)
     magnitudes = network.model.numpy(abs(gradient).sum(0))
-    by_tensor = np.split(magnitudes, np.cumsum(network.sizes)[:-1])
+    by_tensor = np.split(magnitudes, np.cumsum(network.model.sizes)[:-1])
     return [index for index in tensors if not by_tensor[index].any()]
 
 
@@ -236,8 +237,8 @@ def _draws(network: NetworkLoss, localization: float, count: int) -> list[Array]
 
 def _mask(network: NetworkLoss, tensors: Sequence[int]) -> Array:
     """Return 1 for each weight in these tensors, and 0 for the others."""
-    is_chosen = np.isin(np.arange(len(network.sizes)), tensors)
-    return network.model.array(np.repeat(is_chosen, network.sizes))
+    is_chosen = np.isin(np.arange(len(network.model.sizes)), tensors)
+    return network.model.array(np.repeat(is_chosen, network.model.sizes))
 
 
 def _smallest_batch(network: NetworkLoss) -> Ints | None:

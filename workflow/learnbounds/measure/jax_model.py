@@ -14,6 +14,7 @@ from learnbounds.measure.jax_weights import choose_leaves
 from learnbounds.measure.model import Loss, LossBatch, Noise
 from learnbounds.measure.trees import Tree
 from learnbounds.measure.weight_names import Only
+from learnbounds.samplers.kinetic.batch_friction import BatchFriction, row_factors
 from learnbounds.samplers.kinetic.target import Array
 from learnbounds.support.arrays import Floats, Ints
 
@@ -34,6 +35,8 @@ class JaxModel:
     """
 
     classes_come_last = True
+    compiles_each_shape = True
+    takes_labels = False
 
     def __init__(
         self, function: Callable[[Tree, Tree], Tree], weights: Tree, only: Only, seed: int
@@ -58,6 +61,12 @@ class JaxModel:
             index: jnp.asarray(self._leaves[index], self._dtype_for(self._leaves[index]))
             for index in roles.floats
         }
+        self.sizes = [
+            _count_reals(self._moving_part(self._floats, index)) for index in self._moving
+        ]
+        self._device, *_ = self._floats[min(self._moving)].devices()
+        self.is_accelerated = self._device.platform != "cpu"
+        self.is_vectorized = False
         self._key = jax.random.key(seed)
         self._outputs = jax.jit(self._call)
 
@@ -71,7 +80,7 @@ class JaxModel:
         return np.asarray(values, np.float64)
 
     def join(self, arrays: Sequence[Array]) -> Array:
-        return np.concatenate(arrays)
+        return jnp.concatenate(arrays)
 
     def normal(self, shape: tuple[int, int]) -> Array:
         self._key, values = _normal(self._key, shape, self._dtype)
@@ -86,6 +95,10 @@ class JaxModel:
         return (left * right).sum(-1)
 
     @staticmethod
+    def tanh(array: Array) -> Array:
+        return jnp.tanh(array)
+
+    @staticmethod
     @cache
     def compile(function: Callable[..., Any]) -> Callable[..., Any]:
         compiled: Callable[..., Any] = jax.jit(partial(function, JaxModel))
@@ -95,15 +108,13 @@ class JaxModel:
         return (self.numpy(self._moving_part(self._floats, index)) for index in self._moving)
 
     def free_bytes(self) -> int:
-        first_moving = self._floats[min(self._moving)]
-        device, *_ = first_moving.devices()
-        memory = device.memory_stats() or {}
+        memory = self._device.memory_stats() or {}
         if "bytes_limit" in memory:
             return int(memory["bytes_limit"] - memory["bytes_in_use"])
         return int(psutil.virtual_memory().available)
 
     def load(self, array: Any) -> Array:
-        """The data stay on the host, where picking rows needs no compilation."""
+        """The data start on the host, where picking rows needs no compilation."""
         values = np.asarray(array)
         if jnp.issubdtype(values.dtype, jnp.inexact):
             return values.astype(self._dtype_for(values), copy=False)
@@ -126,7 +137,10 @@ class JaxModel:
             floats[index] = _added(floats[index], noise(shape).astype(self._dtype))
         return self._outputs(floats, inputs)
 
-    def own_loss(self, inputs: Tree, labels: Array) -> None:
+    def trained_outputs(self, inputs: Tree) -> Tree:
+        return self.outputs(inputs)
+
+    def own_loss(self, inputs: Tree, labels: Array | None, offset: Array | None = None) -> None:
         return None
 
     def class_axis(self, inputs: Tree) -> None:
@@ -141,6 +155,9 @@ class JaxModel:
     def cross_entropy(self, logits: Array, classes: Array) -> Array:
         return -jnp.take_along_axis(jax.nn.log_softmax(logits), classes[:, None], 1)[:, 0]
 
+    def slope(self, function: Callable[[Array], Array], at: Array) -> Array:
+        return jax.grad(function)(at)
+
     def empty_caches(self, inputs: Tree) -> None:
         pass
 
@@ -152,28 +169,44 @@ class JaxModel:
         return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(saved))
 
     def prepare(self, loss: Loss, batch: LossBatch, vectorized_chains: int) -> None:
-        def gradient(floats: Tree, x: Array, batch: LossBatch, scale: float, shared: bool) -> Any:
-            def energy(offset: Array, batch: LossBatch) -> Array:
+        def gradient(
+            floats: Tree,
+            x: Array,
+            batch: LossBatch,
+            scale: float,
+            shared: bool,
+            friction: BatchFriction | None,
+        ) -> Any:
+            def rises_at(offset: Array, batch: LossBatch) -> Array:
                 outputs = self._call(self._moved(floats, offset), batch.inputs)
-                return scale * (loss(outputs, batch.targets) - batch.trained_losses).sum()
+                return loss(outputs, batch.targets) - batch.trained_losses
 
-            of_one_chain = jax.value_and_grad(energy)
+            def of_one_chain(arguments: tuple[Array, Array, LossBatch | None]) -> Any:
+                offset, previous, own_batch = arguments
+                rows = batch if own_batch is None else own_batch
+                rises, backward = jax.vjp(partial(rises_at, batch=rows), offset)
+                row_scales = jnp.full_like(rises, scale)
+                if friction is not None:
+                    row_scales *= row_factors(self, rises - rises_at(previous, rows), friction.gain)
+                (gradient,) = backward(row_scales)
+                return scale * rises.sum(), gradient
+
+            previous = None if friction is None else friction.previous
+            by_chain = (x, previous, None if shared else batch)
             if vectorized_chains:
-                batch_axis = None if shared else 0
-                return jax.vmap(of_one_chain, in_axes=(0, batch_axis))(x, batch)
-            if shared:
-                return jax.lax.map(lambda offset: of_one_chain(offset, batch), x)
-            return jax.lax.map(lambda arguments: of_one_chain(*arguments), (x, batch))
+                return jax.vmap(of_one_chain)(by_chain)
+            return jax.lax.map(of_one_chain, by_chain)
 
+        self.is_vectorized = vectorized_chains > 0
         self._gradient = jax.jit(gradient, static_argnames="shared")
 
     def try_another_way(self) -> bool:
         return False
 
     def gradient(
-        self, x: Array, batch: LossBatch, scale: float, shared: bool
+        self, x: Array, batch: LossBatch, scale: float, shared: bool, friction: BatchFriction | None
     ) -> tuple[Array, Array]:
-        energy, gradient = self._gradient(self._floats, x, batch, scale, shared)
+        energy, gradient = self._gradient(self._floats, x, batch, scale, shared, friction)
         return energy, gradient
 
     def _dtype_for(self, array: Array) -> Any:
@@ -188,12 +221,11 @@ class JaxModel:
 
     def _moved(self, floats: dict[int, Array], offset: Array) -> dict[int, Array]:
         """Add one flat vector to the entries that move."""
-        parts = [self._moving_part(floats, index) for index in self._moving]
         split = np.split if isinstance(offset, np.ndarray) else jnp.split
-        offsets = split(offset, np.cumsum([_count_reals(part) for part in parts])[:-1])
+        offsets = split(offset, np.cumsum(self.sizes)[:-1])
         moved = dict(floats)
-        for index, part, part_offset in zip(self._moving, parts, offsets, strict=True):
-            moved[index] = _added(part, part_offset)
+        for index, part in zip(self._moving, offsets, strict=True):
+            moved[index] = _added(self._moving_part(floats, index), part)
             if index in self._entries:
                 flat = jnp.ravel(floats[index]).at[self._entries[index]].set(moved[index])
                 moved[index] = flat.reshape(floats[index].shape)

@@ -4,15 +4,20 @@ import logging
 import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from learnbounds.engine.randomness.streams import random_stream
-from learnbounds.measure.data import as_pair
-from learnbounds.measure.explanations import explain_curve, explain_distant_fault
+from learnbounds.measure.data import read_data
+from learnbounds.measure.explanations import (
+    explain,
+    explain_curve,
+    explain_distant_fault,
+    explain_no_start,
+)
 from learnbounds.measure.guard import check_at, check_model
 from learnbounds.measure.llc_result import LocalCoefficient
 from learnbounds.measure.localization import default_localization
@@ -22,6 +27,8 @@ from learnbounds.measure.network import NetworkLoss
 from learnbounds.measure.weight_names import Only
 from learnbounds.samplers.kinetic import warmup
 from learnbounds.samplers.kinetic.curve import LlcCurve, curve_at, curve_to_limit
+from learnbounds.samplers.kinetic.deadline import NEVER, Deadline, OutOfTimeError
+from learnbounds.samplers.kinetic.judgement import Precision
 from learnbounds.samplers.kinetic.outcome import LlcOutcome, LlcVerdict
 from learnbounds.samplers.kinetic.sampler import KineticSampler
 from learnbounds.samplers.progress import status_line
@@ -34,12 +41,17 @@ _SMALL_NETWORK_PRECISION = 0.01
 _LARGE_NETWORK_PRECISION = 0.02
 # The limit has one default, whatever the size of the network.
 _LIMIT_PRECISION = 0.015
+# Near 0 a share of the result would take very long, so the default error is at least a share of
+# this, which is what one regular weight adds to a coefficient.
+_LEAST_SCALE = 0.5
+# From this κ on a draw takes several steps, so that more chains are worth their warm-up.
+_SLOW_CONDITION = 3
 
 
 def measure_llc(
     model: Any,
     data: Any,
-    loss: str | Loss,
+    loss: str | Loss | None = None,
     *,
     weights: Any = None,
     nbeta: float | Sequence[float] | Literal["limit"] | None = None,
@@ -49,6 +61,7 @@ def measure_llc(
     batch_size: int | None = None,
     seed: int | np.random.Generator = 0,
     precision: float | None = None,
+    seconds: float | None = None,
     progress: bool = True,
 ) -> LocalCoefficient:
     """Measure the local learning coefficient of a trained network (Lau et al. 2023).
@@ -190,33 +203,35 @@ def measure_llc(
         batch_size = whole("batch_size", batch_size, 1)
     _check_options(precision, loss, labels)
     rng = random_stream(whole("seed", plain_seed(seed)), "measure_llc")
-    pair = as_pair(data)
+    deadline = NEVER if seconds is None else Deadline.after(positive("seconds", seconds))
 
-    with (
-        status_line("measure_llc", progress) as show,
-        _adapted(model, weights, only, seed=int(rng.integers(2**31))) as adapter,
-        np.errstate(all="ignore"),
-    ):
-        network = NetworkLoss(adapter, pair, loss, labels, batch_size, rng)
-        if localization is None:
-            localization = default_localization(network, to_limit)
-        if precision is None:
-            precision = _default_precision(network, to_limit)
-        unused = check_model(network, localization)
-        rounding = network.rounding_error()
-
-        sampler = warmup.start(network, localization, show)
-        if to_limit:
-            curve = curve_to_limit(sampler, precision, rounding)
+    with ExitStack() as stack:
+        show = stack.enter_context(status_line("measure_llc", progress))
+        stack.enter_context(np.errstate(all="ignore"))
+        network = None
+        try:
+            rows = read_data(data, model, stack, deadline)
+            adapter = stack.enter_context(_adapted(model, weights, only, int(rng.integers(2**31))))
+            network = NetworkLoss(adapter, rows, loss, labels, batch_size, rng, deadline)
+            if localization is None:
+                localization = default_localization(network, to_limit)
+            unused = check_model(network, localization)
+            rounding = network.rounding_error()
+            if nbetas is None and not to_limit:
+                nbetas = [network.n_rows / math.log(network.n_rows)]
+            sampler = warmup.start(network, localization, show, deadline)
+            if _will_be_slow(sampler, nbetas) and network.add_chains():
+                sampler = warmup.start(network, localization, show, deadline)
+        except OutOfTimeError:
+            result = _not_started(network, nbetas, localization)
         else:
-            default_nbeta = network.n_rows / math.log(network.n_rows)
-            curve = curve_at(sampler, nbetas or [default_nbeta], precision, rounding)
-        result = _result(curve, sampler, unused, to_limit)
-        if result.converged:
-            # A model may go wrong only further out, as one does that clips its own weights.
-            verdict = check_at(network, sampler.state.position, localization)
-            if not verdict.converged:
-                result = _with_distant_fault(result, verdict)
+            if nbetas is None:
+                curve = curve_to_limit(sampler, precision or _LIMIT_PRECISION, rounding)
+            else:
+                curve = curve_at(sampler, nbetas, _precision_for(network, precision), rounding)
+            result = _result(curve, network, sampler, unused, to_limit)
+            if result.converged:
+                result = _checked_where_the_chains_went(result, network, sampler)
     if result.reason:
         prefix = "" if result.converged else "not converged: "
         logging.getLogger("learnbounds").warning("measure_llc: %s%s", prefix, result.reason)
@@ -229,19 +244,25 @@ def _rising_nbetas(nbeta: Any) -> list[float]:
     return sorted({positive("nbeta", value) for value in np.ravel(nbeta).tolist()})
 
 
-def _check_options(precision: float | None, loss: str | Loss, labels: str) -> None:
+def _check_options(precision: float | None, loss: str | Loss | None, labels: str) -> None:
     if precision is not None and not 0.001 <= positive("precision", precision) <= 0.1:
         raise InputError(f"precision: {precision!r} is not possible; give 0.001 to 0.1")
-    if not callable(loss) and loss not in LOSS_NAMES:
+    if loss is not None and not callable(loss) and loss not in LOSS_NAMES:
         raise InputError(f"loss: {loss!r} is not known; give one of {LOSS_NAMES}, or a function")
     if labels not in ("data", "model"):
         raise InputError(f"labels: {labels!r} is not known; give 'data' or 'model'")
 
 
-def _default_precision(network: NetworkLoss, to_limit: bool) -> float:
-    if to_limit:
-        return _LIMIT_PRECISION
-    return _SMALL_NETWORK_PRECISION if network.is_small else _LARGE_NETWORK_PRECISION
+def _precision_for(network: NetworkLoss, given: float | None) -> Precision:
+    if given is not None:
+        return Precision(given)
+    share = _SMALL_NETWORK_PRECISION if network.plan.is_small else _LARGE_NETWORK_PRECISION
+    return Precision(share, _LEAST_SCALE)
+
+
+def _will_be_slow(sampler: KineticSampler, nbetas: list[float] | None) -> bool:
+    """A limit is not counted, since its time goes into the warm-up, which each chain needs."""
+    return nbetas is not None and sampler.condition_at(max(nbetas)) > _SLOW_CONDITION
 
 
 @contextmanager
@@ -268,11 +289,14 @@ def _adapted(model: Any, weights: Any, only: Only, seed: int) -> Iterator[Model]
 
 
 def _result(
-    curve: LlcCurve, sampler: KineticSampler, unused: tuple[str, ...], to_limit: bool
+    curve: LlcCurve,
+    network: NetworkLoss,
+    sampler: KineticSampler,
+    unused: tuple[str, ...],
+    to_limit: bool,
 ) -> LocalCoefficient:
     import xarray as xr
 
-    target = sampler.posterior.target
     estimate = curve.result
     largest_nbeta = max(curve.points)
     # The points on the way to a limit were not asked for, so their failures do not count.
@@ -288,10 +312,10 @@ def _result(
         outcome=failures[max(failures)].outcome if failures else LlcOutcome.CONVERGED,
         nbeta=largest_nbeta,
         localization=sampler.posterior.localization,
-        loss=target.loss,
-        n_rows=target.n_rows,
-        wbic=target.n_rows * target.loss + estimate.llc * math.log(target.n_rows),
-        steps=sampler.steps_taken * target.chains,
+        loss=network.loss,
+        n_rows=network.n_rows,
+        wbic=network.n_rows * network.loss + estimate.llc * math.log(network.n_rows),
+        steps=sampler.steps_taken * network.chains,
         curve=xr.Dataset(
             {
                 "llc": ("nbeta", [point.llc for point in points]),
@@ -302,15 +326,56 @@ def _result(
         ),
         trace=curve.trace,
         unused=unused,
+        n_predictions=network.n_predictions,
     )
 
 
-def _with_distant_fault(result: LocalCoefficient, verdict: LlcVerdict) -> LocalCoefficient:
-    result.curve["converged"][:] = False
-    return replace(
-        result,
+def _not_started(
+    network: NetworkLoss | None, nbetas: list[float] | None, localization: float | None
+) -> LocalCoefficient:
+    """Return what is known if the time ran out before the chains could start."""
+    import xarray as xr
+
+    nbetas = nbetas or []
+    unknown = np.full(len(nbetas), math.nan)
+    return LocalCoefficient(
+        llc=math.nan,
+        llc_se=math.nan,
         converged=False,
         near_limit=False,
-        reason=explain_distant_fault(verdict),
-        outcome=verdict.outcome,
+        reason=explain_no_start(),
+        outcome=LlcOutcome.OUT_OF_TIME_BEFORE_DRAWS,
+        nbeta=max(nbetas, default=math.nan),
+        localization=localization or math.nan,
+        loss=math.nan if network is None else network.loss,
+        n_rows=0 if network is None else network.n_rows,
+        wbic=math.nan,
+        steps=0,
+        curve=xr.Dataset(
+            {
+                "llc": ("nbeta", unknown),
+                "llc_se": ("nbeta", unknown),
+                "converged": ("nbeta", np.zeros(len(nbetas), bool)),
+            },
+            coords={"nbeta": nbetas},
+        ),
+        trace=xr.Dataset({"loss": (("chain", "draw"), np.zeros((0, 0)))}),
+    )
+
+
+def _checked_where_the_chains_went(
+    result: LocalCoefficient, network: NetworkLoss, sampler: KineticSampler
+) -> LocalCoefficient:
+    """A model may go wrong only far from w*, as one does that clips its own weights."""
+    try:
+        verdict = check_at(network, sampler.state.position, result.localization)
+        reason = explain_distant_fault(verdict)
+    except OutOfTimeError:
+        verdict = LlcVerdict(LlcOutcome.OUT_OF_TIME_BEFORE_CHECKS)
+        reason = explain(verdict)
+    if verdict.converged:
+        return result
+    result.curve["converged"][:] = False
+    return replace(
+        result, converged=False, near_limit=False, reason=reason, outcome=verdict.outcome
     )

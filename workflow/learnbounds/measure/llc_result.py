@@ -36,6 +36,9 @@ class LocalCoefficient:
         The nβ and γ of `llc`.
     loss, n_rows
         L(w*), and the number of rows that it is the mean of.
+    n_predictions
+        For a cross-entropy, the number of tokens or other positions that count in L. For other
+        losses it is None.
     wbic
         n·L(w*) + llc·log n. That is the local WBIC if nβ = n/log n, the default.
     steps
@@ -86,6 +89,7 @@ class LocalCoefficient:
     unused: tuple[str, ...] = ()
     outcome: LlcOutcome = field(kw_only=True)
     trace: "xr.Dataset" = field(compare=False, kw_only=True)
+    n_predictions: int | None = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:
         verdict = "converged" if self.converged else "NOT converged"

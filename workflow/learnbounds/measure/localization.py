@@ -1,14 +1,16 @@
 """Chooses the default localization γ. The *localizing normal* has the variance 1/γ."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from learnbounds.measure.model import MODEL_ERRORS, as_matrix
 from learnbounds.measure.network import NetworkLoss
+from learnbounds.measure.trees import Tree, main_output
+from learnbounds.measure.weight_norms import localization_from_norms
 from learnbounds.support.arrays import Floats, Ints
 
 # A draw of the localizing normal may change the outputs by this share of their variance, so that
@@ -34,8 +36,6 @@ _LOG_TOLERANCE = 0.02
 _RATIO_RANGE = (1e-3, 1e3)
 # Outputs count as constant if they differ by no more than this many rounding errors.
 _ROUNDING_ERRORS = 10
-# A matrix's norm is found by this many power iterations, since a rough value is enough.
-_POWER_ITERATIONS = 20
 
 
 def default_localization(network: NetworkLoss, for_limit: bool) -> float:
@@ -82,7 +82,7 @@ def localization_from_outputs(network: NetworkLoss) -> float:
 
 def _rows_for_each_draw(network: NetworkLoss) -> Ints:
     order = np.random.default_rng(0).permutation(network.n_rows)
-    outputs_per_row = _outputs(network, order[:2]).shape[1]
+    outputs_per_row = _outputs(network, order[:2]).size / 2
     rows = min(_ROWS_PER_DRAW, math.ceil(_MAX_OUTPUTS / outputs_per_row), network.n_rows)
     draws = _DRAWS_FOR_MANY_WEIGHTS if network.model.n_trainable > _MANY_WEIGHTS else _DRAWS
     return np.resize(order, (draws, rows))
@@ -99,8 +99,20 @@ def _outputs(network: NetworkLoss, rows: Ints, sd: float = 0, seed: int = 0) -> 
             outputs = model.noisy_outputs(inputs, noise)
         else:
             outputs = model.outputs(inputs)
-        matrices.append(as_matrix(model, outputs, len(part)))
+        if network.has_token_outputs and main_output(outputs) is not None:
+            matrices.append(_real_tokens(network, inputs, outputs))
+        else:
+            matrices.append(as_matrix(model, outputs, len(part)))
     return np.concatenate(matrices)
+
+
+def _real_tokens(network: NetworkLoss, inputs: Tree, outputs: Tree) -> Floats:
+    """Return the outputs with one row for each token, and none for padding."""
+    by_token = main_output(outputs)
+    if "attention_mask" in inputs:
+        by_token = by_token[inputs["attention_mask"] != 0]
+        return network.model.numpy(by_token).reshape(len(by_token), -1)
+    return network.model.numpy(by_token).reshape(math.prod(by_token.shape[:2]), -1)
 
 
 def _relative_change(before: Floats, after: Floats, eps: float) -> float:
@@ -118,49 +130,3 @@ def _relative_change(before: Floats, after: Floats, eps: float) -> float:
         # Constant outputs are measured against their own size, or against 1 if they are 0.
         variance = mean_square or 1
     return float(np.mean((after - before)[changed] ** 2) / variance)
-
-
-class _TensorScale(NamedTuple):
-    log_localization: float
-    size: int
-    is_nonzero: bool
-    is_matrix: bool
-
-
-def localization_from_norms(tensors: Iterable[Floats]) -> float:
-    """Return the γ at which the localizing normal moves a matrix about as far as its own norm.
-
-    That is (rows + columns)/(largest singular value)², as a geometric mean over the weights in
-    matrices. Vectors count only if there is no matrix, and a norm of 1 stands in if all are 0.
-    """
-    scales = [_scale_of(tensor) for tensor in tensors]
-    scales = [scale for scale in scales if scale.is_nonzero] or scales
-    scales = [scale for scale in scales if scale.is_matrix] or scales
-    logs = [scale.log_localization for scale in scales]
-    return math.exp(np.average(logs, weights=[scale.size for scale in scales]))
-
-
-def _scale_of(tensor: Floats) -> _TensorScale:
-    matrix = _as_squarest_matrix(tensor)
-    squared_norm = _squared_norm(matrix)
-    return _TensorScale(
-        log_localization=math.log(sum(matrix.shape) / (squared_norm or 1)),
-        size=tensor.size,
-        is_nonzero=squared_norm > 0,
-        is_matrix=min(matrix.shape) > 1,
-    )
-
-
-def _as_squarest_matrix(tensor: Floats) -> Floats:
-    """Split off the first axis or the last: a convolution's outputs, in PyTorch or in JAX."""
-    shape = tensor.shape or (1,)
-    side = max(shape[0], shape[-1], key=lambda length: min(length, tensor.size / length))
-    return tensor.reshape(side, -1) if side == shape[0] else tensor.reshape(-1, side)
-
-
-def _squared_norm(matrix: Floats) -> float:
-    """Return the square of the largest singular value, by power iteration."""
-    vector = np.random.default_rng(0).normal(size=(matrix.shape[1],))
-    for _ in range(_POWER_ITERATIONS):
-        vector = matrix.T @ (matrix @ (vector / (np.linalg.norm(vector) or 1)))
-    return float(np.linalg.norm(vector))

@@ -1,45 +1,27 @@
-"""Joins a user's model, data and loss into the kinetic sampler's target, for any framework.
+"""Joins a user's model, data and loss into the kinetic sampler's target, for any framework."""
 
-A *pass* is one call of the model, on as many rows as fit in memory. A step of the sampler may take
-several. The *work* of a row is the number of moving weights plus twice the bytes that the row
-saves for its gradient, which is a rough measure of its cost.
-"""
-
-import math
-from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from learnbounds.measure.data import load_pair
-from learnbounds.measure.losses import loss_and_targets
-from learnbounds.measure.model import MODEL_ERRORS, Loss, LossBatch, Model, first_line, take_rows
-from learnbounds.measure.trees import Tree, count_rows, map_leaves
+from learnbounds.measure.batches import BatchSource
+from learnbounds.measure.data import NetworkData, load_data
+from learnbounds.measure.model import Loss, LossBatch, Model
+from learnbounds.measure.objective import ObjectiveBuilder, with_labels_if_needed
+from learnbounds.measure.passes import plan_passes
+from learnbounds.measure.tokens import find_layout, token_mask
+from learnbounds.measure.trees import Tree, map_leaves
+from learnbounds.samplers.kinetic.batch_friction import BatchFriction
+from learnbounds.samplers.kinetic.deadline import NEVER, Deadline
 from learnbounds.samplers.kinetic.target import Array, Arrays
 from learnbounds.support.arrays import Floats, Ints
-from learnbounds.support.errors import InputError
 
-MAX_WEIGHTS = 200_000_000
-# Each chain holds this many copies of the weights: its position, a backup of that, the momentum,
-# the gradient, the stiffest direction, and two temporary ones.
-_COPIES_PER_CHAIN = 7
-# A pass may save up to this many bytes for its gradient.
-_PASS_BYTES = 2**28
-# A row counts as saving at least one float32, even if the model saves nothing.
-_MIN_ROW_BYTES = 4
-# A pass with less work than this mostly waits for the framework, so a smaller batch saves nothing.
-_OVERHEAD_WORK = 2e6
-# A minibatch has at least this many rows, unless the user gives a `batch_size`.
-_MIN_BATCH_SIZE = 64
-# A batch of more than this share of the rows costs about as much as all of them.
-_MAX_BATCH_SHARE = 0.65
-# Chains that are evaluated in one vectorized pass cost little each, so there are many.
-_VECTORIZED_CHAINS = 8
-# Chains that are evaluated one after another each cost a pass, so there are fewer.
-_SEQUENTIAL_CHAINS = 4
-# From this many weights on, the energy is a sum of so many terms that two chains are enough.
-_MANY_WEIGHTS = 20_000
 # The rounding error of the loss is measured on about this many rows, which bounds its cost.
 _ROUNDING_ROWS = 4096
+# If rows are heavy, it is measured on only this many passes.
+_ROUNDING_PASSES = 4
+# The batch friction compares the rows of one pass with each other, so a pass needs this many.
+_MIN_FRICTION_ROWS = 4
 
 
 class NetworkLoss:
@@ -47,79 +29,98 @@ class NetworkLoss:
 
     Attributes
     ----------
-    sizes
-        The number of weights in each tensor that moves.
     losses
         Each row's loss at w*.
-    is_small
-        Whether a pass over all the rows is cheap.
-    pass_rows
-        The most rows in one pass.
+    n_predictions
+        The number of tokens or other positions that count, if the loss is a cross-entropy.
+    has_token_outputs
+        Whether the model has outputs for each token of a dict, some of which may be padding.
     """
 
     def __init__(
         self,
         model: Model,
-        data: tuple[Tree, Tree],
-        loss: str | Loss,
+        data: NetworkData,
+        loss: str | Loss | None,
         labels: str,
         batch_size: int | None,
         rng: np.random.Generator,
+        deadline: Deadline = NEVER,
     ) -> None:
         self.model = model
         self.arrays: Arrays = model
+        self.dim = sum(model.sizes)
         self._rng = rng
-        self.sizes = [tensor.size for tensor in model.centre()]
-        self.dim = sum(self.sizes)
-        self._inputs, targets = load_pair(model, data, needs_targets=labels == "data")
-        self.n_rows = count_rows(self._inputs)
-        self._plan_passes(batch_size)
-        self._shuffled_rows = rng.permutation(self.n_rows)
+        self._deadline = deadline
+        data = with_labels_if_needed(model, load_data(model, data, needs_targets=labels == "data"))
+        self.plan = plan_passes(model, data.inputs, batch_size)
+        self.n_rows = self.plan.n_rows
+        layout = find_layout(model, data)
+        self.has_token_outputs = layout is not None and layout.has_token_outputs
 
-        self._loss_function, targets = loss_and_targets(
-            model, loss, labels, self._inputs, targets, self._passes_at_centre
+        mask = token_mask(data, layout)
+        builder = ObjectiveBuilder(model, data, mask, labels == "model", self.plan.pass_rows)
+        objective = builder.build(loss)
+        del builder  # It holds the outputs of a whole pass.
+        if objective.row_by_row:
+            self.plan = self.plan.row_by_row()
+        self.pass_rows = self.plan.pass_rows
+        self.allows_batch_friction = self.pass_rows >= _MIN_FRICTION_ROWS
+        self.n_predictions = objective.n_predictions
+        self._loss_function = objective.function
+
+        self._batches = BatchSource(
+            model, objective, layout, data.were_ragged, self.pass_rows, deadline
         )
-        trained_losses = model.join(
-            [
-                self._loss_function(outputs, take_rows(model, targets, rows))
-                for rows, outputs in self._passes_at_centre()
-            ]
-        )
-        self.losses = model.numpy(trained_losses)
-        _check_finite(self.losses)
+        self.losses = self._batches.losses
         self.loss = float(self.losses.mean())
-        self._data = LossBatch(self._inputs, targets, trained_losses)
         # Every step on all the rows needs these, so they stay on the device.
-        self._first_pass = self._batch(slice(0, self.pass_rows))
-        model.prepare(self._loss_function, self._first_pass, self.chains if self._vectorized else 0)
+        self._first_pass = self._batches.batch(slice(0, self.pass_rows), model.outputs)
+        model.prepare(self._loss_function, self._first_pass, self.plan.chains_together)
+
+    @property
+    def chains(self) -> int:
+        """It is settled once the guard has chosen a way to evaluate the model."""
+        return self.plan.chains_together if self.model.is_vectorized else self.plan.chains_apart
+
+    def add_chains(self) -> bool:
+        """Take more chains if they cost next to nothing, and return whether there are more."""
+        # A compiled pass has too little overhead to hide them in.
+        if self.model.compiles_each_shape or not self.model.is_vectorized:
+            return False
+        if self.plan.most_chains <= self.chains:
+            return False
+        self.plan = replace(self.plan, chains_together=self.plan.most_chains)
+        return True
 
     def rows_for(self, wanted: float) -> int:
-        """Round up to 1, 2, 3, 4, 6, 8, 12, … times the least batch, as JAX compiles each."""
-        multiple = _power_of_two(wanted / self._min_batch_size)
-        if multiple >= 4 and wanted <= 0.75 * multiple * self._min_batch_size:
-            multiple = multiple * 3 // 4
-        rows = multiple * self._min_batch_size
-        return rows if rows <= _MAX_BATCH_SHARE * self.n_rows else self.n_rows
+        return self.plan.rows_for(wanted)
 
     def draw_rows(self, count: int) -> Ints | None:
-        """Draw consecutive rows of a fixed shuffle for each chain, or None for all the rows.
+        """Draw different rows for each chain, or return None for all the rows.
 
         Each batch is drawn afresh, so that it is independent of the chain's position.
         """
         if count == self.n_rows:
             return None
-        starts = self._rng.integers(self.n_rows, size=(self.chains, 1))
-        return self._shuffled_rows.take(starts + np.arange(count), mode="wrap")
+        return np.stack(
+            [self._rng.choice(self.n_rows, count, replace=False) for _ in range(self.chains)]
+        )
 
-    def gradient(self, x: Array, nbeta: float, rows: Ints | None) -> tuple[Array, Array]:
+    def gradient(
+        self, x: Array, nbeta: float, rows: Ints | None, previous: Array | None = None
+    ) -> tuple[Array, Array]:
         """Return each chain's nβ·(L(w* + x) − L(w*)) on those rows, and its gradient."""
         shared = rows is None
         count = self.n_rows if rows is None else rows.shape[1]
         scale = nbeta / count
-        energy, gradient = self.model.gradient(x, self._pass_from(0, rows), scale, shared)
+        friction = None
+        if previous is not None:
+            friction = BatchFriction(previous, gain=scale * (1 - count / self.n_rows))
+        energy, gradient = self.model.gradient(x, self._pass_from(0, rows), scale, shared, friction)
         for start in range(self.pass_rows, count, self.pass_rows):
             batch = self._pass_from(start, rows)
-            more_energy, more_gradient = self.model.gradient(x, batch, scale, shared)
+            more_energy, more_gradient = self.model.gradient(x, batch, scale, shared, friction)
             energy += more_energy
             gradient += more_gradient
         return energy, gradient
@@ -133,7 +134,8 @@ class NetworkLoss:
         """Return L(w* + offset) − L(w*) on some rows, by plain calls of the model."""
         rise = 0.0
         for start in range(0, len(rows), self.pass_rows):
-            batch = self._batch(rows[start : start + self.pass_rows])
+            self._deadline.check()
+            batch = self._batches.batch(rows[start : start + self.pass_rows], self.model.outputs)
             losses = self._loss_function(self.model.outputs(batch.inputs, offset), batch.targets)
             rise += self.model.numpy(losses - batch.trained_losses).sum()
         return rise / len(rows)
@@ -141,7 +143,8 @@ class NetworkLoss:
     def rounding_error(self) -> float:
         """Measure the error of L − L(w*), by moving each weight by its last digits."""
         x = self.last_digits()
-        rows = self.draw_rows(self.rows_for(_ROUNDING_ROWS))
+        wanted = min(_ROUNDING_ROWS, _ROUNDING_PASSES * self.pass_rows)
+        rows = self.draw_rows(self.rows_for(wanted))
         # The true change of the loss cancels between the two directions.
         errors = (self.rises(x, rows) + self.rises(-x, rows)) / 2
         return float(np.sqrt(np.mean(errors**2)))
@@ -153,81 +156,20 @@ class NetworkLoss:
         return model.normal((self.chains, self.dim)) * model.array(2 * model.eps * centre)
 
     def inputs(self, rows: Ints | slice) -> Tree:
-        return take_rows(self.model, self._inputs, rows)
-
-    def _batch(self, rows: Ints | slice) -> LossBatch:
-        batch: LossBatch = take_rows(self.model, self._data, rows)
-        return batch
+        """Return the inputs of one pass, unless the time is up."""
+        self._deadline.check()
+        return self._batches.inputs(rows)
 
     def _pass_from(self, start: int, rows: Ints | None) -> LossBatch:
+        self._deadline.check()
         part = slice(start, start + self.pass_rows)
-        if rows is not None:
-            return self._batch(rows[:, part])
-        return self._first_pass if start == 0 else self._batch(part)
-
-    def _passes_at_centre(self) -> Iterator[tuple[slice, Tree]]:
-        """Yield the rows of each pass over the data, and the model's outputs on them at w*."""
-        for start in range(0, self.n_rows, self.pass_rows):
-            rows = slice(start, start + self.pass_rows)
-            yield rows, self.model.outputs(self.inputs(rows))
-
-    def _plan_passes(self, batch_size: int | None) -> None:
-        """Choose the number of chains, the most rows in a pass and the fewest in a step."""
-        row_bytes = self._row_bytes()
-        row_work = self.dim + 2 * row_bytes
-        self._vectorized = row_work * self.n_rows <= _OVERHEAD_WORK / 2
-        self.is_small = row_work * self.n_rows <= 2 * _OVERHEAD_WORK
-        if self._vectorized:
-            self.chains = _VECTORIZED_CHAINS
-        elif self.dim < _MANY_WEIGHTS:
-            self.chains = _SEQUENTIAL_CHAINS
-        else:
-            self.chains = 2
-        self._check_memory()
-
-        chains_in_a_pass = self.chains if self._vectorized else 1
-        rows_that_fit = max(1, _power_of_two(_PASS_BYTES / row_bytes / chains_in_a_pass) // 2)
-        self.pass_rows = min(self.n_rows, batch_size or rows_that_fit)
-        rows_worth_a_pass = max(_MIN_BATCH_SIZE, _power_of_two(_OVERHEAD_WORK / row_work))
-        self._min_batch_size = batch_size or rows_worth_a_pass
-
-    def _row_bytes(self) -> float:
-        """Measure what one more row saves for the gradient. This is the model's first call."""
-        two_rows = self.inputs(np.arange(2) % self.n_rows)
-        four_rows = self.inputs(np.arange(4) % self.n_rows)
-        try:
-            self.model.empty_caches(two_rows)
-            extra_bytes = self.model.saved_bytes(four_rows) - self.model.saved_bytes(two_rows)
-        except InputError:
-            raise
-        except MODEL_ERRORS as error:
-            shapes = map_leaves(lambda array: tuple(array.shape), self._inputs)
-            raise InputError(
-                f"model: it fails on rows of the inputs, whose shape is {shapes}: "
-                f"{first_line(error)}"
-            ) from error
-        return max(_MIN_ROW_BYTES, extra_bytes / 2)
-
-    def _check_memory(self) -> None:
-        needed = _COPIES_PER_CHAIN * (self.chains + 1) * self.dim * self.model.itemsize
-        free = self.model.free_bytes()
-        if self.dim > MAX_WEIGHTS or needed > free:
-            raise InputError(
-                f"model: {self.dim:,} weights would move and need {needed / 2**30:.1f} GiB; the "
-                f"limits are {MAX_WEIGHTS:,} and the {free / 2**30:.1f} GiB that are free, so name "
-                "fewer with `only`"
-            )
-
-
-def _check_finite(losses: Floats) -> None:
-    bad_rows = np.flatnonzero(~np.isfinite(losses))
-    if bad_rows.size:
-        row = bad_rows.min()
-        raise InputError(
-            f"loss: it is {losses[row]} at the given weights on row {row:,} ({len(bad_rows):,} of "
-            f"{len(losses):,} rows); look for NaN in the data and the weights"
+        if rows is None and start == 0:
+            return self._first_pass
+        if rows is None:
+            return self._batches.batch(part, self.model.trained_outputs)
+        chosen = rows[:, part]
+        batch = self._batches.batch(chosen.ravel(), self.model.trained_outputs)
+        by_chain: LossBatch = map_leaves(
+            lambda array: array.reshape(*chosen.shape, *array.shape[1:]), batch
         )
-
-
-def _power_of_two(at_least: float) -> int:
-    return 1 << math.ceil(math.log2(max(at_least, 1)))
+        return by_chain

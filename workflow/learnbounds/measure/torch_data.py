@@ -1,136 +1,193 @@
-"""Reads a PyTorch Dataset or DataLoader into memory.
+"""Reads a PyTorch Dataset, a loader or a stream once, into memory or into temporary files.
 
 The loss must be one fixed function, so the rows are read twice to see that they stay the same.
 """
 
-import copy
-from collections.abc import Iterable, Iterator
-from typing import Any
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from itertools import islice
+from typing import Any, NamedTuple
 
-import psutil
+import numpy as np
 import torch
-from torch.utils.data import (
-    BatchSampler,
-    DataLoader,
-    Dataset,
-    IterableDataset,
-    RandomSampler,
-    SequentialSampler,
-    SubsetRandomSampler,
-    TensorDataset,
-)
+from torch.utils.data import DataLoader, Dataset, TensorDataset
 
-from learnbounds.measure.trees import Tree, leaves, map_leaves
+from learnbounds.measure import torch_batches
+from learnbounds.measure.dict_batches import padding_for, row_hashes, with_implied_mask
+from learnbounds.measure.lazy_rows import memory_limit
+from learnbounds.measure.row_file import RowFile
+from learnbounds.measure.torch_loaders import in_order
+from learnbounds.measure.trees import Tree, count_rows, leaves, map_leaves
+from learnbounds.samplers.kinetic.deadline import Deadline
+from learnbounds.support.arrays import Ints
 from learnbounds.support.errors import InputError
 
-# The data may take this share of the free memory. The batches are joined into a second copy, and
-# the sampler needs room too.
-_SHARE_OF_MEMORY = 1 / 3
 # A Dataset is read this many rows at a time. That has no effect on the result.
 _READING_BATCH_SIZE = 256
-_USUAL_SAMPLERS = (SequentialSampler, RandomSampler, SubsetRandomSampler)
+# The temporary files may take this share of the free disk, since other programs need it too.
+_SHARE_OF_DISK = 0.5
+# Nothing tells an endless stream from a long one, so one with no length is refused once it has
+# passed either of these. They take some seconds to read.
+_MAX_STREAM_ROWS = 1_000_000
+_MAX_STREAM_BYTES = 2**32
 
 
-def read_pair(data: Any) -> tuple[Tree, Tree]:
-    """Return the inputs and the targets of all the rows."""
+class LoadedRows(NamedTuple):
+    """All the rows, as a pair or a dict of arrays, and whether some were extended with padding."""
+
+    arrays: Tree
+    were_ragged: bool
+
+
+def read(data: Any, pad_token: int, files: ExitStack, deadline: Deadline) -> LoadedRows:
+    """Read all the rows. Temporary files last until `files` is closed."""
     if type(data) is TensorDataset and len(data.tensors) == 2:
-        inputs, targets = data.tensors
-        return inputs, targets
-    loader = DataLoader(data, _READING_BATCH_SIZE) if isinstance(data, Dataset) else data
+        return LoadedRows(data.tensors, were_ragged=False)
     with torch.random.fork_rng(devices=[]):
-        batches = list(_batches(loader))
-        if not batches:
+        # A collator that masks tokens at random then masks the same ones in every call.
+        torch.default_generator.manual_seed(0)
+        store = _BatchStore(pad_token, files)
+        hashes = []
+        for batch in _batches(data, deadline):
+            store.append(batch)
+            hashes.extend(row_hashes(batch))
+        if not hashes:
             raise InputError("data: it gave no rows; give a Dataset or DataLoader that has some")
-        if _sorted_hashes(batches) != _sorted_hashes(_batches(loader)):
+        if _may_change(data) and not np.array_equal(np.sort(hashes), _hashes(data, deadline)):
             raise InputError(
                 "data: its rows change from pass to pass; turn off augmentation, drop_last and "
-                "sampling with replacement, or draw the rows once and give (inputs, targets)"
+                "sampling with replacement, or draw the rows once, as iter(loader) does"
             )
-    try:
-        inputs, targets = map_leaves(lambda *parts: torch.cat(parts), *batches)
-    except RuntimeError:
-        raise InputError("data: its batches differ in shape; pad all rows to one length") from None
-    return inputs, targets
+    return store.loaded()
 
 
-def _in_order(loader: Any) -> Any:
-    """Return a loader that keeps the order of the data set and its last batch, if that is possible.
-
-    Then shuffling changes nothing. It is a copy of the loader, and so it keeps all else that the
-    loader's class does to the batches.
-    """
-    if not isinstance(loader, DataLoader) or not vars(loader).get("batch_size"):
-        return loader
-    if isinstance(loader.dataset, IterableDataset):
-        return loader
-    has_usual_samplers = (
-        type(loader.batch_sampler) is BatchSampler and type(loader.sampler) in _USUAL_SAMPLERS
-    )
-    if not has_usual_samplers and type(loader).__iter__ is not DataLoader.__iter__:
-        return loader  # Its own code may rely on its own samplers.
-    ordered = copy.copy(loader)
-    if type(loader.sampler) is RandomSampler and _is_a_shuffle(loader.sampler):
-        # Iterating over the sampler would use up numbers of the caller's generator.
-        order = list(range(len(loader.sampler)))
-    else:
-        order = sorted(loader.sampler) if len(loader.dataset) else []
-    # A DataLoader does not let these be assigned.
-    vars(ordered).update(
-        sampler=order,
-        batch_sampler=BatchSampler(order, loader.batch_size, drop_last=False),
-        drop_last=False,
-        generator=None,
-        persistent_workers=False,
-    )
-    return ordered
+def _may_change(data: Any) -> bool:
+    """A list cannot change, and an iterator can be read only once."""
+    return not isinstance(data, list | tuple | Iterator)
 
 
-def _is_a_shuffle(sampler: RandomSampler) -> bool:
-    return not sampler.replacement and len(sampler) == len(sampler.data_source)
+def _hashes(data: Any, deadline: Deadline) -> Ints:
+    batches = _batches(data, deadline)
+    return np.sort([value for batch in batches for value in row_hashes(batch)])
 
 
-def _one_epoch(loader: Iterable[Any]) -> Iterator[Any]:
-    """Yield the batches. An endless loader is read until, after its length, it starts again."""
-    try:
-        length = len(loader)  # type: ignore[arg-type]
-    except (TypeError, AttributeError):
-        length = None
-    first_hashes: list[int] = []
-    for index, batch in enumerate(loader):
-        if not _is_pair_of_tensors(batch):
-            raise InputError("data: each batch must be a pair (inputs, targets) of tensors")
-        if index == 0:
-            first_hashes = _row_hashes(batch)
-        elif index == length and _row_hashes(batch) == first_hashes:
-            return
-        yield batch
+class _BatchStore:
+    """A `RowFile` for each array of the batches."""
 
+    def __init__(self, pad_token: int, files: ExitStack) -> None:
+        self._pad_token = pad_token
+        self._files = files
+        self._row_files: Tree = None
+        self._mask_is_implied = False
 
-def _is_pair_of_tensors(batch: Any) -> bool:
-    if not isinstance(batch, tuple | list) or len(batch) != 2:
-        return False
-    return all(torch.is_tensor(part) and part.ndim > 0 for part in leaves(batch))
+    def append(self, given: Tree) -> None:
+        batch = with_implied_mask(given)
+        self._mask_is_implied = batch is not given
+        if self._row_files is None and isinstance(batch, dict):
+            self._row_files = {key: self._open(key) for key in batch}
+        elif self._row_files is None:
+            self._row_files = map_leaves(lambda _: self._open(None), batch)
+        if _structure(batch) != _structure(self._row_files):
+            raise InputError("data: its batches differ in their keys or parts; give each the same")
+        map_leaves(RowFile.append, self._row_files, batch)
 
-
-def _batches(loader: Any) -> Iterator[Tree]:
-    limit = _SHARE_OF_MEMORY * psutil.virtual_memory().available
-    used = 0
-    for batch in _one_epoch(_in_order(loader)):
-        used += sum(part.nbytes for part in leaves(batch))
-        if used > limit:
+    def loaded(self) -> LoadedRows:
+        row_files = self._row_files
+        were_ragged = any(row_file.is_ragged for row_file in leaves(row_files))
+        if were_ragged and not (isinstance(row_files, dict) and "attention_mask" in row_files):
             raise InputError(
-                f"data: it is larger than {limit / 2**30:.1f} GiB, a third of the free memory; "
-                "give a Subset of it"
+                "data: its batches differ in shape; pad all rows to one length, or give dicts "
+                "with an attention_mask"
             )
-        # The batch is copied, since a loader may fill the same tensors again.
-        yield map_leaves(lambda part: part.detach().clone(), batch)
+        if self._mask_is_implied and not were_ragged:
+            del row_files["attention_mask"]
+        return LoadedRows(map_leaves(RowFile.as_array, row_files), were_ragged)
+
+    def _open(self, key: Any) -> RowFile:
+        file = self._files.enter_context(tempfile.SpooledTemporaryFile(memory_limit()))  # noqa: SIM115
+        return RowFile(file, padding_for(key, self._pad_token))
 
 
-def _sorted_hashes(batches: Iterable[Tree]) -> list[int]:
-    return sorted(row_hash for batch in batches for row_hash in _row_hashes(batch))
+def _structure(tree: Tree) -> Tree:
+    return map_leaves(lambda _: None, tree)
 
 
-def _row_hashes(batch: Tree) -> list[int]:
-    tensors = [part.detach().cpu().contiguous() for part in leaves(batch)]
-    as_bytes = [tensor.reshape(len(tensor), -1).view(torch.uint8).numpy() for tensor in tensors]
-    return [hash(b"".join(map(bytes, row))) for row in zip(*as_bytes, strict=False)]
+def _batches(data: Any, deadline: Deadline) -> Iterator[Tree]:
+    """Yield one epoch. An endless loader is read until, after its length, it starts again."""
+    if _holds_rows(data):
+        loader: Any = DataLoader(data, _READING_BATCH_SIZE, collate_fn=torch_batches.as_batches)
+    else:
+        loader = in_order(data)
+    limits = _SizeLimits(_length_of(loader))
+    first_hashes: list[int] = []
+    for index, item in enumerate(loader):
+        deadline.check()
+        batches = [torch_batches.as_arrays(batch) for batch in _batches_in(item, data)]
+        if index == 0:
+            first_hashes = row_hashes(batches[0])
+        elif index == limits.length and row_hashes(batches[0]) == first_hashes:
+            return
+        limits.check(batches)
+        yield from batches
+
+
+def _batches_in(item: Any, data: Any) -> list[Any]:
+    if _holds_rows(data):
+        return list(item)
+    return torch_batches.as_batches([item]) if _is_row_of_tokens(item) else [item]
+
+
+def _holds_rows(data: Any) -> bool:
+    """Return whether this is a Dataset, PyTorch's or Hugging Face's, and not a loader."""
+    return isinstance(data, Dataset) or hasattr(data, "column_names")
+
+
+def _is_row_of_tokens(item: Any) -> bool:
+    """A batch's `input_ids` has two axes. One that is a list of tensors was collated wrongly."""
+    if not isinstance(item, Mapping) or "input_ids" not in item:
+        return False
+    tokens = item["input_ids"]
+    if isinstance(tokens, list):
+        return all(isinstance(token, int) for token in islice(tokens, 1))
+    return getattr(tokens, "ndim", None) == 1
+
+
+def _length_of(loader: Iterable[Any]) -> int | None:
+    try:
+        return len(loader)  # type: ignore[arg-type]
+    except (TypeError, AttributeError):
+        return None
+
+
+class _SizeLimits:
+    """Refuses a loader of `length` items as soon as it is seen to be too large, or endless."""
+
+    def __init__(self, length: int | None) -> None:
+        self.length = length
+        self._items = 0
+        self._rows = 0
+        self._bytes = 0
+        on_disk = _SHARE_OF_DISK * shutil.disk_usage(tempfile.gettempdir()).free
+        self._max_bytes = max(on_disk, memory_limit())
+
+    def check(self, batches: list[Tree]) -> None:
+        """Count the batches of one more item."""
+        self._items += 1
+        self._rows += sum(map(count_rows, batches))
+        self._bytes += sum(part.nbytes for part in leaves(batches))
+        expected_bytes: float = self._bytes
+        if self.length is not None and self._items <= self.length:
+            expected_bytes *= self.length / self._items
+        elif self._rows > _MAX_STREAM_ROWS or self._bytes > _MAX_STREAM_BYTES:
+            raise InputError(
+                f"data: it has not ended after {self._rows:,} rows, and gives no length; the loss "
+                "is a mean over a fixed set of rows, so give the first batches of an endless "
+                "stream, as itertools.islice(loader, 100), or give a long one a __len__"
+            )
+        if expected_bytes > self._max_bytes:
+            raise InputError(
+                f"data: its {expected_bytes / 2**30:.1f} GiB need more than half of the free disk "
+                f"in {tempfile.gettempdir()}; set TMPDIR to a larger folder, or give a Subset"
+            )

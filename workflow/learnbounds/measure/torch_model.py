@@ -24,6 +24,7 @@ from learnbounds.measure.torch_state import SavedContents, sandbox, state_of, wa
 from learnbounds.measure.torch_weights import ChosenWeight, MovingWeights
 from learnbounds.measure.trees import Tree, leaves, logits_of, map_leaves
 from learnbounds.measure.weight_names import Mask, Only, chosen, union
+from learnbounds.samplers.kinetic.batch_friction import BatchFriction, row_factors
 from learnbounds.support.arrays import Floats, Ints
 from learnbounds.support.errors import InputError
 
@@ -107,6 +108,8 @@ class TorchModel:
     """
 
     classes_come_last = False
+    compiles_each_shape = False
+    takes_labels = True
 
     def __init__(
         self,
@@ -121,8 +124,11 @@ class TorchModel:
         self._weights = MovingWeights(moving, list(state_of(module).tensors.values()), dtype)
         self.n_trainable = sum(weight.numel() for weight in trainable)
         self.names = list(self._weights.shapes)
+        self.sizes = [shape.numel() for shape in self._weights.shapes.values()]
         self._dtype = dtype
         self._device = self._weights.centre.device
+        self.is_accelerated = self._device.type != "cpu"
+        self.is_vectorized = False
         self.eps = torch.finfo(dtype).eps
         self.itemsize = dtype.itemsize
         self._generator = torch.Generator(self._device).manual_seed(seed)
@@ -130,7 +136,7 @@ class TorchModel:
         self._save_state()
 
     def array(self, values: Floats) -> Tensor:
-        return torch.as_tensor(values, dtype=self._dtype, device=self._device)
+        return _sent(torch.as_tensor(values, dtype=self._dtype), self._device)
 
     def numpy(self, array: Tensor) -> Floats:
         return np.asarray(as_real(array.detach()).cpu().double().numpy())
@@ -148,6 +154,9 @@ class TorchModel:
         if left.shape[1] < _LONG_VECTOR:
             return (left * right).sum(-1)
         return torch.stack([a @ b for a, b in zip(left, right, strict=True)])
+
+    def tanh(self, array: Tensor) -> Tensor:
+        return array.tanh()
 
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return partial(function, self)
@@ -172,9 +181,9 @@ class TorchModel:
 
     def take(self, array: Tensor, rows: Ints | slice) -> Tensor:
         if isinstance(rows, slice):
-            return array[rows].to(self._device, copy=True)
-        taken = array.index_select(0, torch.from_numpy(rows.ravel()).to(array.device))
-        return taken.view(*rows.shape, *array.shape[1:]).to(self._device)
+            return _sent(array[rows].clone(), self._device)
+        indices = _sent(torch.from_numpy(rows), array.device)
+        return _sent(array.index_select(0, indices), self._device)
 
     def outputs(self, inputs: Tree, offset: Tensor | None = None) -> Tree:
         # This is not under `no_grad`, where a transformer would take another path.
@@ -185,8 +194,15 @@ class TorchModel:
         with self._as_in_plain_call(noise=noise):
             return _detached(_call(self._module, _copied(inputs)))
 
-    def own_loss(self, inputs: Tree, labels: Tensor) -> float | None:
-        with self._as_in_plain_call():
+    def trained_outputs(self, inputs: Tree) -> Tree:
+        self._weights.move(0)
+        with self._undoing_writes():
+            return _detached(self._forward(self._protected(inputs)))
+
+    def own_loss(
+        self, inputs: Tree, labels: Tensor | None, offset: Tensor | None = None
+    ) -> float | None:
+        with self._as_in_plain_call(offset):
             return torch_probes.own_loss(partial(_call, self._module, _copied(inputs)), labels)
 
     def class_axis(self, inputs: Tree) -> int | None:
@@ -205,6 +221,11 @@ class TorchModel:
 
     def cross_entropy(self, logits: Tensor, classes: Tensor) -> Tensor:
         return nn.functional.cross_entropy(logits, classes, reduction="none")
+
+    def slope(self, function: Callable[[Tensor], Tensor], at: Tensor) -> Tensor:
+        at = at.detach().requires_grad_()
+        (gradient,) = torch.autograd.grad(function(at), at)
+        return gradient
 
     def empty_caches(self, inputs: Tree) -> None:
         torch_inference.empty_caches(self._module, lambda: _call(self._module, _copied(inputs)))
@@ -233,11 +254,11 @@ class TorchModel:
         torch_inference.set_mode(self._module, self._mode)
         self._weights.move(0)
         self._find_writes(batch)
-        self._vectorized = vectorized_chains > 0 and self._can_vectorize(batch, vectorized_chains)
+        self.is_vectorized = vectorized_chains > 0 and self._can_vectorize(batch, vectorized_chains)
 
     def try_another_way(self) -> bool:
-        if self._vectorized:
-            self._vectorized = False
+        if self.is_vectorized:
+            self.is_vectorized = False
             return True
         if not self._untried_modes:
             return False
@@ -246,11 +267,16 @@ class TorchModel:
         return True
 
     def gradient(
-        self, x: Tensor, batch: LossBatch, scale: float, shared: bool
+        self,
+        x: Tensor,
+        batch: LossBatch,
+        scale: float,
+        shared: bool,
+        friction: BatchFriction | None,
     ) -> tuple[Tensor, Tensor]:
-        if self._vectorized:
-            return self._vectorized_gradient(x, batch, scale, shared)
-        return self._sequential_gradient(x, batch, scale, shared)
+        if self.is_vectorized:
+            return self._vectorized_gradient(x, batch, scale, shared, friction)
+        return self._sequential_gradient(x, batch, scale, shared, friction)
 
     def _find_writes(self, batch: LossBatch) -> None:
         """Make a trial pass, to see what it writes to. Only that has to be protected later."""
@@ -278,50 +304,79 @@ class TorchModel:
         return False
 
     def _sequential_gradient(
-        self, x: Tensor, batch: LossBatch, scale: float, shared: bool
+        self,
+        x: Tensor,
+        batch: LossBatch,
+        scale: float,
+        shared: bool,
+        friction: BatchFriction | None,
     ) -> tuple[Tensor, Tensor]:
         rows = (batch.inputs, batch.targets)
         row_scales = x.new_full(batch.trained_losses.shape[-1:], scale)
         gradient = torch.empty_like(x)
         all_losses = []
         for chain, (offset, chain_gradient) in enumerate(zip(x, gradient, strict=True)):
-            self._weights.move(offset)
-            if shared:
-                inputs, targets = self._protected(rows)
-            else:
-                inputs, targets = map_leaves(itemgetter(chain), rows)
-            with self._undoing_writes():
-                losses = self._loss(self._forward(inputs), targets)
+            chain_rows = rows if shared else map_leaves(itemgetter(chain), rows)
+            if friction is not None:
+                with self._losses_at(friction.previous[chain], chain_rows) as losses:
+                    before = losses.detach()
+            with self._losses_at(offset, chain_rows) as losses:
                 all_losses.append(losses.detach())
+                if friction is not None:
+                    row_scales = scale * row_factors(self, losses.detach() - before, friction.gain)
                 if losses.requires_grad:
-                    self._weights.gradient(losses.to(x.dtype) @ row_scales, out=chain_gradient)
+                    total = losses.to(x.dtype) @ row_scales.to(x.dtype)
+                    self._weights.gradient(total, out=chain_gradient)
                 else:
                     chain_gradient.zero_()
         energy = (torch.stack(all_losses) - batch.trained_losses).sum(1) * scale
         return energy, gradient
 
+    @contextmanager
+    def _losses_at(self, offset: Tensor, rows: Tree) -> Iterator[Tensor]:
+        """Yield each row's loss. What the pass writes is undone after the gradient is taken."""
+        self._weights.move(offset)
+        inputs, targets = self._protected(rows)
+        with self._undoing_writes():
+            yield self._loss(self._forward(inputs), targets)
+
     def _vectorized_gradient(
-        self, x: Tensor, batch: LossBatch, scale: float, shared: bool
+        self,
+        x: Tensor,
+        batch: LossBatch,
+        scale: float,
+        shared: bool,
+        friction: BatchFriction | None,
     ) -> tuple[Tensor, Tensor]:
+        if friction is not None:
+            with self._undoing_writes():
+                before = self._vectorized_rises(
+                    friction.previous.detach().requires_grad_(), batch, shared
+                ).detach()
         x = x.detach().requires_grad_()
         with self._undoing_writes():
-            energy = self._vectorized_rises(x, batch, shared) * scale
-            (gradient,) = torch.autograd.grad(energy.sum(), x)
-        return energy.detach(), gradient
+            rises = self._vectorized_rises(x, batch, shared)
+            row_scales = torch.full_like(rises, scale)
+            if friction is not None:
+                of_one_chain = partial(row_factors, self, gain=friction.gain)
+                row_scales *= torch.func.vmap(of_one_chain)(rises.detach() - before)
+            (gradient,) = torch.autograd.grad(rises, x, row_scales)
+        return rises.detach().sum(1) * scale, gradient
 
     def _vectorized_rises(self, x: Tensor, batch: LossBatch, shared: bool) -> Tensor:
-        def rise(weights: dict[str, Tensor], batch: LossBatch) -> Tensor:
+        """Return the rise in loss of each chain and row."""
+
+        def rises(weights: dict[str, Tensor], batch: LossBatch) -> Tensor:
             call = partial(torch.func.functional_call, self._module, weights)
             if isinstance(batch.inputs, Mapping):
                 outputs = call(args=(), kwargs=batch.inputs)
             else:
-                outputs = call(batch.inputs)
-            return (self._loss(outputs, batch.targets) - batch.trained_losses).sum()
+                outputs = call(_arguments(batch.inputs))
+            return self._loss(outputs, batch.targets) - batch.trained_losses
 
         weights = self._weights.by_name(self._weights.centre + x)
-        if shared:
-            return torch.func.vmap(rise, in_dims=(0, None))(weights, self._protected(batch))
-        return torch.func.vmap(rise)(weights, batch)
+        batch_axis = None if shared else 0
+        return torch.func.vmap(rises, in_dims=(0, batch_axis))(weights, self._protected(batch))
 
     def _forward(self, inputs: Tree) -> Tree:
         if self._mode is InferenceMode.EVAL_EACH_PASS:
@@ -362,9 +417,16 @@ class TorchModel:
 def _call(module: nn.Module, inputs: Tree, **keywords: Tensor) -> Tree:
     if isinstance(inputs, Mapping):
         return module(**{**inputs, **keywords})
-    if isinstance(inputs, tuple):
-        return module(*inputs, **keywords)
-    return module(inputs, **keywords)
+    return module(*_arguments(inputs), **keywords)
+
+
+def _arguments(inputs: Tree) -> tuple[Tree, ...]:
+    return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+
+
+def _sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """Send a tensor to a device. A copy to a GPU need not wait for it, but one to the CPU must."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
 
 
 def _copied(tree: Tree) -> Tree:

@@ -24,17 +24,21 @@ _FEATURE_AXES = {
 _MIN_COSINE = 0.9
 
 
-def own_loss(call: Callable[..., Tree], labels: Tensor) -> float | None:
-    """Return the loss that the model computes if it is given `labels` under a usual keyword."""
+def own_loss(call: Callable[..., Tree], labels: Tensor | None) -> float | None:
+    """Return the loss that the model computes, given any `labels` under a usual keyword."""
     for keyword in ("labels", "targets"):
         try:
-            outputs = call(**{keyword: labels.clone()})
+            outputs = call() if labels is None else call(**{keyword: labels.clone()})
         except Exception:  # It takes no labels, or not these.
             continue
-        for part in leaves(_entry_named_loss(outputs)):
-            if isinstance(part, Tensor) and part.ndim == 0:
-                return float(part.detach())
+        if (loss := loss_among(outputs)) is not None:
+            return float(loss.detach())
     return None
+
+
+def loss_among(outputs: Tree) -> Tensor | None:
+    parts = leaves(_entry_named_loss(outputs))
+    return next((part for part in parts if isinstance(part, Tensor) and part.ndim == 0), None)
 
 
 def _entry_named_loss(outputs: Tree) -> Tree:

@@ -1,5 +1,6 @@
 """Trees are arrays in nested tuples, lists and dicts, as models take and return them."""
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -9,15 +10,16 @@ Tree: TypeAlias = Any
 
 
 def map_leaves(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
-    """Apply `function` to the matching arrays of the trees. Lists come back as tuples."""
+    """Apply `function` to the matching arrays of the trees."""
     if isinstance(tree, Mapping):
         return {
             key: map_leaves(function, tree[key], *(other[key] for other in others)) for key in tree
         }
     if isinstance(tree, tuple | list):
         parts = [map_leaves(function, *branches) for branches in zip(tree, *others, strict=True)]
-        is_named_tuple = hasattr(tree, "_fields")
-        return type(tree)(*parts) if is_named_tuple else tuple(parts)
+        if hasattr(tree, "_fields"):
+            return type(tree)(*parts)
+        return parts if isinstance(tree, list) else tuple(parts)
     return function(tree, *others)
 
 
@@ -38,9 +40,35 @@ def row_shape(tree: Tree) -> tuple[int, ...] | None:
     return tuple(tree.shape[1:]) if hasattr(tree, "shape") else None
 
 
+def named_logits(outputs: Tree) -> Tree:
+    """Return the key or the attribute `logits`, or all the outputs if they have neither."""
+    if isinstance(outputs, Mapping) and "logits" in outputs:
+        return outputs["logits"]
+    return getattr(outputs, "logits", outputs)
+
+
+def main_output(outputs: Tree) -> Any:
+    """Return the logits, or else the first array that has rows, or else None."""
+    arrays = (part for part in leaves(named_logits(outputs)) if getattr(part, "shape", ()))
+    return next(arrays, None)
+
+
+def with_logits(outputs: Tree, logits: Any) -> Tree:
+    """Return a copy of the outputs in which `logits_of` finds these."""
+    if isinstance(outputs, Mapping):
+        return type(outputs)(**{**outputs, "logits": logits})
+    if not hasattr(outputs, "logits"):
+        return logits
+    if hasattr(outputs, "_replace"):
+        return outputs._replace(logits=logits)
+    changed = copy.copy(outputs)
+    object.__setattr__(changed, "logits", logits)  # This works on a frozen dataclass too.
+    return changed
+
+
 def logits_of(outputs: Tree) -> Any:
     """Return the one array among a model's outputs that a built-in loss reads."""
-    outputs = getattr(outputs, "logits", outputs)
+    outputs = named_logits(outputs)
     if not getattr(outputs, "shape", ()):
         raise InputError(
             f"model: it returns a {type(outputs).__name__}, not an array with a row for each "

@@ -16,7 +16,9 @@ Read the files in this order. Each imports only from those before it.
 |---|---|
 | `target.py` | says what the sampler needs of a loss and of an array library |
 | `thresholds.py` | holds every tuning number, with its reason |
+| `deadline.py`, `status.py` | keep the time, and say how much more is needed |
 | `step.py` | takes one step, from a state to a state |
+| `batch_friction.py` | weighs the rows of a minibatch so that its noise does not heat the chains |
 | `geometry.py` | learns the curvature, the weights' masses and the minibatches' noise |
 | `trace.py` | labels the draws, as an xarray Dataset along chain and draw |
 | `reductions.py` | computes the coefficient and its standard error from a trace |

@@ -8,19 +8,39 @@ chain reaches goes unseen.
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from learnbounds.samplers.diagnostics import diagnose
 from learnbounds.samplers.kinetic import reductions
-from learnbounds.samplers.kinetic.outcome import PASSED, LlcEstimate, LlcOutcome, LlcVerdict
-from learnbounds.samplers.kinetic.thresholds import CHECKS
+from learnbounds.samplers.kinetic.outcome import (
+    PASSED,
+    LlcEstimate,
+    LlcOutcome,
+    LlcVerdict,
+    no_estimate,
+)
+from learnbounds.samplers.kinetic.thresholds import BLOCK_STEPS, CHECKS
 from learnbounds.support.arrays import Floats
 
 if TYPE_CHECKING:
     import xarray as xr
+
+
+@dataclass(frozen=True)
+class Precision:
+    """The standard error to aim for: a share of the estimate's scale, or of `least_scale`."""
+
+    share: float
+    least_scale: float = 0
+
+    def times(self, factor: float) -> "Precision":
+        return replace(self, share=self.share * factor)
+
+    def scale(self, estimate: LlcEstimate) -> float:
+        return max(estimate.scale, self.least_scale)
 
 
 def judge(trace: "xr.Dataset", *, brief: bool = False) -> LlcEstimate:
@@ -36,6 +56,22 @@ def judge(trace: "xr.Dataset", *, brief: bool = False) -> LlcEstimate:
     if verdict.converged:
         verdict = _check_virial(reductions.block_virials(trace), trace.attrs["n_weights"])
     return LlcEstimate(reductions.llc(trace), reductions.standard_error(energies), scale, verdict)
+
+
+def estimate_unchecked(trace: "xr.Dataset") -> LlcEstimate:
+    """Return the estimate from a trace of any length, which a deadline has cut short."""
+    blocks = trace.sizes["draw"] // BLOCK_STEPS
+    if blocks == 0:
+        return no_estimate(LlcOutcome.OUT_OF_TIME_BEFORE_DRAWS)
+    energies = reductions.block_energies(trace)
+    if blocks >= CHECKS.min_blocks:
+        se = reductions.standard_error(energies)
+    else:
+        # The draws may all be correlated, and then each chain counts as only one.
+        se = float(trace.energy.std(ddof=1)) / math.sqrt(trace.sizes["chain"])
+    scale = reductions.energy_scale(reductions.draws_of(trace, "energy"))
+    verdict = LlcVerdict(LlcOutcome.OUT_OF_TIME_BEFORE_CHECKS)
+    return LlcEstimate(reductions.llc(trace), se, scale, verdict)
 
 
 def _check_drift(energies: Floats, scale: float) -> LlcVerdict:
@@ -84,12 +120,14 @@ def compare_steps(fine: LlcEstimate, coarse: LlcEstimate) -> LlcEstimate:
     return widened.flagged(LlcOutcome.DEPENDS_ON_STEP, coarse=coarse.llc, fine=fine.llc)
 
 
-def check_errors(estimate: LlcEstimate, precision: float, energy_rounding: float) -> LlcEstimate:
+def check_errors(
+    estimate: LlcEstimate, precision: Precision, energy_rounding: float
+) -> LlcEstimate:
     """Flag an estimate whose rounding error or standard error is too large."""
     if rounding_matters(estimate, energy_rounding):
         return estimate.flagged(LlcOutcome.ROUNDING)
-    max_se = max(CHECKS.max_se, CHECKS.max_se_per_precision * precision) * estimate.scale
-    if estimate.converged and estimate.se > max_se:
+    max_share = max(CHECKS.max_se, CHECKS.max_se_per_precision * precision.share)
+    if estimate.converged and estimate.se > max_share * precision.scale(estimate):
         return estimate.flagged(LlcOutcome.ERROR_TOO_LARGE)
     return estimate
 

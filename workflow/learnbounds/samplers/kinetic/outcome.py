@@ -1,5 +1,6 @@
 """The ways in which a measurement can end. `measure/explanations.py` puts them into words."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -23,6 +24,12 @@ class LlcOutcome(Enum):
     ROUNDING = auto()
     FROZEN = auto()
     DIVERGED = auto()
+
+    # These say how far a measurement had come at its deadline.
+    OUT_OF_TIME_BEFORE_DRAWS = auto()
+    OUT_OF_TIME_BEFORE_CHECKS = auto()
+    OUT_OF_TIME_BEFORE_PRECISION = auto()
+    OUT_OF_TIME_BEFORE_LIMIT = auto()
 
     # These say why a curve has no limit.
     NOT_FLAT = auto()
@@ -69,3 +76,7 @@ class LlcEstimate:
     def flagged(self, outcome: LlcOutcome, **evidence: float) -> "LlcEstimate":
         """Return the same numbers with another verdict."""
         return replace(self, verdict=LlcVerdict(outcome, evidence))
+
+
+def no_estimate(outcome: LlcOutcome) -> LlcEstimate:
+    return LlcEstimate(math.nan, math.nan, math.nan, LlcVerdict(outcome))

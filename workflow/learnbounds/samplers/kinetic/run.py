@@ -3,13 +3,22 @@
 A run is extended until its checks pass and its standard error is small, or until its steps are
 spent. It is then repeated at half the step size, which shows the bias from the step and from the
 minibatches.
+
+A deadline never lowers the bar. A run that it cuts short gives its estimate so far, flagged.
 """
 
 import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from learnbounds.samplers.kinetic.judgement import check_errors, compare_steps, judge
+from learnbounds.samplers.kinetic.deadline import NEVER, Deadline, OutOfTimeError
+from learnbounds.samplers.kinetic.judgement import (
+    Precision,
+    check_errors,
+    compare_steps,
+    estimate_unchecked,
+    judge,
+)
 from learnbounds.samplers.kinetic.outcome import LlcEstimate, LlcOutcome
 from learnbounds.samplers.kinetic.sampler import KineticSampler
 from learnbounds.samplers.kinetic.thresholds import BLOCK_STEPS, RUN, STEP
@@ -19,43 +28,62 @@ from learnbounds.samplers.kinetic.warmup import settle
 if TYPE_CHECKING:
     import xarray as xr
 
+_TOO_SHORT_TO_JUDGE = (LlcOutcome.OUT_OF_TIME_BEFORE_DRAWS, LlcOutcome.OUT_OF_TIME_BEFORE_CHECKS)
+
 
 @dataclass(frozen=True)
 class JudgedRun:
-    """A trace and the estimate from it. `out_of_steps` says that the run hit its limit of steps."""
+    """A trace and the estimate from it, and whether a limit on steps or on time ended the run."""
 
     trace: "xr.Dataset"
     estimate: LlcEstimate
     out_of_steps: bool = False
+    out_of_time: bool = False
 
 
 def run(
-    sampler: KineticSampler, step: float, precision: float, *, brief: bool = False
+    sampler: KineticSampler,
+    step: float,
+    precision: Precision,
+    *,
+    brief: bool = False,
+    refine_until: Deadline = NEVER,
 ) -> JudgedRun:
-    """Run until the checks pass and the standard error is a share `precision` of the estimate.
+    """Run until the checks pass and the standard error is small enough.
 
     A `brief` run is one point of a curve. It need not cross the flat directions, because the
-    curve's other points check those.
+    curve's other points check those. After `refine_until`, passing the checks is enough.
     """
     recorder = _Recorder(sampler, step, brief)
     steps_before = sampler.steps_taken
     length = recorder.first_length
     dropped = 0
+    sampler.status.expect_at_least(length * BLOCK_STEPS)
+    stop_at = NEVER
     while True:
-        blocks = recorder.extend_to(length)
+        try:
+            blocks = recorder.extend_to(length, stop_at)
+        except OutOfTimeError:
+            return _cut_short(sampler, recorder, dropped, brief)
+        length = len(blocks)
         trace = make_trace(blocks[dropped:], sampler.posterior)
         estimate = judge(trace, brief=brief)
-        if sampler.steps_taken - steps_before > _max_steps(estimate, brief):
+        steps = sampler.steps_taken - steps_before
+        if steps > _max_steps(estimate, brief):
             return JudgedRun(trace, estimate, out_of_steps=True)
         # The standard error falls with the square root of the length.
-        needed_growth = (estimate.se / (precision * estimate.scale)) ** 2
+        needed_growth = (estimate.se / (precision.share * precision.scale(estimate))) ** 2
+        if not brief:
+            sampler.status.expect(_steps_to_come(steps, needed_growth, step))
         if not estimate.converged and length < recorder.first_length * _max_growth(estimate):
             # The chains may still have been settling, so the first half is dropped.
             dropped = max(dropped, length // 2)
             length = 2 * length
-        elif estimate.converged and needed_growth > 1:
+            stop_at = NEVER
+        elif estimate.converged and needed_growth > 1 and not refine_until.has_passed():
             growth = min(max(needed_growth, RUN.min_extension), RUN.max_extension)
             length = math.ceil(length * growth)
+            stop_at = refine_until
         else:
             return JudgedRun(trace, estimate)
         length = recorder.round_up(length)
@@ -63,27 +91,64 @@ def run(
 
 def refine(
     sampler: KineticSampler,
-    coarse: LlcEstimate,
-    precision: float,
+    coarse: JudgedRun,
+    precision: Precision,
     rounding: float,
     *,
     brief: bool = False,
 ) -> JudgedRun:
     """Halve the step size until the estimate stays the same, and return the last run.
 
-    `coarse` is the estimate at the coarse step, and `rounding` is the rounding error of the loss.
+    `coarse` is the run at the coarse step, and `rounding` is the rounding error of the loss.
     """
     for halvings in range(1, RUN.max_halvings + 1):
         fine = run(sampler, STEP.coarse_step / 2**halvings, precision, brief=brief)
-        estimate = compare_steps(fine.estimate, coarse)
+        estimate = compare_steps(fine.estimate, coarse.estimate)
+        if fine.out_of_time:
+            return _best_so_far(replace(fine, estimate=estimate), coarse)
         # A full run that has spent all its steps is too slow to repeat for the virial alone.
         too_slow = fine.out_of_steps and not brief
         depends_on_step = estimate.verdict.outcome is LlcOutcome.DEPENDS_ON_STEP
         if not (depends_on_step or (_is_too_hot(estimate) and not too_slow)):
             break
-        coarse = fine.estimate
+        coarse = fine
     estimate = check_errors(estimate, precision, sampler.posterior.nbeta * rounding)
     return replace(fine, estimate=estimate)
+
+
+def _cut_short(
+    sampler: KineticSampler, recorder: "_Recorder", dropped: int, brief: bool
+) -> JudgedRun:
+    """Judge what a run had recorded at the deadline, if that is enough for the checks."""
+    blocks = recorder.blocks
+    if len(blocks) - dropped >= recorder.first_length:
+        trace = make_trace(blocks[dropped:], sampler.posterior)
+        return JudgedRun(trace, judge(trace, brief=brief), out_of_time=True)
+    # The warm-up may have been hurried, so the first half is dropped.
+    trace = make_trace(blocks[len(blocks) // 2 :], sampler.posterior)
+    return JudgedRun(trace, estimate_unchecked(trace), out_of_time=True)
+
+
+def _best_so_far(fine: JudgedRun, coarse: JudgedRun) -> JudgedRun:
+    """Return the finer run if it was long enough to be judged, and otherwise the coarser one."""
+    if fine.estimate.converged:
+        best, outcome = fine, LlcOutcome.OUT_OF_TIME_BEFORE_PRECISION
+    elif fine.estimate.verdict.outcome in _TOO_SHORT_TO_JUDGE:
+        best, outcome = coarse, LlcOutcome.OUT_OF_TIME_BEFORE_CHECKS
+    else:
+        best, outcome = fine, LlcOutcome.OUT_OF_TIME_BEFORE_CHECKS
+    return JudgedRun(best.trace, best.estimate.flagged(outcome), out_of_time=True)
+
+
+def _steps_to_come(steps: int, needed_growth: float, step: float) -> float:
+    """Return the steps that a full run still needs, with those of a finer run after it."""
+    needed = min(steps * needed_growth, RUN.max_steps)
+    rest_of_run = max(0, needed - steps)
+    if step < STEP.coarse_step:
+        return rest_of_run
+    # Half the step doubles the steps, and the finer run aims for a smaller error.
+    finer_run = 2 * max(steps, needed * RUN.coarse_error_factor**2)
+    return rest_of_run + min(finer_run, RUN.max_steps)
 
 
 def _is_too_hot(estimate: LlcEstimate) -> bool:
@@ -113,7 +178,7 @@ class _Recorder:
         self._sampler = sampler
         self._step = step
         self._brief = brief
-        self._blocks: list[DrawBlock] = []
+        self.blocks: list[DrawBlock] = []
         relaxation_time = sampler.tuner.relaxation_time(step)
         self._alternates = relaxation_time > RUN.alternate_from
         self._stretch = _blocks_for(relaxation_time / RUN.stretches_per_relaxation)
@@ -133,23 +198,24 @@ class _Recorder:
             return math.ceil(length / self._stretch) * self._stretch
         return length
 
-    def extend_to(self, length: int) -> list[DrawBlock]:
-        """Record until there are `length` blocks, and return them all."""
+    def extend_to(self, length: int, stop_at: Deadline) -> list[DrawBlock]:
+        """Record until there are `length` blocks or `stop_at` has passed, and return them all."""
         sampler = self._sampler
-        while len(self._blocks) < length:
+        while len(self.blocks) < length and not stop_at.has_passed():
             divergences = sampler.tuner.divergences
             if self._is_between_stretches():
                 self._prepare_stretch()
-            self._blocks.append(sampler.advance(self._step, self._friction))
+            self.blocks.append(sampler.advance(self._step, self._friction))
             if sampler.tuner.divergences > divergences:
                 # The earlier blocks had a step that turned out to be unstable.
-                self._blocks = []
-        return self._blocks
+                self.blocks = []
+                stop_at = NEVER
+        return self.blocks
 
     def _is_between_stretches(self) -> bool:
         if self._alternates:
-            return len(self._blocks) % self._stretch == 0
-        return not self._blocks
+            return len(self.blocks) % self._stretch == 0
+        return not self.blocks
 
     def _prepare_stretch(self) -> None:
         if self._crosses_flat_directions():
@@ -163,7 +229,7 @@ class _Recorder:
         if not self._brief:
             return True
         # A brief run starts where the climb has settled, and at a finer step it stays there.
-        return bool(self._blocks) and self._step == STEP.coarse_step
+        return bool(self.blocks) and self._step == STEP.coarse_step
 
 
 def _blocks_for(steps: float) -> int:

@@ -1,28 +1,21 @@
 """Advances the chains by one block of steps at a time, and undoes a block that diverges."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from learnbounds.samplers.kinetic.geometry import CurvatureProbe, PosteriorGeometry
+from learnbounds.samplers.kinetic.deadline import Deadline
+from learnbounds.samplers.kinetic.geometry import PosteriorGeometry
+from learnbounds.samplers.kinetic.status import SamplerStatus
 from learnbounds.samplers.kinetic.step import ChainState, build_kernel, momentum_refresh
-from learnbounds.samplers.kinetic.target import Array, Arrays, LocalPosterior
+from learnbounds.samplers.kinetic.target import Array, Arrays, LocalPosterior, fetch_together
 from learnbounds.samplers.kinetic.thresholds import BLOCK_STEPS, DIVERGENCE, GEOMETRY
 from learnbounds.samplers.kinetic.trace import DrawBlock
 from learnbounds.samplers.kinetic.tuning import Tuner
 from learnbounds.support.arrays import Floats, Ints
-
-
-class _LastStep(NamedTuple):
-    """What is measured at the last step of a block. `noise` is 0 if it was not measured."""
-
-    # Each chain's ‖p‖² + γ‖x‖², still on the device.
-    squared_norms: Array
-    noise: float
-    probe: CurvatureProbe | None
 
 
 class _TrialBlock(NamedTuple):
@@ -33,7 +26,8 @@ class _TrialBlock(NamedTuple):
     virial: Floats
     # Each chain's U plus its kinetic energy, at the last step.
     total_energy: Floats
-    last_step: _LastStep
+    # What the geometry has measured at the last step, by name.
+    readings: Mapping[str, Floats]
 
 
 class KineticSampler:
@@ -45,9 +39,13 @@ class KineticSampler:
     ----------
     steps_taken
         The steps of each chain so far, including those that were undone.
+    deadline
+        No step is begun after this. `advance` raises `OutOfTimeError` instead.
     """
 
-    def __init__(self, posterior: LocalPosterior, show: Callable[[str], None]) -> None:
+    def __init__(
+        self, posterior: LocalPosterior, show: Callable[[str], None], deadline: Deadline
+    ) -> None:
         target = posterior.target
         shape = (target.chains, target.dim)
         self.posterior = posterior
@@ -55,9 +53,10 @@ class KineticSampler:
         self.geometry = PosteriorGeometry(posterior)
         self.tuner = Tuner(target, self.geometry)
         self.steps_taken = 0
+        self.deadline = deadline
+        self.status = SamplerStatus(show, deadline)
         self._target = target
         self._arrays = target.arrays
-        self._show = show
         # A run keeps its friction, and sending the same numbers to the device again takes time.
         self._refresh_for = lru_cache(maxsize=1)(partial(momentum_refresh, target.arrays))
         self._total_energy = np.full(target.chains, float(target.dim))
@@ -68,6 +67,10 @@ class KineticSampler:
         # The energy rises with nβ, and that must not be taken for a divergence.
         self._total_energy = self._total_energy + abs(self._total_energy) * max(0, factor - 1)
         self.posterior.nbeta = nbeta
+
+    def condition_at(self, nbeta: float) -> float:
+        """Predict κ at another nβ."""
+        return 1 + (self.geometry.condition - 1) * nbeta / self.posterior.nbeta
 
     def measure_curvature(self, spread: float = 0) -> None:
         """Measure it afresh, `spread` times a draw of the localizing normal from the chains."""
@@ -82,11 +85,10 @@ class KineticSampler:
         """
         while True:
             self.tuner.fit_batch_size(step, friction)
-            actual_step = self.tuner.actual_step(step)
-            trial = self._take_steps(actual_step, friction, tune)
+            trial = self._take_steps(self.tuner.actual_step(step), friction, tune)
             self.steps_taken += BLOCK_STEPS
             if self._is_stable(trial):
-                return self._accept(trial, actual_step, friction)
+                return self._accept(trial, step, friction, tune)
             momentum = self._arrays.normal(self.state.position.shape)
             self.state = trial.end._replace(position=self.state.position, momentum=momentum)
             self.tuner.record_divergence()
@@ -101,57 +103,77 @@ class KineticSampler:
         energies = []
         virials = []
         for index in range(BLOCK_STEPS):
+            self.deadline.check()
             rows = target.draw_rows(self.tuner.batch_size)
-            energy, gradient = target.gradient(state.position, self.posterior.nbeta, rows)
+            previous = None
+            if self.tuner.uses_batch_friction and rows is not None:
+                previous = arrays.compile(_one_step_back)(
+                    state.position, state.momentum, step_sizes
+                )
+            energy, gradient = target.gradient(state.position, self.posterior.nbeta, rows, previous)
             if index == BLOCK_STEPS - 1:
-                last_step = self._measure(state, gradient, rows, tune)
+                on_device = self._measure(state, gradient if previous is None else None, rows, tune)
             state, virial = kernel(state, gradient)
             energies.append(energy)
             virials.append(virial)
-        # Both are fetched together, since each transfer waits for the device.
-        fetched = arrays.numpy(arrays.join(energies + virials))
-        energy, virial = fetched.reshape(2, BLOCK_STEPS, target.chains)
-        total_energy = energy[-1] + arrays.numpy(last_step.squared_norms) / 2
-        return _TrialBlock(state, energy, virial, total_energy, last_step)
+        # This is the only place where a block waits for the device.
+        draws = {"energy": arrays.join(energies), "virial": arrays.join(virials)}
+        readings = fetch_together(arrays, draws | on_device)
+        energy = readings.pop("energy").reshape(BLOCK_STEPS, target.chains)
+        virial = readings.pop("virial").reshape(BLOCK_STEPS, target.chains)
+        total_energy = energy[-1] + readings.pop("squared_norms") / 2
+        return _TrialBlock(state, energy, virial, total_energy, readings)
 
     def _measure(
-        self, state: ChainState, gradient: Array, rows: Ints | None, tune: bool
-    ) -> _LastStep:
-        squared_norms = self._arrays.compile(_squared_norms)(
-            state.position, state.momentum, self.posterior.gamma
-        )
+        self, state: ChainState, gradient: Array | None, rows: Ints | None, tune: bool
+    ) -> dict[str, Array]:
+        """Measure at a block's last step. `gradient` is None if the step's own had friction."""
+        position = state.position
+        readings = {
+            "squared_norms": self._arrays.compile(_squared_norms)(
+                position, state.momentum, self.posterior.gamma
+            )
+        }
         noise_is_due = self.steps_taken % (GEOMETRY.blocks_per_noise_measurement * BLOCK_STEPS) == 0
-        noise = 0.0
-        if rows is not None and (tune or noise_is_due):
-            noise = self.geometry.measure_noise(state.position, gradient, self.tuner.batch_size)
-        probe = self.geometry.probe(state.position, gradient, rows) if tune else None
-        return _LastStep(squared_norms, noise, probe)
+        measures_noise = rows is not None and (tune or noise_is_due)
+        if gradient is None and measures_noise:
+            gradient = self.posterior.energy_gradient(position, rows)
+        if measures_noise:
+            readings |= self.geometry.measure_noise(position, gradient, self.tuner.batch_size)
+        if tune:
+            readings |= self.geometry.probe(position, gradient, rows)
+        return readings
 
     def _is_stable(self, trial: _TrialBlock) -> bool:
         """No thermal swing of the total energy comes near the limit, and a descent lowers it."""
         before = self._total_energy
         noise_margin = DIVERGENCE.noise_deviations * trial.energy[: DIVERGENCE.calm_steps].std()
         limit = before + abs(before) + self._target.dim + DIVERGENCE.energy_margin + noise_margin
-        is_finite = math.isfinite(trial.virial.sum() + trial.last_step.noise)
+        is_finite = math.isfinite(trial.virial.sum() + np.sum(trial.readings.get("noise", 0)))
         return is_finite and bool((trial.total_energy <= limit).all())
 
-    def _accept(self, trial: _TrialBlock, step: float, friction: float) -> DrawBlock:
+    def _accept(self, trial: _TrialBlock, step: float, friction: float, tune: bool) -> DrawBlock:
         self.state = trial.end
         self._total_energy = trial.total_energy
         batch_size = self.tuner.batch_size
-        if trial.last_step.noise:
-            self.geometry.record_noise(trial.last_step.noise)
+        if "noise" in trial.readings:
+            self.geometry.record_noise(trial.readings, batch_size)
         # The bias follows from the curvature that the steps were taken with, so it comes first.
-        bias = self.geometry.minibatch_bias(step, friction, batch_size)
-        if trial.last_step.probe is not None:
-            self.geometry.record_probe(trial.last_step.probe)
+        bias = self.tuner.minibatch_bias(step, friction)
         self.tuner.record_energy(trial.energy)
-        self._show(
+        if tune:
+            self.geometry.record_probe(trial.readings)
+            self.tuner.choose_remedy()
+        self.status.end_block(
             f"nβ = {self.posterior.nbeta:.3g}, {self.steps_taken:,} steps of {batch_size:,} rows, "
             f"llc ≈ {trial.energy.mean() - bias:.4g}"
         )
         first_step = self.steps_taken - BLOCK_STEPS
         return DrawBlock(trial.energy, trial.virial, bias, batch_size, first_step)
+
+
+def _one_step_back(arrays: Arrays, position: Array, momentum: Array, step_sizes: Array) -> Array:
+    return position - step_sizes * momentum
 
 
 def _squared_norms(arrays: Arrays, position: Array, momentum: Array, gamma: Array) -> Array:

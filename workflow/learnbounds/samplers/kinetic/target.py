@@ -4,7 +4,7 @@ Positions, momenta and gradients have the shape (chains, weights). They are arra
 own framework, and stay on its device.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -24,7 +24,7 @@ class Arrays(Protocol):
         """Fetch an array from the device, in float64."""
 
     def join(self, arrays: Sequence[Array]) -> Array:
-        """Concatenate arrays along their first axis."""
+        """Concatenate arrays along their first axis, without waiting for the device."""
 
     def normal(self, shape: tuple[int, int]) -> Array:
         """Draw standard normal numbers."""
@@ -35,6 +35,8 @@ class Arrays(Protocol):
     def dots(self, left: Array, right: Array) -> Array:
         """Return the dot product of each row of `left` with the same row of `right`."""
 
+    def tanh(self, array: Array) -> Array: ...
+
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Bind these `Arrays` as the first argument of `function`, and compile it if possible."""
 
@@ -43,13 +45,17 @@ class Target(Protocol):
     """A mean loss L over `n_rows` rows of data, as a function of the `dim` weights that move.
 
     `loss` is L(w*), and `chains` is the number of chains that it evaluates in each call.
+    `allows_batch_friction` says whether `gradient` can take `previous`.
     """
 
     arrays: Arrays
-    chains: int
     dim: int
     n_rows: int
     loss: float
+    allows_batch_friction: bool
+
+    @property
+    def chains(self) -> int: ...
 
     def rows_for(self, wanted: float) -> int:
         """Return the batch size to use when at least `wanted` rows are needed."""
@@ -57,8 +63,20 @@ class Target(Protocol):
     def draw_rows(self, count: int) -> Ints | None:
         """Draw a minibatch of `count` rows for each chain. None stands for all the rows."""
 
-    def gradient(self, x: Array, nbeta: float, rows: Ints | None) -> tuple[Array, Array]:
-        """Return each chain's energy nβ·(L(w* + x) − L(w*)) on those rows, and its gradient."""
+    def gradient(
+        self, x: Array, nbeta: float, rows: Ints | None, previous: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Return each chain's energy nβ·(L(w* + x) − L(w*)) on those rows, and its gradient.
+
+        Given the `previous` position, the gradient includes the friction of `batch_friction.py`.
+        """
+
+
+def fetch_together(arrays: Arrays, vectors: Mapping[str, Array]) -> dict[str, Floats]:
+    """Fetch named vectors in one transfer, since each transfer waits for the device."""
+    joined = arrays.numpy(arrays.join(list(vectors.values())))
+    ends = np.cumsum([len(vector) for vector in vectors.values()])
+    return dict(zip(vectors, np.split(joined, ends[:-1]), strict=True))
 
 
 class LocalPosterior:

@@ -36,6 +36,28 @@ class StepThresholds:
 
 
 @dataclass(frozen=True)
+class BatchFrictionThresholds:
+    """When the friction of `batch_friction.py` is used, and with how many rows."""
+
+    # Its steps are shorter by this factor. Unlike BAOAB, it overheats a direction that turns by θ
+    # in a step by θ²/4. Shorter steps allow smaller batches, so they cost little.
+    step_factor: float = 0.5
+    # The standard deviation of z over the rows may be this at the coarse step, since the friction
+    # is right only where the sigmoid is nearly straight.
+    max_spread: float = 0.2
+    # The kicks along the stiffest direction may have this variance. From about 4 the friction
+    # overshoots, and is unstable.
+    max_stiffest_variance: float = 2
+    # The friction adds a quarter of the kicks' total variance to the virial. This variance for each
+    # weight keeps that at half of what the virial's check allows.
+    max_variance_per_weight: float = 0.04
+    # A pass with the friction costs this many plain ones, because it runs the model twice.
+    pass_cost: float = 1.5
+    # It is taken up only if it is this many times cheaper, so that the choice is stable.
+    least_gain: float = 1.2
+
+
+@dataclass(frozen=True)
 class GeometryThresholds:
     """How the curvature, the masses and the minibatches' noise are measured."""
 
@@ -52,6 +74,8 @@ class GeometryThresholds:
     failed_probe_factor: float = 10
     # The weight of the newest value in the running means of the forces and of the noise.
     smoothing_rate: float = 0.25
+    # The noise along a single direction is measured far more roughly, so its mean is longer.
+    stiffest_smoothing_rate: float = 0.1
     # A weight's mass is at least this multiple of the mean, since a light weight takes long steps.
     lightest_mass: float = 0.5
     # It is at most this multiple of the mean, since a heavy weight hardly moves.
@@ -106,6 +130,9 @@ class WarmupThresholds:
     max_condition: float = 3e7
     # Frozen directions are given only the time that they would need at this κ.
     frozen_condition: float = 1e5
+    # With a deadline, the warm-up hurries once it has used this fraction of the time, so that some
+    # is left for draws.
+    share_of_time: float = 0.4
 
 
 @dataclass(frozen=True)
@@ -144,6 +171,11 @@ class RunThresholds:
     min_burn_in: int = 2
     # The step is halved at most this often, because each halving doubles the cost.
     max_halvings: int = 5
+    # With a deadline, the run at the coarse step stops refining its error after this fraction of
+    # the time, because the finer run needs twice the steps for the same error.
+    coarse_share_of_time: float = 1 / 3
+    # The run at the coarse step only checks the finer one, so its error may be this much larger.
+    coarse_error_factor: float = 1.5
 
 
 @dataclass(frozen=True)
@@ -190,14 +222,14 @@ class CheckThresholds:
     lost_draws: float = 4
     # That deduction shrinks the effective sample size by at most this factor.
     max_ess_shrinkage: float = 3
+    # The autocorrelation, and with it the standard error, can be estimated from this many blocks.
+    min_blocks: int = 8
 
 
 @dataclass(frozen=True)
 class CurveThresholds:
     """Where a curve along nβ is measured, how precisely, and where it ends."""
 
-    # The run at the coarse step only checks the finer one, so its error may be this much larger.
-    coarse_error_factor: float = 1.5
     # Whether the curve is flat is seen from a brief run at the largest nβ divided by this.
     flatness_span: float = 100
     # Two estimates that are compared each need a smaller error, by this factor.
@@ -258,6 +290,7 @@ class LimitThresholds:
 
 
 STEP = StepThresholds()
+BATCH_FRICTION = BatchFrictionThresholds()
 GEOMETRY = GeometryThresholds()
 DIVERGENCE = DivergenceThresholds()
 WARMUP = WarmupThresholds()

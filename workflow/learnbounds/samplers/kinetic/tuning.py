@@ -1,11 +1,18 @@
 """The choice of the step size, the friction and the batch size.
 
 Callers ask for a *nominal* step size, which is the coarse step or a fraction of it. The step that
-is taken is shorter once the chains have diverged.
+is taken is shorter once the chains have diverged, and with the batch friction.
 
-The noise of minibatches heats the chains, by an amount that follows from the scatter of the
-gradients. The batch grows until that bias is small, and it is then subtracted. At half the step
-only a quarter of the bias is allowed, so comparing the two runs checks what the subtraction missed.
+The noise of minibatches heats the chains. There are two remedies, and the warm-up takes whichever
+needs fewer rows for the same progress.
+
+- The heat follows from the scatter of the gradients. The batch grows until it is small, and it is
+  then subtracted.
+- The friction of `batch_friction.py` takes the heat out, so the batch can be much smaller. Nothing
+  is subtracted.
+
+Either way, half the step leaves at most a quarter of the bias. So comparing the two runs checks
+what the remedy has missed.
 """
 
 import math
@@ -16,7 +23,7 @@ import numpy as np
 from learnbounds.samplers.kinetic.geometry import PosteriorGeometry
 from learnbounds.samplers.kinetic.reductions import energy_scale
 from learnbounds.samplers.kinetic.target import Target
-from learnbounds.samplers.kinetic.thresholds import DIVERGENCE, STEP, WARMUP
+from learnbounds.samplers.kinetic.thresholds import BATCH_FRICTION, DIVERGENCE, STEP, WARMUP
 from learnbounds.support.arrays import Floats
 
 
@@ -27,6 +34,8 @@ class Tuner:
     ----------
     batch_size
         The number of rows in each step.
+    uses_batch_friction
+        Whether the heat of the minibatches is taken out, and not subtracted.
     divergences
         The number of blocks that have diverged so far.
     frozen
@@ -37,6 +46,7 @@ class Tuner:
         self._target = target
         self._geometry = geometry
         self.batch_size = target.rows_for(1)
+        self.uses_batch_friction = False
         self.divergences = 0
         self.frozen = False
         self._can_use_minibatches = self.batch_size < target.n_rows
@@ -45,29 +55,50 @@ class Tuner:
 
     def actual_step(self, step: float) -> float:
         """Return the step size that is taken for a nominal one."""
+        if self.uses_batch_friction:
+            return step * self._step_factor * BATCH_FRICTION.step_factor
         return step * self._step_factor
 
     def relaxation_time(self, step: float) -> float:
         """Return the number of steps in which a flat direction turns by one radian."""
-        # The last decade of a climb can take κ up to ten times past its limit.
-        largest = WARMUP.frozen_condition if self.frozen else 10 * WARMUP.max_condition
-        return math.sqrt(min(self._geometry.condition, largest)) / self.actual_step(step)
+        return self._root_condition() / self.actual_step(step)
 
     def friction(self, step: float, at_least: float = 0) -> float:
         """Return the friction that damps the flat directions critically, or `at_least`."""
         return max(2 / self.relaxation_time(step), at_least)
 
+    def minibatch_bias(self, step: float, friction: float) -> float:
+        """Return the energy to subtract from a block that was taken with the present settings."""
+        if self.uses_batch_friction:
+            return 0.0
+        return self._geometry.minibatch_bias(self.actual_step(step), friction, self.batch_size)
+
+    def choose_remedy(self) -> None:
+        """Use the batch friction if the run at half the coarse step would then cost less.
+
+        That run takes most of the time. The costs are in rows for the same progress.
+        """
+        target = self._target
+        if not (target.allows_batch_friction and self._has_measured_noise()):
+            return
+        fine_step = STEP.coarse_step / 2
+        friction = 2 * fine_step * self._step_factor / self._root_condition()
+        cost_without = target.rows_for(self._rows_for_subtraction(fine_step, friction))
+        rows = target.rows_for(self._rows_for_batch_friction())
+        cost_with = rows * BATCH_FRICTION.pass_cost / BATCH_FRICTION.step_factor
+        if cost_with * BATCH_FRICTION.least_gain < cost_without:
+            self.uses_batch_friction = True
+        elif cost_with > cost_without:
+            self.uses_batch_friction = False
+
     def fit_batch_size(self, step: float, friction: float) -> None:
         """Use as few rows as keep the minibatches' bias small."""
-        if not (self._can_use_minibatches and self._recent_energies):
+        if not self._has_measured_noise():
             return
-        n_rows = self._target.n_rows
-        scale = energy_scale(np.concatenate(self._recent_energies))
-        allowed_bias = STEP.max_minibatch_bias * (step / STEP.coarse_step) ** 2 * scale
-        # The bias is `coefficient`·(1/rows − 1/n), which is solved for the rows.
-        bias_of_one_row = self._geometry.minibatch_bias(self.actual_step(step), friction, 1)
-        coefficient = bias_of_one_row / (1 - 1 / n_rows)
-        wanted = coefficient / (allowed_bias + coefficient / n_rows)
+        if self.uses_batch_friction:
+            wanted = self._rows_for_batch_friction()
+        else:
+            wanted = self._rows_for_subtraction(step, friction)
         if wanted > self.batch_size or wanted < self.batch_size / STEP.batch_excess:
             self.batch_size = self._target.rows_for(wanted)
 
@@ -81,6 +112,37 @@ class Tuner:
             raise DivergedError
         self._geometry.curvature *= DIVERGENCE.curvature_factor
         self._step_factor *= DIVERGENCE.step_factor
+
+    def _has_measured_noise(self) -> bool:
+        return self._can_use_minibatches and bool(self._recent_energies)
+
+    def _root_condition(self) -> float:
+        # The last decade of a climb can take κ up to ten times past its limit.
+        largest = WARMUP.frozen_condition if self.frozen else 10 * WARMUP.max_condition
+        return math.sqrt(min(self._geometry.condition, largest))
+
+    def _rows_for_subtraction(self, step: float, friction: float) -> float:
+        scale = energy_scale(np.concatenate(self._recent_energies))
+        allowed_bias = STEP.max_minibatch_bias * (step / STEP.coarse_step) ** 2 * scale
+        bias_of_one_row = self._geometry.minibatch_bias(step * self._step_factor, friction, 1)
+        return self._rows_to_reduce(bias_of_one_row, allowed_bias)
+
+    def _rows_for_batch_friction(self) -> float:
+        """The limits hold at the coarse step. A finer one keeps the batch, and so has less bias."""
+        step = STEP.coarse_step * self._step_factor * BATCH_FRICTION.step_factor
+        kicks = self._geometry.kick_variance(step, batch_size=1)
+        allowed_total = BATCH_FRICTION.max_variance_per_weight * self._target.dim
+        return max(
+            math.sqrt(kicks.total) / BATCH_FRICTION.max_spread,
+            self._rows_to_reduce(kicks.total, allowed_total),
+            self._rows_to_reduce(kicks.stiffest, BATCH_FRICTION.max_stiffest_variance),
+        )
+
+    def _rows_to_reduce(self, of_one_row: float, allowed: float) -> float:
+        """Solve `coefficient`·(1/rows − 1/n) = `allowed` for the rows."""
+        n_rows = self._target.n_rows
+        coefficient = of_one_row / (1 - 1 / n_rows)
+        return coefficient / (allowed + coefficient / n_rows)
 
 
 class DivergedError(Exception):
