@@ -26,8 +26,7 @@ def head_coefficient(rng, *, checkpoint: Path, head: str):
     tokens = sequences(128, torch.Generator().manual_seed(1))
     result = lb.measure_llc(
         model,
-        (tokens, tokens),
-        "cross_entropy",
+        {"input_ids": tokens, "labels": tokens},
         only=lb.attention_heads(model)[head],
         # A checkpoint in mid-training is no minimum, except for its own predictions.
         labels="model",
