@@ -66,6 +66,7 @@ class NetworkLoss:
             self.plan = self.plan.row_by_row()
         self.pass_rows = self.plan.pass_rows
         self.allows_batch_friction = self.pass_rows >= _MIN_FRICTION_ROWS
+        self.overhead_rows = self.plan.overhead_rows
         self.n_predictions = objective.n_predictions
         self._loss_function = objective.function
 

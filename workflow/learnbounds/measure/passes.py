@@ -38,6 +38,10 @@ _MIN_ROW_BYTES = 4
 _OVERHEAD_WORK = 2e6
 # An accelerator waits as long, but does hundreds of times as much meanwhile. This is not measured.
 _ACCELERATOR_OVERHEAD_WORK = 1e9
+# Besides its rows, a whole step costs about this many times that overhead, as timed on perceptrons.
+_OVERHEADS_PER_STEP = 4
+# It also goes over the moving weights many times, which costs as much as this much work for each.
+_STEP_WORK_PER_WEIGHT = 100
 # A minibatch has at least this many rows, unless the user gives a `batch_size`.
 _MIN_BATCH_SIZE = 64
 # If fewer fit in a pass, as with long texts, it starts with one pass, or with this many rows.
@@ -64,6 +68,8 @@ class PassPlan:
         The most rows in one pass.
     least_batch
         The fewest rows in one step.
+    overhead_rows
+        The number of rows that cost as much as the rest of a step.
     chains_together
         The number of chains if they share each pass, or 0 if that would not pay.
     chains_apart
@@ -77,6 +83,7 @@ class PassPlan:
     n_rows: int
     pass_rows: int
     least_batch: int
+    overhead_rows: float
     chains_together: int
     chains_apart: int
     most_chains: int
@@ -118,6 +125,7 @@ def plan_passes(model: Model, inputs: Tree, batch_size: int | None) -> PassPlan:
         n_rows=n_rows,
         pass_rows=min(n_rows, batch_size or rows_that_fit),
         least_batch=batch_size or least_batch,
+        overhead_rows=(_OVERHEADS_PER_STEP * overhead + _STEP_WORK_PER_WEIGHT * dim) / row_work,
         chains_together=chains_together,
         chains_apart=chains_apart,
         most_chains=min(

@@ -45,7 +45,8 @@ class Target(Protocol):
     """A mean loss L over `n_rows` rows of data, as a function of the `dim` weights that move.
 
     `loss` is L(w*), and `chains` is the number of chains that it evaluates in each call.
-    `allows_batch_friction` says whether `gradient` can take `previous`.
+    `allows_batch_friction` says whether `gradient` can take `previous`. `overhead_rows` is the
+    cost of a step that does not grow with its batch, as a number of rows that cost as much.
     """
 
     arrays: Arrays
@@ -53,6 +54,7 @@ class Target(Protocol):
     n_rows: int
     loss: float
     allows_batch_friction: bool
+    overhead_rows: float
 
     @property
     def chains(self) -> int: ...

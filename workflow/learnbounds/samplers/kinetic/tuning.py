@@ -83,9 +83,11 @@ class Tuner:
             return
         fine_step = STEP.coarse_step / 2
         friction = 2 * fine_step * self._step_factor / self._root_condition()
-        cost_without = target.rows_for(self._rows_for_subtraction(fine_step, friction))
-        rows = target.rows_for(self._rows_for_batch_friction())
-        cost_with = rows * BATCH_FRICTION.pass_cost / BATCH_FRICTION.step_factor
+        rows_without = target.rows_for(self._rows_for_subtraction(fine_step, friction))
+        rows_with = target.rows_for(self._rows_for_batch_friction())
+        cost_without = rows_without + target.overhead_rows
+        cost_of_step = (rows_with + target.overhead_rows) * BATCH_FRICTION.pass_cost
+        cost_with = cost_of_step / BATCH_FRICTION.step_factor
         if cost_with * BATCH_FRICTION.least_gain < cost_without:
             self.uses_batch_friction = True
         elif cost_with > cost_without:
@@ -97,6 +99,9 @@ class Tuner:
             return
         if self.uses_batch_friction:
             wanted = self._rows_for_batch_friction()
+            if step < STEP.coarse_step:
+                # A smaller batch would undo some of the shorter step, and so weaken its check.
+                wanted = max(wanted, self.batch_size)
         else:
             wanted = self._rows_for_subtraction(step, friction)
         if wanted > self.batch_size or wanted < self.batch_size / STEP.batch_excess:
