@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import learnbounds as lb
+from kinetic_targets import assert_friction_balances_noise
 from learnbounds.measure.data import NetworkData
 from learnbounds.measure.explanations import explain, explain_curve
 from learnbounds.measure.jax_model import JaxModel
@@ -32,9 +33,10 @@ def linear(weights, inputs):
     return inputs @ weights
 
 
-def exact_llc(weights, targets, nbeta, gamma):
+def exact_llc(weights, targets, nbeta, gamma, inputs=X):
     """Of `linear` with squared error, where the density is normal."""
-    hessian, slope = X.T @ X / len(X), X.T @ (X @ weights - targets) / len(X)
+    hessian = inputs.T @ inputs / len(inputs)
+    slope = inputs.T @ (inputs @ weights - targets) / len(inputs)
     covariance = np.linalg.inv(nbeta * hessian + gamma * np.eye(len(hessian)))
     mean = -nbeta * covariance @ slope
     rise = (slope * mean).sum() + (mean * (hessian @ mean)).sum() / 2
@@ -170,6 +172,40 @@ def test_statistics_stay_a_complex_weight_counts_twice_and_an_unused_one_is_name
     assert precisions == {"highest"}
     assert result.unused == ("params.spare",)
     assert result.llc == pytest.approx(exact_llc(W, X @ W, 1e3, 1), abs=3 * result.llc_se)
+
+
+def test_the_batch_friction_is_half_the_covariance_of_the_kicks():
+    targets = X @ W + np.random.default_rng(1).normal(size=(60, 4))
+    rng = np.random.default_rng(2)
+    data = NetworkData(X, targets)
+    network = NetworkLoss(JaxModel(linear, W, None, 0), data, "squared_error", "data", 10, rng)
+    assert_friction_balances_noise(network, X, X @ W - targets)
+
+
+@pytest.mark.calibration
+@pytest.mark.parametrize("distance", [0, 0.01], ids=["at the minimum", "short of it"])
+def test_small_batches_with_their_friction_give_the_exact_coefficient(distance):
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(40_000, 100)) * np.geomspace(1, 0.03, 100)
+    targets = rng.normal(size=(40_000, 10))
+    weights = np.linalg.lstsq(inputs, targets)[0] + distance * rng.normal(size=(100, 10))
+    density = {"nbeta": 4000, "localization": 100, "precision": 0.007}
+    result = lb.measure_llc(linear, (inputs, targets), "squared_error", weights=weights, **density)
+    assert result.converged
+    assert (result.trace.minibatch_bias == 0).all()
+    assert (result.trace.batch_size <= 4096).all()
+    expected = exact_llc(weights, targets, 4000, 100, inputs)
+    assert result.llc == pytest.approx(expected, abs=3 * result.llc_se)
+
+
+def test_a_dict_and_a_deadline_work_with_a_function_too():
+    def keyed(weights, inputs):
+        return inputs["x"] @ weights
+
+    options = {"weights": W, "nbeta": 30, "localization": 20, "precision": 0.001, "seconds": 3}
+    result = lb.measure_llc(keyed, {"x": X, "labels": X @ W}, "squared_error", **options)
+    assert result.outcome.name.startswith("OUT_OF_TIME")
+    assert "the time ran out" in result.reason
 
 
 def test_a_mask_moves_a_slice_of_a_leaf():

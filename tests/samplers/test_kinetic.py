@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
 from scipy import integrate
 
+from kinetic_targets import Separable, gaussian_llc, quadratic
 from learnbounds.samplers.kinetic import warmup
 from learnbounds.samplers.kinetic.curve import curve_at, curve_to_limit
 from learnbounds.samplers.kinetic.judgement import Precision, check_errors, compare_steps, judge
@@ -20,66 +20,12 @@ from learnbounds.samplers.kinetic.thresholds import RUN, STEP
 from learnbounds.samplers.kinetic.trace import DrawBlock, make_trace
 
 
-class Separable:
-    """A `Target` and its `Arrays`. `function` maps the weights to each one's loss and slope.
-
-    Each row adds its own slope to that, and these sum to 0.
-    """
-
-    array = numpy = staticmethod(np.asarray)
-    join = staticmethod(np.concatenate)
-    dots = staticmethod(np.vecdot)
-    tanh = staticmethod(np.tanh)
-    chains = 4
-    allows_batch_friction = False
-    loss = 0.0
-
-    def __init__(self, function, dim, seed=0, row_slopes=None):
-        self.function = function
-        self.dim = dim
-        self.arrays = self
-        self.rng = np.random.default_rng(seed)
-        self.row_slopes = np.zeros((2, dim)) if row_slopes is None else row_slopes
-        self.n_rows = len(self.row_slopes)
-        self.batch_sizes = []
-
-    def normal(self, shape):
-        return self.rng.normal(size=shape)
-
-    def add_product(self, array, left, right):
-        return array + left * right
-
-    def compile(self, function):
-        return partial(function, self)
-
-    def rows_for(self, wanted):
-        return min(max(8, math.ceil(wanted)), self.n_rows)
-
-    def draw_rows(self, count):
-        self.batch_sizes.append(count)
-        starts = self.rng.integers(self.n_rows, size=(self.chains, 1))
-        return None if count == self.n_rows else (starts + np.arange(count)) % self.n_rows
-
-    def gradient(self, x, nbeta, rows, previous=None):
-        values, slopes = self.function(x)
-        noise = 0 if rows is None else self.row_slopes[rows].mean(1)
-        return nbeta * (values + noise * x).sum(1), nbeta * (slopes + noise)
-
-
 def started(target):
     return warmup.start(target, localization=1.0, show=lambda text: None)
 
 
 def measured(target, nbeta, precision=0.015, rounding=0):
     return curve_at(started(target), [nbeta], Precision(precision), rounding)
-
-
-def quadratic(curvatures, **options):
-    return Separable(lambda x: (curvatures * x * x / 2, curvatures * x), len(curvatures), **options)
-
-
-def gaussian_llc(curvatures, nbeta):
-    return (nbeta * curvatures / (nbeta * curvatures + 1)).sum() / 2
 
 
 @pytest.mark.parametrize("friction", [1, 0.1])

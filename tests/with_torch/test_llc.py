@@ -11,6 +11,7 @@ from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset, TensorDataset, WeightedRandomSampler
 
 import learnbounds as lb
+from kinetic_targets import assert_friction_balances_noise
 from learnbounds.measure.data import NetworkData
 from learnbounds.measure.network import NetworkLoss
 from learnbounds.measure.torch_model import borrowed
@@ -157,6 +158,18 @@ def test_the_energy_and_its_gradient_are_those_of_pytorchs_own_loss_in_inference
     assert energy[5].item() == pytest.approx(loss(x[5]) - loss(0), abs=1e-5)
     slope = (loss(x[5] + direction) - loss(x[5] - direction)) / 2
     assert (gradient[5].double() @ direction).item() == pytest.approx(slope, rel=1e-3)
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_the_batch_friction_is_half_the_covariance_of_the_kicks(together):
+    model, inputs, targets = nn.Linear(5, 1, bias=False), torch.randn(60, 5), torch.randn(60, 1)
+    residuals = (model(inputs) - targets).detach().numpy()
+    with borrowed(model, None, 0) as adapter:
+        data = NetworkData(inputs, targets)
+        network = NetworkLoss(adapter, data, "squared_error", "data", 10, np.random.default_rng(0))
+        assert adapter.is_vectorized
+        adapter.is_vectorized = together
+        assert_friction_balances_noise(network, inputs.numpy(), residuals, batches=300)
 
 
 @pytest.mark.parametrize("build", [convolutional, transformer])
