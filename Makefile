@@ -6,7 +6,7 @@ SYNC := $(UV) sync --locked --quiet --python "$(PYTHON)"
 # Every job is a new process, and without bytecode each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-calibration lint docs test-install test-lowest test-torch test-report test-cluster test-conda bench bench-llc setup setup-torch
+.PHONY: run test test-calibration lint docs test-install test-lowest test-torch test-gpu test-report test-cluster test-conda bench bench-llc setup setup-torch
 
 # Snakemake loads NumPy before any rule, and a login node may not allow BLAS a thread for each core.
 run: $(UV)
@@ -51,6 +51,12 @@ setup-torch: $(UV)
 test-torch: setup-torch
 	.venv-torch/bin/pytest -m torch tests/with_torch
 
+# These skip without a GPU. For JAX's, install its GPU build into .venv-torch first.
+# JAX would otherwise take most of the GPU's memory from PyTorch.
+test-gpu: setup-torch
+	XLA_PYTHON_CLIENT_PREALLOCATE=false .venv-torch/bin/pytest -m gpu -rs tests/with_torch/test_llc_gpu.py
+	.venv-torch/bin/python benchmarks/llc.py gpu
+
 # Needs chromium, pdflatex with booktabs, and pdftotext.
 test-report: $(UV)
 	$(SYNC) --group browser
@@ -69,6 +75,7 @@ test-conda: setup
 bench-llc: setup-torch
 	.venv-torch/bin/python -m pip install --quiet --disable-pip-version-check --no-deps devinterp==2.0.1
 	.venv-torch/bin/python benchmarks/llc.py
+	.venv-torch/bin/python benchmarks/llc_speed.py
 
 bench: bench-llc
 	UV_PROJECT_ENVIRONMENT=.venv-bench $(SYNC) --extra bench

@@ -1,14 +1,16 @@
 """`measure_llc` against exact answers. `make bench-llc` runs it.
 
-Name parts to run only those: hmc, limits, large, steps. Times are CPU seconds on one thread.
+Name parts to run only those: hmc, limits, large, tiny, steps, gpu. Times are CPU seconds on one
+thread, except on a GPU.
 """
 
 import copy
 import logging
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import torch
@@ -101,7 +103,22 @@ def bare_gradients(case: Case, count: int) -> None:
         torch.autograd.grad(case.mean_loss(case.model), weights)
 
 
-def step_cost(case: Case) -> tuple[float, float]:
+def cpu_seconds(work: Callable[[], object]) -> float:
+    _, seconds = timed(work)
+    return seconds
+
+
+def gpu_seconds(work: Callable[[], object]) -> float:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    work()
+    torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def step_cost(
+    case: Case, seconds_of: Callable[[Callable[[], object]], float]
+) -> tuple[float, float]:
     """Return the seconds of PyTorch's bare gradient, and those of one chain's step."""
     with borrowed(copy.deepcopy(case.model), None, 0) as model:
         rng = np.random.default_rng(0)
@@ -114,33 +131,59 @@ def step_cost(case: Case) -> tuple[float, float]:
         our_times = []
         # The two take turns, so that a change in the machine's load affects both.
         for _ in range(4 if case.dim > 10**5 else 15):
-            _, seconds = timed(bare_gradients, case, count)
-            bare_times.append(seconds)
-            _, seconds = timed(advance)
-            our_times.append(seconds)
+            bare_times.append(seconds_of(partial(bare_gradients, case, count)))
+            our_times.append(seconds_of(advance))
     return np.median(bare_times) / count, np.median(our_times) / count
 
 
+def step_row(widths: tuple[int, ...], rows: int, device: str) -> list[object]:
+    input_dim, *_, classes = widths
+    data = (torch.randn(rows, input_dim).to(device), torch.randint(classes, (rows,)).to(device))
+    case = Case(perceptron(*widths).to(device), data, "cross_entropy")
+    bare, ours = step_cost(case, cpu_seconds if device == "cpu" else gpu_seconds)
+    return [f"{case.dim:,}", rows, f"{1e6 * bare:.0f}", f"{ours / bare:.2f}"]
+
+
 def step_costs() -> Iterator[list[object]]:
-    for widths, rows in [
-        ((8, 8, 8, 3), 64),
-        ((64, 100, 30, 10), 256),
-        ((784, 64, 10), 256),
-        ((700, 700, 700, 10), 256),
+    yield step_row((8, 8, 8, 3), 64, "cpu")
+    for widths in [(64, 100, 30, 10), (784, 64, 10), (700, 700, 700, 10)]:
+        yield step_row(widths, 256, "cpu")
+
+
+def gpu_step_costs() -> Iterator[list[object]]:
+    """The aim is 1.15 from 10⁷ weights on. Both sides run in full float32."""
+    if not torch.cuda.is_available():
+        print("There is no GPU, so this is skipped.")
+        return
+    for width, rows in product((700, 2300, 7100), (256, 4096)):
+        yield step_row((width, width, width, 10), rows, "cuda")
+
+
+def tiny_models() -> Iterator[list[object]]:
+    torch.manual_seed(0)
+    inputs = torch.randn(100, 2)
+    line = nn.Linear(2, 1)
+    exact_fit = Case(line, (inputs, line(inputs).detach()), "squared_error")
+    sine = trained(perceptron(2, 4, 1, activation=nn.Tanh), inputs, inputs[:, 0].sin())
+    for name, case, options in [
+        ("a line", exact_fit, {}),
+        ("the same, near 0", exact_fit, {"localization": 3000}),
+        ("the same, at nβ = 1,000 and γ = 1", exact_fit, {"nbeta": 1000, "localization": 1}),
+        ("tanh 2-4-1", sine, {}),
     ]:
-        input_dim, *_, classes = widths
-        data = (torch.randn(rows, input_dim), torch.randint(classes, (rows,)))
-        case = Case(perceptron(*widths), data, "cross_entropy")
-        bare, ours = step_cost(case)
-        yield [f"{case.dim:,}", rows, f"{1e6 * bare:.0f}", f"{ours / bare:.2f}"]
+        result, seconds = case.measure(**options)
+        yield [name, shown(result), f"{result.steps:,}", f"{seconds:.1f}"]
 
 
+STEP_HEADER = ["weights", "rows", "bare gradient (µs)", "a chain's step over that"]
 LIMIT_HEADER = ["widths; rank", "weights", "λ", "last point over λ", "limit over λ", "seconds"]
 PARTS = {
     "hmc": (against_hmc, ["network, data", "γ", "exact HMC", "three seeds", "seconds"]),
     "limits": (limits, LIMIT_HEADER),
     "large": (large_limits, LIMIT_HEADER),
-    "steps": (step_costs, ["weights", "rows", "bare gradient (µs)", "a chain's step over that"]),
+    "tiny": (tiny_models, ["model", "llc", "steps", "seconds"]),
+    "steps": (step_costs, STEP_HEADER),
+    "gpu": (gpu_step_costs, STEP_HEADER),
 }
 
 if __name__ == "__main__":

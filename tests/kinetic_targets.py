@@ -63,7 +63,7 @@ def gaussian_llc(curvatures, nbeta):
 def assert_friction_balances_noise(network, inputs, residuals, batch_size=20, batches=150):
     """`network` is a linear regression, with its weights as (inputs, outputs) and these residuals.
 
-    At nβ = 1, a step back by a short `move` must add half the gradient's covariance times that move.
+    At nβ = 1, a step back by a short `move` must add half the gradient's covariance times it.
     """
     n_rows = len(inputs)
     row_gradients = (inputs[:, :, None] * residuals[:, None, :]).reshape(n_rows, -1)

@@ -183,18 +183,18 @@ def test_the_batch_friction_is_half_the_covariance_of_the_kicks():
 
 
 @pytest.mark.calibration
-@pytest.mark.parametrize("distance", [0, 0.01], ids=["at the minimum", "short of it"])
+@pytest.mark.parametrize("distance", [0, 0.03], ids=["at the minimum", "short of it"])
 def test_small_batches_with_their_friction_give_the_exact_coefficient(distance):
     rng = np.random.default_rng(0)
-    inputs = rng.normal(size=(40_000, 100)) * np.geomspace(1, 0.03, 100)
+    inputs = rng.normal(size=(40_000, 200)) / np.arange(1, 201)
     targets = rng.normal(size=(40_000, 10))
-    weights = np.linalg.lstsq(inputs, targets)[0] + distance * rng.normal(size=(100, 10))
-    density = {"nbeta": 4000, "localization": 100, "precision": 0.007}
+    weights = np.linalg.lstsq(inputs, targets)[0] + distance * rng.normal(size=(200, 10))
+    density = {"nbeta": 4000, "localization": 30, "precision": 0.01}
     result = lb.measure_llc(linear, (inputs, targets), "squared_error", weights=weights, **density)
     assert result.converged
     assert (result.trace.minibatch_bias == 0).all()
     assert (result.trace.batch_size <= 4096).all()
-    expected = exact_llc(weights, targets, 4000, 100, inputs)
+    expected = exact_llc(weights, targets, 4000, 30, inputs)
     assert result.llc == pytest.approx(expected, abs=3 * result.llc_se)
 
 

@@ -65,10 +65,13 @@ class JaxModel:
             _count_reals(self._moving_part(self._floats, index)) for index in self._moving
         ]
         self._device, *_ = self._floats[min(self._moving)].devices()
-        self.is_accelerated = self._device.platform != "cpu"
         self.is_vectorized = False
         self._key = jax.random.key(seed)
         self._outputs = jax.jit(self._call)
+
+    @property
+    def is_accelerated(self) -> bool:
+        return bool(self._device.platform != "cpu")
 
     def array(self, values: Floats) -> Array:
         return jnp.asarray(np.asarray(values, self._dtype))

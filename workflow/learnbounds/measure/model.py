@@ -53,8 +53,6 @@ class Model(Arrays, Protocol):
     names, sizes
         The names of the tensors that move, in the order of `centre`, and how many numbers move in
         each.
-    is_accelerated
-        Whether the model is on a GPU or the like, and not on the CPU.
     is_vectorized
         Whether `gradient` takes all the chains in one pass.
     compiles_each_shape
@@ -70,11 +68,14 @@ class Model(Arrays, Protocol):
     n_trainable: int
     names: list[str]
     sizes: list[int]
-    is_accelerated: bool
     is_vectorized: bool
     compiles_each_shape: bool
     takes_labels: bool
     classes_come_last: bool
+
+    @property
+    def is_accelerated(self) -> bool:
+        """Whether the model is on a GPU or the like, and not on the CPU."""
 
     def centre(self) -> Iterator[Floats]:
         """Yield the tensors of w* that move. A complex number counts as two real ones."""

@@ -127,13 +127,16 @@ class TorchModel:
         self.sizes = [shape.numel() for shape in self._weights.shapes.values()]
         self._dtype = dtype
         self._device = self._weights.centre.device
-        self.is_accelerated = self._device.type != "cpu"
         self.is_vectorized = False
         self.eps = torch.finfo(dtype).eps
         self.itemsize = dtype.itemsize
         self._generator = torch.Generator(self._device).manual_seed(seed)
         self._mode, *self._untried_modes = InferenceMode
         self._save_state()
+
+    @property
+    def is_accelerated(self) -> bool:
+        return bool(self._device.type != "cpu")
 
     def array(self, values: Floats) -> Tensor:
         return _sent(torch.as_tensor(values, dtype=self._dtype), self._device)
