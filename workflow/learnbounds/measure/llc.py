@@ -80,12 +80,13 @@ def measure_llc(
     model
         A `torch.nn.Module`, or a JAX function `model(weights, inputs)`.
     data
-        `(inputs, targets)`, or a PyTorch Dataset or DataLoader of such pairs. A module takes a
-        tuple of inputs as its arguments, and a dict as its keywords.
+        `(inputs, targets)`, a dict of tensors, or a PyTorch Dataset or DataLoader of either. A
+        module takes a tuple of inputs as its arguments, and a dict as its keywords. A dict's
+        `labels` are the targets, as in Hugging Face's batches.
     loss
         `"cross_entropy"`, of logits; `"squared_error"`, which is half the sum over a row's outputs;
-        or a function `f(outputs, targets)` that gives one loss a row. A function gets the outputs
-        and the targets unchanged.
+        or a function `f(outputs, targets)` that gives one loss a row. Leave it out for a module
+        that computes its own loss from `labels`.
     weights
         For a JAX function, its weights as a tree of arrays.
     nbeta
@@ -100,8 +101,9 @@ def measure_llc(
         `"model"` puts the model's own predictions in place of the targets. That makes w* a minimum,
         and measures its geometry alone.
     only
-        Names or globs of the weights or layers that move, such as `["blocks.3.*"]`. Frozen weights
-        never move.
+        Names or globs of the weights or layers that move, such as `["blocks.3.*"]`. A dict
+        `{name: mask}` moves the entries at which a boolean mask is True, or all if it is None.
+        `attention_heads` makes such dicts. Frozen weights never move.
     batch_size
         The most rows in one pass through the model. A step takes as many passes as it needs to keep
         the bias from minibatches small.
@@ -110,9 +112,15 @@ def measure_llc(
         generator to draw one from, such as a study's `rng`.
     precision
         The standard error to aim for, as a share of the result, from 0.001 to 0.1. The default is
-        0.01 for a small network, 0.02 for a large one, and 0.015 for the limit.
+        0.01 for a small network, 0.02 for a large one, and 0.015 for the limit. Below a result of
+        ½, the first two defaults are shares of ½, so the error is 0.005 or 0.01 at most.
+    seconds
+        A budget of wall time. When it is spent, the result is the best so far, and has not
+        converged. `llc` is NaN if there was no time for a draw. The result then depends on the
+        machine's speed, and not only on the seed.
     progress
-        Show how far the chains have come, once a call has taken a few seconds.
+        Show how far the chains have come and how long they still need, once a call has taken a few
+        seconds.
 
     Returns
     -------
@@ -143,9 +151,9 @@ def measure_llc(
       weights are sampled in float32. Code that rounds to half precision itself, as a Flax layer
       with `dtype=jnp.bfloat16` does, is refused.
     - It runs on its own device, but only the CPU is tested.
-    - At most 2·10⁸ weights can move. There are 2 to 8 chains, each with about seven copies of those
-      weights, and a call that would not fit in memory is refused. The checks need room for two more
-      copies of the whole module.
+    - At most 2·10⁸ weights can move. There are 2 to 4 chains, or up to 64 for a tiny model, each
+      with about seven copies of those weights. A call that would not fit in memory is refused. The
+      checks need room for two more copies of the whole module.
 
     **Unusual weights** are treated as follows.
 
@@ -157,14 +165,42 @@ def measure_llc(
     - Of Flax's variables, Linen's `params` and NNX's `Param`s move, and `batch_stats` never do.
       `only` can name a collection of your own. In any other JAX tree every float moves, so keep
       state out of `weights`.
-    - A hook that masks a gradient is refused, since all the entries would move. Other hooks on a
-      weight's gradient are off during the call.
+    - A hook that masks a gradient is refused, unless `only` masks those entries too. Other hooks on
+      a weight's gradient are off during the call.
     - `detach`, `stop_gradient` and a forward pass that clips its weights are refused, unless `only`
       leaves those weights out. `nn.Embedding`'s `max_norm` works.
 
-    **A Dataset or DataLoader,** or a wrapper around one, is read into memory through its own
-    `__iter__`. It is read again to check that its rows stay the same, so turn off augmentation. If
-    it needs more than a third of the free memory it is refused; give a Subset of it.
+    **A Dataset or DataLoader,** or a wrapper around one, is read through its own `__iter__`. It is
+    read again to check that its rows stay the same, so turn off augmentation. An iterator is read
+    only once.
+
+    - An array of more than 1 GiB, or a tenth of the free memory, is kept in a temporary file and
+      read by batches, as a NumPy memory map is. Data that need more than half of the free disk
+      under TMPDIR are refused.
+    - L is a mean over a fixed set of rows, and one pass goes over them all. So a stream with no
+      length is refused once it passes 10⁶ rows or 4 GiB. Give the start of an endless one, with
+      `itertools.islice`.
+    - The model is called on a few rows at a time. Keep what all rows share, such as one graph, in
+      the model, and give the rows' numbers as the inputs. Take derivatives by the input in the
+      model's `forward`. To give a list as one argument, put it in a tuple.
+
+    **With a dict of tokens,** n is the number of rows, which are whole texts. A cross-entropy is a
+    mean over the `result.n_predictions` tokens that count. To take each token as a sample, give
+    that number over its logarithm as `nbeta`.
+
+    - Batches may be padded to any lengths, and a Dataset's rows need not be padded. A position with
+      an `attention_mask` of 0 never counts, whatever its label, and predicts nothing. A loss of
+      your own finds −100 in the labels there. A translator's labels need their own −100.
+    - A causal model needs no `labels`. If it numbers its positions from the start of the row, as
+      GPT-2 does, pad on the right or give `position_ids`.
+    - A collator that masks tokens at random does so once, with PyTorch's seed 0.
+    - The model's own loss is matched with the usual formulas, at w* and near it. If none fits, the
+      model is called on one row at a time, which is slow. A loss that couples the rows is refused.
+
+    **With `labels="model"`,** predictions of more than 64 MiB are not kept, but computed again for
+    each batch. A loss of your own may take targets shaped like the logits, and then gets the logits
+    at w*, their softmax or their sigmoid, whichever makes it least. Those are 0 on padding. It may
+    also be a cross-entropy of class numbers, and is then averaged over the model's predictions.
 
     **With `"cross_entropy"`,** the classes may lie on the last axis of the logits or on the second.
     If the shapes fit both, the model's last linear or convolutional layer decides, and then the

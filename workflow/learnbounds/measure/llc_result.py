@@ -60,7 +60,7 @@ class LocalCoefficient:
     - `loss` is L(w). On a minibatch it is L(w*) plus the batch's mean rise in loss.
     - `energy` is nβ·(L(w) − L(w*)). It keeps the digits that `loss` loses at a large nβ.
     - `minibatch_bias` is the energy that the noise of the minibatches is expected to add, and
-      `batch_size` is their number of rows.
+      `batch_size` is their number of rows. The bias is 0 where a friction takes that heat out.
     - `virial` is (w − w*)·∇U, where U is minus the log density. Its mean should equal the number
       of moving weights.
 
