@@ -103,25 +103,34 @@ def measure(source: Path, path: Path, **options: Any) -> Reading | None:
 
 
 def speed(folder: Path) -> Iterator[list[object]]:
-    """Today's code is asked for the standard error that the baseline has reached by default."""
+    """Today's code is asked for the standard error that the baseline reached with that seed."""
     archive = subprocess.check_output(["git", "archive", BASELINE, "workflow"], cwd=ROOT)
     with tarfile.open(fileobj=BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
     path = folder / "case.pt"
     for setting in SETTINGS:
         save_trained(setting, path)
-        options = {"localization": setting.localization}
-        old = measure(folder, path, seconds=BASELINE_SECONDS, **options)
-        if old is not None:
-            options["precision"] = old.se / abs(old.llc)
-        new = [measure(ROOT, path, seed=seed, **options) for seed in range(SEEDS)]
-        seconds = sum(reading.seconds for reading in new) / SEEDS
-        ours = ["; ".join(map(str, new)), f"{seconds:.0f}"]
-        if old is None:
-            bound = f"< {seconds / BASELINE_SECONDS:.2f}"
+        olds = []
+        news = []
+        for seed in range(SEEDS):
+            options = {"localization": setting.localization, "seed": seed}
+            # Once it has been stopped, the baseline is not waited for again.
+            if None not in olds:
+                olds.append(measure(folder, path, seconds=BASELINE_SECONDS, **options))
+            if olds[-1] is not None:
+                options["precision"] = olds[-1].se / abs(olds[-1].llc)
+            news.append(measure(ROOT, path, **options))
+        ours = ["; ".join(map(str, news)), f"{mean_seconds(news):.0f}"]
+        if None in olds:
+            bound = f"< {mean_seconds(news) / BASELINE_SECONDS:.2f}"
             yield [setting, "stopped", f"> {BASELINE_SECONDS}", *ours, bound]
         else:
-            yield [setting, old, f"{old.seconds:.0f}", *ours, f"{seconds / old.seconds:.2f}"]
+            ratio = f"{mean_seconds(news) / mean_seconds(olds):.2f}"
+            yield [setting, "; ".join(map(str, olds)), f"{mean_seconds(olds):.0f}", *ours, ratio]
+
+
+def mean_seconds(readings: list[Reading]) -> float:
+    return sum(reading.seconds for reading in readings) / len(readings)
 
 
 def accuracy(folder: Path) -> Iterator[list[object]]:
@@ -138,7 +147,7 @@ def accuracy(folder: Path) -> Iterator[list[object]]:
 
 
 PARTS = {
-    "speed": (speed, ["network", BASELINE, "seconds", "today, by seed", "seconds", "ratio"]),
+    "speed": (speed, ["network", BASELINE, "seconds", "today", "seconds", "ratio"]),
     "accuracy": (accuracy, ["network", "all rows", "seconds", "batches", "seconds", "difference"]),
 }
 

@@ -190,13 +190,28 @@ def test_a_tagger_is_not_scored_on_padding_that_has_a_label():
     assert found == pytest.approx(expected, rel=1e-5)
 
 
-def test_a_translators_labels_are_not_masked_by_its_input_even_if_they_are_as_long():
+def translator():
     config = hf.T5Config(
         vocab_size=13, d_model=8, d_kv=4, d_ff=8, num_layers=1, decoder_start_token_id=0
     )
-    model = hf.T5ForConditionalGeneration(config).eval()
+    return hf.T5ForConditionalGeneration(config).eval()
+
+
+def test_a_translators_labels_are_not_masked_by_its_input_even_if_they_are_as_long():
+    model = translator()
     data = dict(padded(), labels=torch.randint(13, padded().input_ids.shape))
     assert loss_of(model, data) == pytest.approx(model(**data).loss.item(), rel=1e-5)
+
+
+def test_a_translators_texts_may_each_have_any_length():
+    model = translator()
+    rows = [
+        row | {"labels": other["input_ids"]} for row, other in zip(ROWS, ROWS[::-1], strict=True)
+    ]
+    pairs = list(zip(TOKENS, TOKENS[::-1], strict=True))
+    losses = [model(tokens, labels=labels).loss.item() for tokens, labels in pairs]
+    expected = np.average(losses, weights=[labels.shape[1] for _, labels in pairs])
+    assert loss_of(model, rows) == pytest.approx(expected, rel=1e-5)
 
 
 def test_a_model_that_answers_questions_is_called_row_by_row():
@@ -313,6 +328,14 @@ class Balancing(Smoothed):
         (gpt2, causal_loader, {"loss": class_weighted, "labels": "model"}, "labels: this loss"),
         (Balancing, causal_loader, {}, "loss: the model's own .* split into rows"),
         (gpt2, lambda: dict(padded(), labels=padded().input_ids * 0 - 100), {}, "none counts"),
+        (gpt2, lambda: dict(padded(), labels=padded().input_ids + 9), {}, "out of bounds"),
+        (lambda: bert(hf.BertForTokenClassification), padded, {}, "data: it has no 'labels'"),
+        (
+            gpt2,
+            lambda: [row | {"image": [0.0] * (index % 3 + 1)} for index, row in enumerate(ROWS)],
+            {},
+            "data: 'image' differs in length",
+        ),
         (gpt2, lambda: [{"text": text} for text in TEXTS], {}, "only text"),
         (gpt2, lambda: DataLoader([ROWS[0]] * 8, 4), {}, "'input_ids' in a batch is no tensor"),
     ],

@@ -28,7 +28,8 @@
 | `network.py` | joins the model, the data and the loss into the sampler's target |
 | `guard.py` | checks that target against plain calls of the model |
 | `localization.py`, `weight_norms.py` | choose the default γ |
-| `llc_result.py`, `explanations.py` | hold the result, and put its outcome into words |
+| `llc_result.py`, `conclusion.py` | hold the result, and fill it in |
+| `explanations.py` | puts its outcome into words |
 
 `curve_plot.py` draws the curve of either result.
 """

@@ -9,7 +9,7 @@ import numpy as np
 from learnbounds.measure.lazy_rows import chunks
 from learnbounds.measure.model import MODEL_ERRORS, LossBatch, Model, take_rows
 from learnbounds.measure.objective import Objective
-from learnbounds.measure.tokens import TokenLayout
+from learnbounds.measure.tokens import TARGET_TEXT_KEYS, TokenLayout
 from learnbounds.measure.trees import Tree, count_rows, leaves, map_leaves
 from learnbounds.samplers.kinetic.deadline import Deadline
 from learnbounds.samplers.kinetic.target import Array
@@ -41,7 +41,7 @@ class BatchSource:
         model: Model,
         objective: Objective,
         layout: TokenLayout | None,
-        were_ragged: bool,
+        ragged_keys: tuple[str, ...],
         pass_rows: int,
         deadline: Deadline,
     ) -> None:
@@ -49,7 +49,7 @@ class BatchSource:
         self._objective = objective
         self._pass_rows = pass_rows
         self._n_rows = count_rows(objective.inputs)
-        self._layout = self._layout_for_cutting(layout, were_ragged)
+        self._layout = self._layout_for_cutting(layout, ragged_keys)
         self.losses = self._pass_at_centre(deadline)
         _check_finite(self.losses)
         self._trained_losses = model.load(self.losses)
@@ -119,15 +119,20 @@ class BatchSource:
         return np.concatenate(all_losses)
 
     def _layout_for_cutting(
-        self, layout: TokenLayout | None, were_ragged: bool
+        self, layout: TokenLayout | None, ragged_keys: tuple[str, ...]
     ) -> TokenLayout | None:
         """Return the layout if passes can be cut short. Refuse a loss that counts our padding."""
-        if layout is None and not were_ragged:
-            return None
+        # A decoder is causal, so the padding after its text changes nothing.
+        unchecked = {key for key in ragged_keys if not key.startswith(TARGET_TEXT_KEYS)}
+        if layout is not None and unchecked - set(layout.keys):
+            raise InputError(
+                f"data: {min(unchecked - set(layout.keys))!r} differs in length between the "
+                "batches, and not as their attention_mask does; give it one length"
+            )
         if layout is not None and not self._depends_on_padding(layout):
             has_padding = layout.lengths.min() < layout.width
             return layout if has_padding and not self._model.compiles_each_shape else None
-        if were_ragged:
+        if ragged_keys:
             raise InputError(
                 "data: its batches differ in length, and a row's loss changes with the padding "
                 "after it; have the model and the loss skip the padding, which has an "

@@ -27,31 +27,31 @@ class NetworkData:
     ----------
     is_dict
         Whether they were given as one dict, whose `labels` are the targets.
-    were_ragged
-        Whether the batches differed in length, so that some rows have been extended with padding.
+    ragged_keys
+        The keys whose batches differed in length, so that some rows were extended with padding.
     """
 
     inputs: Tree
     targets: Tree
     is_dict: bool = False
-    were_ragged: bool = False
+    ragged_keys: tuple[str, ...] = ()
 
 
 def read_data(data: Any, model: Any, files: ExitStack, deadline: Deadline) -> NetworkData:
     """Read `data` for the user's `model`. Temporary files last until `files` is closed."""
     if isinstance(data, Mapping) and hasattr(data, "column_names"):
         raise InputError(f"data: it has the splits {list(data)}; give one of them")
-    were_ragged = False
+    ragged_keys: tuple[str, ...] = ()
     if "torch" in sys.modules:
         if _has_lists_of_tokens(data):
             data = _rows_of(data)
         if _comes_in_pieces(data):
             from learnbounds.measure.torch_data import read
 
-            data, were_ragged = read(data, _pad_token_of(model), files, deadline)
+            data, ragged_keys = read(data, _pad_token_of(model), files, deadline)
     if isinstance(data, Mapping):
         inputs = {key: _list_as_array(value) for key, value in numeric_columns(data).items()}
-        return NetworkData(inputs, inputs.pop("labels", None), True, were_ragged)
+        return NetworkData(inputs, inputs.pop("labels", None), True, ragged_keys)
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise InputError(
             "data: give (inputs, targets), a dict of tensors, or a PyTorch Dataset or DataLoader "

@@ -5,20 +5,18 @@ import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from learnbounds.engine.randomness.streams import random_stream
-from learnbounds.measure.data import read_data
-from learnbounds.measure.explanations import (
-    explain,
-    explain_curve,
-    explain_distant_fault,
-    explain_no_start,
+from learnbounds.measure.conclusion import (
+    checked_where_the_chains_went,
+    result_before_start,
+    result_of,
 )
-from learnbounds.measure.guard import check_at, check_model
+from learnbounds.measure.data import read_data
+from learnbounds.measure.guard import check_model
 from learnbounds.measure.llc_result import LocalCoefficient
 from learnbounds.measure.localization import default_localization
 from learnbounds.measure.losses import LOSS_NAMES
@@ -26,10 +24,9 @@ from learnbounds.measure.model import Loss, Model
 from learnbounds.measure.network import NetworkLoss
 from learnbounds.measure.weight_names import Only
 from learnbounds.samplers.kinetic import warmup
-from learnbounds.samplers.kinetic.curve import LlcCurve, curve_at, curve_to_limit
+from learnbounds.samplers.kinetic.curve import curve_at, curve_to_limit
 from learnbounds.samplers.kinetic.deadline import NEVER, Deadline, OutOfTimeError
 from learnbounds.samplers.kinetic.judgement import Precision
-from learnbounds.samplers.kinetic.outcome import LlcOutcome, LlcVerdict
 from learnbounds.samplers.kinetic.sampler import KineticSampler
 from learnbounds.samplers.progress import status_line
 from learnbounds.support.arguments import plain_seed, positive, whole
@@ -117,7 +114,7 @@ def measure_llc(
     seconds
         A budget of wall time. When it is spent, the result is the best so far, and has not
         converged. `llc` is NaN if there was no time for a draw. The result then depends on the
-        machine's speed, and not only on the seed.
+        machine's speed, and not only on the seed. A list of nβ shares the time equally.
     progress
         Show how far the chains have come and how long they still need, once a call has taken a few
         seconds.
@@ -259,15 +256,15 @@ def measure_llc(
             if _will_be_slow(sampler, nbetas) and network.add_chains():
                 sampler = warmup.start(network, localization, show, deadline)
         except OutOfTimeError:
-            result = _not_started(network, nbetas, localization)
+            result = result_before_start(network, nbetas, localization)
         else:
             if nbetas is None:
                 curve = curve_to_limit(sampler, precision or _LIMIT_PRECISION, rounding)
             else:
                 curve = curve_at(sampler, nbetas, _precision_for(network, precision), rounding)
-            result = _result(curve, network, sampler, unused, to_limit)
+            result = result_of(curve, network, sampler, unused, to_limit)
             if result.converged:
-                result = _checked_where_the_chains_went(result, network, sampler)
+                result = checked_where_the_chains_went(result, network, sampler)
     if result.reason:
         prefix = "" if result.converged else "not converged: "
         logging.getLogger("learnbounds").warning("measure_llc: %s%s", prefix, result.reason)
@@ -322,96 +319,3 @@ def _adapted(model: Any, weights: Any, only: Only, seed: int) -> Iterator[Model]
         raise InputError(
             "model: give a torch.nn.Module, or a JAX function model(weights, inputs) with weights="
         )
-
-
-def _result(
-    curve: LlcCurve,
-    network: NetworkLoss,
-    sampler: KineticSampler,
-    unused: tuple[str, ...],
-    to_limit: bool,
-) -> LocalCoefficient:
-    import xarray as xr
-
-    estimate = curve.result
-    largest_nbeta = max(curve.points)
-    # The points on the way to a limit were not asked for, so their failures do not count.
-    asked = {largest_nbeta: estimate} if to_limit else curve.points
-    failures = {nbeta: point.verdict for nbeta, point in asked.items() if not point.converged}
-    points = curve.points.values()
-    return LocalCoefficient(
-        llc=estimate.llc,
-        llc_se=estimate.se,
-        converged=not failures,
-        near_limit=curve.near_limit and estimate.converged,
-        reason=explain_curve(failures, is_negative=estimate.llc < 0),
-        outcome=failures[max(failures)].outcome if failures else LlcOutcome.CONVERGED,
-        nbeta=largest_nbeta,
-        localization=sampler.posterior.localization,
-        loss=network.loss,
-        n_rows=network.n_rows,
-        wbic=network.n_rows * network.loss + estimate.llc * math.log(network.n_rows),
-        steps=sampler.steps_taken * network.chains,
-        curve=xr.Dataset(
-            {
-                "llc": ("nbeta", [point.llc for point in points]),
-                "llc_se": ("nbeta", [point.se for point in points]),
-                "converged": ("nbeta", [point.converged for point in points]),
-            },
-            coords={"nbeta": list(curve.points)},
-        ),
-        trace=curve.trace,
-        unused=unused,
-        n_predictions=network.n_predictions,
-    )
-
-
-def _not_started(
-    network: NetworkLoss | None, nbetas: list[float] | None, localization: float | None
-) -> LocalCoefficient:
-    """Return what is known if the time ran out before the chains could start."""
-    import xarray as xr
-
-    nbetas = nbetas or []
-    unknown = np.full(len(nbetas), math.nan)
-    return LocalCoefficient(
-        llc=math.nan,
-        llc_se=math.nan,
-        converged=False,
-        near_limit=False,
-        reason=explain_no_start(),
-        outcome=LlcOutcome.OUT_OF_TIME_BEFORE_DRAWS,
-        nbeta=max(nbetas, default=math.nan),
-        localization=localization or math.nan,
-        loss=math.nan if network is None else network.loss,
-        n_rows=0 if network is None else network.n_rows,
-        wbic=math.nan,
-        steps=0,
-        curve=xr.Dataset(
-            {
-                "llc": ("nbeta", unknown),
-                "llc_se": ("nbeta", unknown),
-                "converged": ("nbeta", np.zeros(len(nbetas), bool)),
-            },
-            coords={"nbeta": nbetas},
-        ),
-        trace=xr.Dataset({"loss": (("chain", "draw"), np.zeros((0, 0)))}),
-    )
-
-
-def _checked_where_the_chains_went(
-    result: LocalCoefficient, network: NetworkLoss, sampler: KineticSampler
-) -> LocalCoefficient:
-    """A model may go wrong only far from w*, as one does that clips its own weights."""
-    try:
-        verdict = check_at(network, sampler.state.position, result.localization)
-        reason = explain_distant_fault(verdict)
-    except OutOfTimeError:
-        verdict = LlcVerdict(LlcOutcome.OUT_OF_TIME_BEFORE_CHECKS)
-        reason = explain(verdict)
-    if verdict.converged:
-        return result
-    result.curve["converged"][:] = False
-    return replace(
-        result, converged=False, near_limit=False, reason=reason, outcome=verdict.outcome
-    )

@@ -71,7 +71,7 @@ class NetworkLoss:
         self._loss_function = objective.function
 
         self._batches = BatchSource(
-            model, objective, layout, data.were_ragged, self.pass_rows, deadline
+            model, objective, layout, data.ragged_keys, self.pass_rows, deadline
         )
         self.losses = self._batches.losses
         self.loss = float(self.losses.mean())

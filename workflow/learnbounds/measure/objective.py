@@ -7,17 +7,17 @@ import numpy as np
 
 from learnbounds.measure.cross_entropy import cross_entropy_for
 from learnbounds.measure.data import NetworkData
-from learnbounds.measure.lazy_rows import derived
+from learnbounds.measure.lazy_rows import chunks, derived
 from learnbounds.measure.losses import (
     check_loss,
     check_same_shape,
     squared_error,
     without_column_axis,
 )
-from learnbounds.measure.model import Loss, Model, take_rows
+from learnbounds.measure.model import MODEL_ERRORS, Loss, Model, first_line, take_rows
 from learnbounds.measure.own_labels import MaskedTargets, Relabel, with_own_labels
 from learnbounds.measure.tokens import ignoring_padding
-from learnbounds.measure.trees import Tree, count_rows, leaves, logits_of, main_output
+from learnbounds.measure.trees import Tree, count_rows, leaves, logits_of, main_output, row_shape
 from learnbounds.samplers.kinetic.target import Array
 from learnbounds.support.errors import InputError
 
@@ -138,8 +138,8 @@ class ObjectiveBuilder:
             raise InputError(_NO_LABELS)
         if not sample.has_loss:
             raise InputError(
-                "loss: the model returns no loss of its own when it is given `labels`; name one, "
-                "such as 'cross_entropy', or give a function"
+                f"loss: the model {self._own_loss_failure()}; mend the labels, name a loss such "
+                "as 'cross_entropy', or give a function"
             )
         return self._row_by_row(sample)
 
@@ -187,9 +187,29 @@ class ObjectiveBuilder:
                 lambda rows: self._model.load(np.zeros((len(rows), *positions), np.int64)),
                 first_input,
             )
+        elif self._predicts_tokens():
+            classes = inputs["input_ids"]
         else:
-            classes = inputs.get("input_ids", ())
+            return self._targets
         return ignoring_padding(self._model, classes, self._mask)
+
+    def _predicts_tokens(self) -> bool:
+        """The tokens must be classes of the model, or as labels they would crash a GPU."""
+        tokens = self._data.inputs.get("input_ids")
+        shape = row_shape(main_output(self._outputs))
+        if tokens is None or not shape or shape[:-1] != row_shape(tokens):
+            return False
+        return all(tokens[rows].max() < shape[-1] for rows in chunks(tokens))
+
+    def _own_loss_failure(self) -> str:
+        """Say why the model gives no loss of its own."""
+        if self._data.is_dict and leaves(self._targets):
+            inputs = self._data.inputs | {"labels": self._targets}
+            try:
+                self._model.outputs(take_rows(self._model, inputs, self._first_rows))
+            except MODEL_ERRORS as error:
+                return f"fails when it is given `labels` ({first_line(error)})"
+        return "returns no loss of its own when it is given `labels`"
 
     def _sample(self, labels: Tree) -> "OwnLossSample":
         from learnbounds.measure.torch_own_loss import OwnLossSample

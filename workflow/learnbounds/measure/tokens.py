@@ -19,6 +19,8 @@ from learnbounds.support.arrays import Floats, Ints
 
 # The inputs that a tokenizer gives for each token.
 _TOKENIZER_KEYS = ("input_ids", "attention_mask", "token_type_ids", "position_ids", "inputs_embeds")
+# The keys that start like this may run along another text, as a translator's do.
+TARGET_TEXT_KEYS = ("labels", "decoder_")
 
 
 @dataclass(frozen=True)
@@ -44,20 +46,21 @@ class TokenLayout:
 
     def cut_inputs(self, inputs: Mapping[str, Array], length: int) -> dict[str, Array]:
         keys = (*self.keys, "labels") if self.has_token_outputs else self.keys
-        return {key: _cut(array, length) if key in keys else array for key, array in inputs.items()}
+        return {
+            key: self._cut(array, length) if key in keys else array for key, array in inputs.items()
+        }
 
     def cut_targets(self, targets: Tree, length: int) -> Tree:
         if not self.has_token_outputs:
             return targets
-        return map_leaves(lambda array: _cut(array, length), targets)
+        return map_leaves(lambda array: self._cut(array, length), targets)
 
-
-def _cut(array: Array, length: int) -> Array:
-    """The result is contiguous, since a model may take a view of it. A row's one value stays."""
-    if array.ndim < 2:
-        return array
-    part = array[:, :length]
-    return part.reshape(-1).reshape(part.shape)
+    def _cut(self, array: Array, length: int) -> Array:
+        """The result is contiguous, since a model may take a view of it."""
+        if not _has_width(array, self.width):
+            return array
+        part = array[:, :length]
+        return part.reshape(-1).reshape(part.shape)
 
 
 def find_layout(model: Model, data: NetworkData) -> TokenLayout | None:
@@ -72,8 +75,9 @@ def find_layout(model: Model, data: NetworkData) -> TokenLayout | None:
     lengths = _lengths(model, data, width)
     sample = take_rows(model, data.inputs, slice(2))
     outputs_are_as_wide = _has_width(main_output(model.outputs(sample)), width)
-    # An input of the model's own is cut only if the model fails otherwise.
-    for keys in ([key for key in as_wide if key in _TOKENIZER_KEYS], as_wide):
+    ragged = [key for key in data.ragged_keys if not key.startswith(TARGET_TEXT_KEYS)]
+    # Any other input is cut only if the model fails otherwise.
+    for keys in ([key for key in as_wide if key in (*_TOKENIZER_KEYS, *ragged)], as_wide):
         layout = TokenLayout(tuple(keys), False, lengths, width)
         try:
             shorter = main_output(model.outputs(layout.cut_inputs(sample, width - 1)))

@@ -35,16 +35,16 @@ _MAX_STREAM_BYTES = 2**32
 
 
 class LoadedRows(NamedTuple):
-    """All the rows, as a pair or a dict of arrays, and whether some were extended with padding."""
+    """All the rows, as a pair or a dict of arrays, and the keys that were extended with padding."""
 
     arrays: Tree
-    were_ragged: bool
+    ragged_keys: tuple[str, ...]
 
 
 def read(data: Any, pad_token: int, files: ExitStack, deadline: Deadline) -> LoadedRows:
     """Read all the rows. Temporary files last until `files` is closed."""
     if type(data) is TensorDataset and len(data.tensors) == 2:
-        return LoadedRows(data.tensors, were_ragged=False)
+        return LoadedRows(data.tensors, ragged_keys=())
     with torch.random.fork_rng(devices=[]):
         # A collator that masks tokens at random then masks the same ones in every call.
         torch.default_generator.manual_seed(0)
@@ -95,15 +95,17 @@ class _BatchStore:
 
     def loaded(self) -> LoadedRows:
         row_files = self._row_files
-        were_ragged = any(row_file.is_ragged for row_file in leaves(row_files))
-        if were_ragged and not (isinstance(row_files, dict) and "attention_mask" in row_files):
+        ragged_keys: tuple[str, ...] = ()
+        if isinstance(row_files, dict) and "attention_mask" in row_files:
+            ragged_keys = tuple(key for key, file in row_files.items() if file.is_ragged)
+        elif any(file.is_ragged for file in leaves(row_files)):
             raise InputError(
                 "data: its batches differ in shape; pad all rows to one length, or give dicts "
                 "with an attention_mask"
             )
-        if self._mask_is_implied and not were_ragged:
+        if self._mask_is_implied and not ragged_keys:
             del row_files["attention_mask"]
-        return LoadedRows(map_leaves(RowFile.as_array, row_files), were_ragged)
+        return LoadedRows(map_leaves(RowFile.as_array, row_files), ragged_keys)
 
     def _open(self, key: Any) -> RowFile:
         file = self._files.enter_context(tempfile.SpooledTemporaryFile(memory_limit()))  # noqa: SIM115

@@ -4,19 +4,19 @@ The module works on copies of its tensors, and is put back as it was afterwards.
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 from torch import Tensor, nn
 
 from learnbounds.measure import torch_inference, torch_probes
 from learnbounds.measure.model import Loss, LossBatch, Noise
+from learnbounds.measure.torch_arrays import TorchArrays
 from learnbounds.measure.torch_inference import InferenceMode
 from learnbounds.measure.torch_memory import as_real
 from learnbounds.measure.torch_settings import exact_settings
@@ -25,11 +25,8 @@ from learnbounds.measure.torch_weights import ChosenWeight, MovingWeights
 from learnbounds.measure.trees import Tree, leaves, logits_of, map_leaves
 from learnbounds.measure.weight_names import Mask, Only, chosen, union
 from learnbounds.samplers.kinetic.batch_friction import BatchFriction, row_factors
-from learnbounds.support.arrays import Floats, Ints
+from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
-
-# From this many weights on, a dot product for each chain beats forming all the products at once.
-_LONG_VECTOR = 10_000
 
 
 @contextmanager
@@ -99,7 +96,7 @@ def _remove_gradient_hooks(module: nn.Module, undo: ExitStack) -> None:
             hooks.clear()
 
 
-class TorchModel:
+class TorchModel(TorchArrays):
     """Every pass starts from the same state, whatever the one before has written.
 
     There are several ways to take a gradient, and `try_another_way` goes from the fastest to the
@@ -122,71 +119,16 @@ class TorchModel:
         self._module = module
         self._trainable = trainable
         self._weights = MovingWeights(moving, list(state_of(module).tensors.values()), dtype)
+        super().__init__(dtype, self._weights.centre.device, seed)
         self.n_trainable = sum(weight.numel() for weight in trainable)
         self.names = list(self._weights.shapes)
         self.sizes = [shape.numel() for shape in self._weights.shapes.values()]
-        self._dtype = dtype
-        self._device = self._weights.centre.device
         self.is_vectorized = False
-        self.eps = torch.finfo(dtype).eps
-        self.itemsize = dtype.itemsize
-        self._generator = torch.Generator(self._device).manual_seed(seed)
         self._mode, *self._untried_modes = InferenceMode
         self._save_state()
 
-    @property
-    def is_accelerated(self) -> bool:
-        return bool(self._device.type != "cpu")
-
-    def array(self, values: Floats) -> Tensor:
-        return _sent(torch.as_tensor(values, dtype=self._dtype), self._device)
-
-    def numpy(self, array: Tensor) -> Floats:
-        return np.asarray(as_real(array.detach()).cpu().double().numpy())
-
-    def join(self, arrays: Sequence[Tensor]) -> Tensor:
-        return torch.cat(list(arrays))
-
-    def normal(self, shape: tuple[int, int]) -> Tensor:
-        return torch.randn(shape, generator=self._generator, dtype=self._dtype, device=self._device)
-
-    def add_product(self, array: Tensor, left: Tensor, right: Tensor) -> Tensor:
-        return array.addcmul_(left, right)
-
-    def dots(self, left: Tensor, right: Tensor) -> Tensor:
-        if left.shape[1] < _LONG_VECTOR:
-            return (left * right).sum(-1)
-        return torch.stack([a @ b for a, b in zip(left, right, strict=True)])
-
-    def tanh(self, array: Tensor) -> Tensor:
-        return array.tanh()
-
-    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return partial(function, self)
-
     def centre(self) -> Iterator[Floats]:
         return map(self.numpy, self._weights.split(self._weights.centre))
-
-    def free_bytes(self) -> int:
-        if self._device.type == "cuda":
-            free, _ = torch.cuda.mem_get_info(self._device)
-            return int(free)
-        return int(psutil.virtual_memory().available)
-
-    def load(self, array: Any) -> Tensor:
-        tensor = array.detach() if isinstance(array, Tensor) else torch.from_numpy(np.array(array))
-        if tensor.is_inference():
-            # A tensor from `inference_mode()` cannot be saved for a gradient, but its copy can.
-            tensor = tensor.clone()
-        if tensor.is_complex():
-            return tensor.to(self._dtype.to_complex())
-        return tensor.to(self._dtype) if tensor.is_floating_point() else tensor
-
-    def take(self, array: Tensor, rows: Ints | slice) -> Tensor:
-        if isinstance(rows, slice):
-            return _sent(array[rows].clone(), self._device)
-        indices = _sent(torch.from_numpy(rows), array.device)
-        return _sent(array.index_select(0, indices), self._device)
 
     def outputs(self, inputs: Tree, offset: Tensor | None = None) -> Tree:
         # This is not under `no_grad`, where a transformer would take another path.
@@ -215,20 +157,6 @@ class TorchModel:
 
         with self._as_in_plain_call():
             return torch_probes.class_axis(logits)
-
-    def classes_last(self, array: Tensor) -> Tensor:
-        return array.movedim(1, -1)
-
-    def log_softmax(self, logits: Tensor, axis: int = -1) -> Tensor:
-        return logits.log_softmax(axis)
-
-    def cross_entropy(self, logits: Tensor, classes: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(logits, classes, reduction="none")
-
-    def slope(self, function: Callable[[Tensor], Tensor], at: Tensor) -> Tensor:
-        at = at.detach().requires_grad_()
-        (gradient,) = torch.autograd.grad(function(at), at)
-        return gradient
 
     def empty_caches(self, inputs: Tree) -> None:
         torch_inference.empty_caches(self._module, lambda: _call(self._module, _copied(inputs)))
@@ -352,10 +280,10 @@ class TorchModel:
         friction: BatchFriction | None,
     ) -> tuple[Tensor, Tensor]:
         if friction is not None:
+            # With no gradient to follow, a transformer would take another path.
+            previous = friction.previous.detach().requires_grad_()
             with self._undoing_writes():
-                before = self._vectorized_rises(
-                    friction.previous.detach().requires_grad_(), batch, shared
-                ).detach()
+                before = self._vectorized_rises(previous, batch, shared).detach()
         x = x.detach().requires_grad_()
         with self._undoing_writes():
             rises = self._vectorized_rises(x, batch, shared)
@@ -425,11 +353,6 @@ def _call(module: nn.Module, inputs: Tree, **keywords: Tensor) -> Tree:
 
 def _arguments(inputs: Tree) -> tuple[Tree, ...]:
     return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
-
-
-def _sent(tensor: Tensor, device: torch.device) -> Tensor:
-    """Send a tensor to a device. A copy to a GPU need not wait for it, but one to the CPU must."""
-    return tensor.to(device, non_blocking=device.type == "cuda")
 
 
 def _copied(tree: Tree) -> Tree:

@@ -105,7 +105,9 @@ def refine(
         fine = run(sampler, STEP.coarse_step / 2**halvings, precision, brief=brief)
         estimate = compare_steps(fine.estimate, coarse.estimate)
         if fine.out_of_time:
-            return _best_so_far(replace(fine, estimate=estimate), coarse)
+            fine = _best_so_far(replace(fine, estimate=estimate), coarse)
+            estimate = fine.estimate
+            break
         # A full run that has spent all its steps is too slow to repeat for the virial alone.
         too_slow = fine.out_of_steps and not brief
         depends_on_step = estimate.verdict.outcome is LlcOutcome.DEPENDS_ON_STEP
