@@ -26,7 +26,7 @@ SCORED_SEEDS = range(6)
 class Plan(NamedTuple):
     """A network, the moves that give HMC an error near 1%, and the seconds of devinterp's chains.
 
-    The long chains take about as long as `measure_llc` does at the coarser precision.
+    The search runs about a hundred chains, so the whole benchmark's time limits their length.
     """
 
     problem: Callable[[], Problem]
