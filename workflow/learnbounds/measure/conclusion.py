@@ -24,6 +24,9 @@ from learnbounds.samplers.kinetic.sampler import KineticSampler
 if TYPE_CHECKING:
     import xarray as xr
 
+# A result is explained as negative only if it is this many standard errors below 0.
+_NEGATIVE_ERRORS = 2
+
 
 def result_of(
     curve: LlcCurve,
@@ -37,12 +40,13 @@ def result_of(
     # The points on the way to a limit were not asked for, so their failures do not count.
     asked = {largest_nbeta: estimate} if to_limit else curve.points
     failures = {nbeta: point.verdict for nbeta, point in asked.items() if not point.converged}
+    is_negative = estimate.llc < -_NEGATIVE_ERRORS * estimate.se
     return LocalCoefficient(
         llc=estimate.llc,
         llc_se=estimate.se,
         converged=not failures,
         near_limit=curve.near_limit and estimate.converged,
-        reason=explain_curve(failures, is_negative=estimate.llc < 0),
+        reason=explain_curve(failures, is_negative=is_negative),
         outcome=failures[max(failures)].outcome if failures else LlcOutcome.CONVERGED,
         nbeta=largest_nbeta,
         localization=sampler.posterior.localization,

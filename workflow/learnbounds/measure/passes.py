@@ -44,7 +44,10 @@ _OVERHEADS_PER_STEP = 4
 _STEP_WORK_PER_WEIGHT = 100
 # A minibatch has at least this many rows, unless the user gives a `batch_size`.
 _MIN_BATCH_SIZE = 64
-# If fewer fit in a pass, as with long texts, it starts with one pass, or with this many rows.
+# Rows are heavy, as a language model's are, if that many are more work than this. A minibatch then
+# starts at this much work, since its noise makes it grow where that is needed.
+_HEAVY_WORK = 2**27
+# It still has this many rows.
 _MIN_HEAVY_ROWS = 4
 # A batch of more than this share of the rows costs about as much as all of them.
 _MAX_BATCH_SHARE = 0.65
@@ -118,7 +121,7 @@ def plan_passes(model: Model, inputs: Tree, batch_size: int | None) -> PassPlan:
         overhead = _ACCELERATOR_OVERHEAD_WORK / max(1, chains_together)
     rows_that_fit = max(1, _power_of_two(pass_bytes / row_bytes / max(1, chains_together)) // 2)
     least_batch = max(
-        min(_MIN_BATCH_SIZE, max(rows_that_fit, _MIN_HEAVY_ROWS)),
+        min(_MIN_BATCH_SIZE, max(_power_of_two(_HEAVY_WORK / row_work) // 2, _MIN_HEAVY_ROWS)),
         _power_of_two(overhead / row_work),
     )
     return PassPlan(
