@@ -76,6 +76,7 @@ bench-llc: setup-torch
 	.venv-torch/bin/python -m pip install --quiet --disable-pip-version-check --no-deps devinterp==2.0.1
 	.venv-torch/bin/python benchmarks/llc.py
 	.venv-torch/bin/python benchmarks/llc_speed.py
+	.venv-torch/bin/python benchmarks/llc_devinterp.py
 
 bench: bench-llc
 	UV_PROJECT_ENVIRONMENT=.venv-bench $(SYNC) --extra bench

@@ -33,12 +33,13 @@ SEEDS = 3
 
 
 class Setting(NamedTuple):
-    """A ReLU network of one hidden layer, its steps of Adam, and the γ to measure it at."""
+    """A ReLU network of one hidden layer, its steps of Adam, and what to measure it with."""
 
     width: int
     steps: int
     is_annealed: bool
     localization: float
+    precision: float = 0.02
 
     def __str__(self) -> str:
         training = "annealed" if self.is_annealed else "stopped short"
@@ -48,7 +49,8 @@ class Setting(NamedTuple):
 SETTINGS = [
     Setting(64, 10_000, True, 1000),
     Setting(64, 10_000, True, 100),
-    Setting(48, 3000, False, 300),
+    # Its coefficient is a small difference of large terms, so 2% of it would take long.
+    Setting(48, 3000, False, 300, precision=0.05),
 ]
 
 
@@ -113,7 +115,11 @@ def speed(folder: Path) -> Iterator[list[object]]:
         olds = []
         news = []
         for seed in range(SEEDS):
-            options = {"localization": setting.localization, "seed": seed}
+            options = {
+                "localization": setting.localization,
+                "precision": setting.precision,
+                "seed": seed,
+            }
             # Once it has been stopped, the baseline is not waited for again.
             if None not in olds:
                 olds.append(measure(folder, path, seconds=BASELINE_SECONDS, **options))

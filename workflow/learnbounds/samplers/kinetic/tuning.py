@@ -100,8 +100,9 @@ class Tuner:
         if self.uses_batch_friction:
             wanted = self._rows_for_batch_friction()
             if step < STEP.coarse_step:
-                # A smaller batch would undo some of the shorter step, and so weaken its check.
-                wanted = max(wanted, self.batch_size)
+                # A smaller batch would weaken the check of the coarse step. A larger one is needed
+                # only if the noise has grown by more than the shorter step makes up for.
+                wanted = max(wanted * step / STEP.coarse_step, self.batch_size)
         else:
             wanted = self._rows_for_subtraction(step, friction)
         if wanted > self.batch_size or wanted < self.batch_size / STEP.batch_excess:
