@@ -175,8 +175,8 @@ def measure_llc(
       read by batches, as a NumPy memory map is. Data that need more than half of the free disk
       under TMPDIR are refused.
     - L is a mean over a fixed set of rows, and one pass goes over them all. So a stream with no
-      length is refused once it passes 10⁶ rows or 4 GiB. Give the start of an endless one, with
-      `itertools.islice`.
+      length is refused once it passes 10⁶ rows, 10⁵ batches or 4 GiB. Give the start of an endless
+      one, with `itertools.islice`.
     - The model is called on a few rows at a time. Keep what all rows share, such as one graph, in
       the model, and give the rows' numbers as the inputs. Take derivatives by the input in the
       model's `forward`. To give a list as one argument, put it in a tuple.

@@ -1,6 +1,7 @@
 """Brings what a loader yields into one form: a pair or a dict of NumPy arrays, along the rows."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,18 +15,22 @@ from learnbounds.support.errors import InputError
 
 
 def as_batches(rows: Sequence[Any]) -> list[Any]:
-    """Make batches of a Dataset's rows. Dicts may differ in length, so each is a batch of one."""
+    """Make batches of a Dataset's rows. Dicts may differ in length, and then start a new batch."""
     if not isinstance(rows[0], Mapping):
         return [default_collate(list(rows))]
-    return [
-        {key: _batch_of_one(key, value) for key, value in numeric_columns(row).items()}
-        for row in rows
+    tensors = [
+        {key: _as_tensor(key, value) for key, value in numeric_columns(row).items()} for row in rows
     ]
+    return [default_collate(list(alike)) for _, alike in groupby(tensors, _shapes)]
 
 
-def _batch_of_one(key: str, value: Any) -> torch.Tensor:
+def _shapes(row: Mapping[str, torch.Tensor]) -> dict[str, torch.Size]:
+    return {key: tensor.shape for key, tensor in row.items()}
+
+
+def _as_tensor(key: str, value: Any) -> torch.Tensor:
     try:
-        return torch.as_tensor(value)[None]
+        return torch.as_tensor(value)
     except (TypeError, ValueError, RuntimeError):
         raise InputError(f"data: {key!r} holds no array of numbers; remove it") from None
 

@@ -29,8 +29,9 @@ _READING_BATCH_SIZE = 256
 # The temporary files may take this share of the free disk, since other programs need it too.
 _SHARE_OF_DISK = 0.5
 # Nothing tells an endless stream from a long one, so one with no length is refused once it has
-# passed either of these. They take some seconds to read.
+# passed any of these. They take some seconds to read.
 _MAX_STREAM_ROWS = 1_000_000
+_MAX_STREAM_BATCHES = 100_000
 _MAX_STREAM_BYTES = 2**32
 
 
@@ -169,6 +170,7 @@ class _SizeLimits:
     def __init__(self, length: int | None) -> None:
         self.length = length
         self._items = 0
+        self._batches = 0
         self._rows = 0
         self._bytes = 0
         on_disk = _SHARE_OF_DISK * shutil.disk_usage(tempfile.gettempdir()).free
@@ -177,12 +179,17 @@ class _SizeLimits:
     def check(self, batches: list[Tree]) -> None:
         """Count the batches of one more item."""
         self._items += 1
+        self._batches += len(batches)
         self._rows += sum(map(count_rows, batches))
         self._bytes += sum(part.nbytes for part in leaves(batches))
         expected_bytes: float = self._bytes
         if self.length is not None and self._items <= self.length:
             expected_bytes *= self.length / self._items
-        elif self._rows > _MAX_STREAM_ROWS or self._bytes > _MAX_STREAM_BYTES:
+        elif (
+            self._rows > _MAX_STREAM_ROWS
+            or self._batches > _MAX_STREAM_BATCHES
+            or self._bytes > _MAX_STREAM_BYTES
+        ):
             raise InputError(
                 f"data: it has not ended after {self._rows:,} rows, and gives no length; the loss "
                 "is a mean over a fixed set of rows, so give the first batches of an endless "
