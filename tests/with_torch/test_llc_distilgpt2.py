@@ -11,7 +11,7 @@ import learnbounds as lb
 
 pytestmark = pytest.mark.torch
 NAME = "distilbert/distilgpt2"
-SECONDS = 60
+SECONDS = 90
 TEXTS = [
     "The river froze in January.",
     "She sold the old piano.",
