@@ -51,6 +51,10 @@ class Separable:
         noise = 0 if rows is None else self.row_slopes[rows].mean(1)
         return nbeta * (values + noise * x).sum(1), nbeta * (slopes + noise)
 
+    def shared_row_losses(self, x, count):
+        values, _ = self.function(x)
+        return values.sum(1) + self.row_slopes[:count] @ x.T
+
 
 def quadratic(curvatures, **options):
     return Separable(lambda x: (curvatures * x * x / 2, curvatures * x), len(curvatures), **options)

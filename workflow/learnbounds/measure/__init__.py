@@ -9,11 +9,13 @@
 | `reasons.py` | looks for faults of the model that would explain a failure |
 | `result.py` | holds the result |
 
-`measure_llc` takes a trained network to `samplers/kinetic/`.
+`measure_llc`, `measure_influence` and `measure_susceptibility` take a trained network to
+`samplers/kinetic/`.
 
 | file | job |
 |---|---|
-| `llc.py` | checks the arguments, and calls the sampler |
+| `llc.py`, `influence.py`, `susceptibility.py` | hold those functions, which call the sampler |
+| `chain_setup.py` | checks their shared arguments, and starts the chains |
 | `model.py` | says what is needed of a framework |
 | `jax_model.py`, `torch_model.py` | provide that, helped by the other files with their prefix |
 | `weight_names.py` | chooses the weights that move |
@@ -29,7 +31,10 @@
 | `guard.py` | checks that target against plain calls of the model |
 | `localization.py`, `weight_norms.py` | choose the default γ |
 | `llc_result.py`, `conclusion.py` | hold the result, and fill it in |
-| `explanations.py` | puts its outcome into words |
+| `scored_rows.py` | gives queries and probes the loss of the data, by row or by token |
+| `part_runs.py` | runs the whole network and each part, for a susceptibility |
+| `moment_results.py` | labels an influence or a susceptibility, and gives the verdict on it |
+| `explanations.py` | puts an outcome into words |
 
 `curve_plot.py` draws the curve of either result.
 """

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from learnbounds.measure.lazy_rows import chunks
-from learnbounds.measure.model import MODEL_ERRORS, LossBatch, Model, take_rows
+from learnbounds.measure.model import MODEL_ERRORS, Loss, LossBatch, Model, take_rows
 from learnbounds.measure.objective import Objective
 from learnbounds.measure.tokens import TARGET_TEXT_KEYS, TokenLayout
 from learnbounds.measure.trees import Tree, count_rows, leaves, map_leaves
@@ -34,6 +34,8 @@ class BatchSource:
     ----------
     losses
         Each row's loss at w*.
+    first_pass
+        The first rows. Every walk over all the rows needs them, so they stay on the device.
     """
 
     def __init__(
@@ -48,13 +50,15 @@ class BatchSource:
         self._model = model
         self._objective = objective
         self._pass_rows = pass_rows
+        self._deadline = deadline
         self._n_rows = count_rows(objective.inputs)
         self._layout = self._layout_for_cutting(layout, ragged_keys)
-        self.losses = self._pass_at_centre(deadline)
+        self.losses = self._pass_at_centre()
         _check_finite(self.losses)
         self._trained_losses = model.load(self.losses)
         if model.is_accelerated:
             self._move_to_device()
+        self.first_pass = self.batch(slice(0, pass_rows), model.outputs)
 
     def inputs(self, rows: Ints | slice) -> Tree:
         """Return the inputs of some rows, with all their padding."""
@@ -71,6 +75,19 @@ class BatchSource:
             ]
             targets = self._joined(parts)
         return LossBatch(inputs, targets, self._model.take(self._trained_losses, rows))
+
+    def in_passes(self, rows: Ints | None = None) -> Iterator[LossBatch]:
+        """Yield some rows, or all, a pass at a time. The model must have been prepared."""
+        for part in self._passes(self._n_rows if rows is None else len(rows)):
+            self._deadline.check()
+            if rows is None and part.start == 0:
+                yield self.first_pass
+            else:
+                yield self.batch(part if rows is None else rows[part], self._model.trained_outputs)
+
+    def losses_at(self, x: Array, loss: Loss, rows: Ints | None = None) -> Array:
+        """Return a loss on some rows, or on all, at w* + x, as (values, chains)."""
+        return self._joined([self._model.losses(x, batch, loss) for batch in self.in_passes(rows)])
 
     def _passes(self, n_rows: int) -> Iterator[slice]:
         for start in range(0, n_rows, self._pass_rows):
@@ -98,14 +115,14 @@ class BatchSource:
             targets = self._objective.relabel(outputs, targets)
         return self._model.numpy(self._objective.function(outputs, targets)), targets
 
-    def _pass_at_centre(self, deadline: Deadline) -> Floats:
+    def _pass_at_centre(self) -> Floats:
         """Return each row's loss, and keep the model's own labels if they are few."""
         # Labels of passes that are cut to different lengths could not be joined.
         keeps_labels = self._objective.relabel is not None and self._layout is None
         all_losses = []
         all_labels = []
         for rows in self._passes(self._n_rows):
-            deadline.check()
+            self._deadline.check()
             losses, targets = self._plain_losses(rows, self._layout)
             all_losses.append(losses)
             row_bytes = sum(array.nbytes for array in leaves(targets)) / len(losses)

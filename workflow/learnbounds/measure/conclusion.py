@@ -18,6 +18,7 @@ from learnbounds.measure.llc_result import LocalCoefficient
 from learnbounds.measure.network import NetworkLoss
 from learnbounds.samplers.kinetic.curve import LlcCurve
 from learnbounds.samplers.kinetic.deadline import OutOfTimeError
+from learnbounds.samplers.kinetic.fluctuation import singular_fluctuation
 from learnbounds.samplers.kinetic.outcome import LlcEstimate, LlcOutcome, LlcVerdict, no_estimate
 from learnbounds.samplers.kinetic.sampler import KineticSampler
 
@@ -41,9 +42,12 @@ def result_of(
     asked = {largest_nbeta: estimate} if to_limit else curve.points
     failures = {nbeta: point.verdict for nbeta, point in asked.items() if not point.converged}
     is_negative = estimate.llc < -_NEGATIVE_ERRORS * estimate.se
+    fluctuation = singular_fluctuation(curve.trace, estimate)
     return LocalCoefficient(
         llc=estimate.llc,
         llc_se=estimate.se,
+        singular_fluctuation=fluctuation.value,
+        singular_fluctuation_se=fluctuation.se,
         converged=not failures,
         near_limit=curve.near_limit and estimate.converged,
         reason=explain_curve(failures, is_negative=is_negative),

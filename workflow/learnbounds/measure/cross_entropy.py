@@ -47,31 +47,43 @@ class ClassTargets(NamedTuple):
 class CrossEntropy:
     """Maps a model's outputs and `ClassTargets` to each row's loss.
 
-    With `soft_targets`, the targets are probabilities. The number of positions may differ from one
-    call to the next. `n_predictions` is the number that count, in all the rows.
+    With `soft_targets`, the targets are probabilities. If `shifted`, each position predicts the
+    next token. A row has `positions` of them, unless its padding was cut off, and `n_predictions`
+    count in all the rows.
     """
 
     model: Model
     classes_second: bool
+    shifted: bool
     soft_targets: bool
     all_positions_count: bool
     n_predictions: int
+    positions: int
 
     def __call__(self, outputs: Tree, targets: ClassTargets) -> Array:
         logits = self._logits(outputs)
-        if self.soft_targets:
-            logs = self._log_probabilities(logits).clip(_LOWEST_LOG_PROBABILITY)
-            losses = -(targets.truth.reshape(logs.shape) * logs).sum(-1)
-        elif logits.ndim == 2 and self.all_positions_count:
+        if logits.ndim == 2 and self.all_positions_count and not self.soft_targets:
             # A plain classifier needs no reshaping, which would slow down a small model.
             return self.model.cross_entropy(logits, targets.truth)
-        else:
-            matrix = logits.reshape(-1, logits.shape[-1])
-            losses = self.model.cross_entropy(matrix, targets.truth.reshape(-1))
-            losses = losses.reshape(len(logits), -1)
+        losses = self.by_position(outputs, targets)
         if self.all_positions_count:
             return losses.mean(-1)
         return (losses * targets.position_weights).sum(-1)
+
+    def by_position(self, outputs: Tree, targets: ClassTargets) -> Array:
+        """Return the losses as (rows, positions), including those that do not count."""
+        logits = self._logits(outputs)
+        if self.soft_targets:
+            logs = self._log_probabilities(logits).clip(_LOWEST_LOG_PROBABILITY)
+            return -(targets.truth.reshape(logs.shape) * logs).sum(-1)
+        matrix = logits.reshape(-1, logits.shape[-1])
+        return self.model.cross_entropy(matrix, targets.truth.reshape(-1)).reshape(len(logits), -1)
+
+    def by_row(self, outputs: Tree, targets: ClassTargets) -> Array:
+        """Return each row's mean over its own positions, which no other row has a bearing on."""
+        if self.all_positions_count:
+            return self(outputs, targets)
+        return self(outputs, targets) / targets.position_weights.sum(-1)
 
     def own_labels(self, outputs: Tree, targets: ClassTargets) -> ClassTargets:
         """Replace the truth by the model's predictions, as (rows, positions, classes)."""
@@ -93,19 +105,22 @@ def cross_entropy_for(
     own_labels: bool,
     shifted: bool | None,
     mask: Array | None,
+    classes_second: bool = False,
 ) -> tuple[CrossEntropy, ClassTargets]:
     """Work out how the targets line up with the `logits` of the first rows, and check both.
 
-    With `own_labels` the targets only say which positions count. If it is known that the classes
-    come last, `shifted` says whether each position predicts the next target. `mask` is 0 for the
-    positions that are padding.
+    With `own_labels` the targets only say which positions count. `mask` is 0 for the positions
+    that are padding. `shifted` says whether each position predicts the next target. If it is None,
+    both it and `classes_second` are worked out from the model.
     """
     sample = LogitSample(model, inputs, logits) if shifted is None else None
-    classes_second = sample is not None and classes_are_second(sample, targets)
-    if sample is not None and classes_second:
+    if sample is not None:
+        classes_second = classes_are_second(sample, targets)
+    if classes_second:
         if getattr(targets, "ndim", 0) == logits.ndim:
             targets = derived(model.classes_last, targets)
-        sample.move_classes_last()
+        if sample is not None:
+            sample.move_classes_last()
         logits = model.classes_last(logits)
     _check_logits(logits)
 
@@ -130,7 +145,8 @@ def cross_entropy_for(
             "cross_entropy needs a class or probabilities for each position, with the classes "
             "first or last"
         )
-    n_positions = count_rows(inputs) * math.prod(shape[:-1])
+    positions = math.prod(shape[:-1])
+    n_positions = count_rows(inputs) * positions
     n_counted = n_positions if counted is None else _count(counted)
     all_count = n_counted == n_positions
     position_weights: Tree = ()
@@ -139,7 +155,9 @@ def cross_entropy_for(
         weight = count_rows(inputs) / n_counted
         position_weights = derived(lambda part: model.load(part * weight), counted)
     soft_targets = own_labels or target_shape == shape
-    loss = CrossEntropy(model, classes_second, soft_targets, all_count, n_counted)
+    loss = CrossEntropy(
+        model, classes_second, bool(shifted), soft_targets, all_count, n_counted, positions
+    )
     return loss, ClassTargets(truth, position_weights)
 
 

@@ -134,5 +134,5 @@ def _check_lengths(lengths: list[int]) -> None:
         raise InputError(
             f"data: its arrays have {lengths} rows; give each the same number. {ONE_GRAPH_ADVICE}"
         )
-    if min(lengths) < 2:
-        raise InputError(f"data: it has {min(lengths)} rows; give at least 2")
+    if min(lengths) == 0:
+        raise InputError("data: it has no rows; give some")

@@ -1,4 +1,4 @@
-"""Puts the outcomes of `measure_llc` into words. No other module does."""
+"""Puts the outcomes of the kinetic sampler into words. No other module does."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -66,6 +66,13 @@ _EXPLANATIONS = {
         "the curve is not flat at the largest nβ that can be sampled", _QUOTE_A_POINT
     ),
     LlcOutcome.CURVE_BELOW_ZERO: _Explanation("the curve falls below 0", _QUOTE_A_POINT),
+    LlcOutcome.MOSTLY_NOISE: _Explanation(
+        "{share:.0%} of the result is noise",
+        "give a smaller precision, which allows a longer run, or raise γ",
+    ),
+    LlcOutcome.NOT_FINITE: _Explanation(
+        "a loss is not finite where the chains went", "raise γ, or leave out the rows with NaN"
+    ),
     LlcOutcome.FALSE_GRADIENT: _Explanation(
         "its gradient is not that of its loss, for {names}",
         "look for detach, stop_gradient, a hook, a write to the weights or rounding to half "

@@ -68,6 +68,7 @@ class JaxModel:
         self.is_vectorized = False
         self._key = jax.random.key(seed)
         self._outputs = jax.jit(self._call)
+        self._losses = jax.jit(self._losses_of_chains, static_argnames="loss")
 
     @property
     def is_accelerated(self) -> bool:
@@ -211,6 +212,18 @@ class JaxModel:
     ) -> tuple[Array, Array]:
         energy, gradient = self._gradient(self._floats, x, batch, scale, shared, friction)
         return energy, gradient
+
+    def losses(self, x: Array, batch: LossBatch, loss: Loss) -> Array:
+        return self._losses(self._floats, x, batch, loss)
+
+    def _losses_of_chains(self, floats: Tree, x: Array, batch: LossBatch, loss: Loss) -> Array:
+        def of_one_chain(offset: Array) -> Array:
+            outputs = self._call(self._moved(floats, offset), batch.inputs)
+            return loss(outputs, batch.targets).reshape(-1)
+
+        if self.is_vectorized:
+            return jax.vmap(of_one_chain)(x).T
+        return jax.lax.map(of_one_chain, x).T
 
     def _dtype_for(self, array: Array) -> Any:
         if np.iscomplexobj(array):

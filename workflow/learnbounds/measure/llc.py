@@ -1,35 +1,25 @@
 """`measure_llc`: the local learning coefficient of a trained network."""
 
 import logging
-import math
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, Literal
 
 import numpy as np
 
-from learnbounds.engine.randomness.streams import random_stream
+from learnbounds.measure.chain_setup import ChainSetup, default_nbeta
 from learnbounds.measure.conclusion import (
     checked_where_the_chains_went,
     result_before_start,
     result_of,
 )
-from learnbounds.measure.data import read_data
-from learnbounds.measure.guard import check_model
 from learnbounds.measure.llc_result import LocalCoefficient
-from learnbounds.measure.localization import default_localization
-from learnbounds.measure.losses import LOSS_NAMES
-from learnbounds.measure.model import Loss, Model
+from learnbounds.measure.model import Loss
 from learnbounds.measure.network import NetworkLoss
-from learnbounds.measure.weight_names import Only
-from learnbounds.samplers.kinetic import warmup
 from learnbounds.samplers.kinetic.curve import curve_at, curve_to_limit
-from learnbounds.samplers.kinetic.deadline import NEVER, Deadline, OutOfTimeError
+from learnbounds.samplers.kinetic.deadline import OutOfTimeError
 from learnbounds.samplers.kinetic.judgement import Precision
-from learnbounds.samplers.kinetic.sampler import KineticSampler
-from learnbounds.samplers.progress import status_line
-from learnbounds.support.arguments import plain_seed, positive, whole
+from learnbounds.support.arguments import positive
 from learnbounds.support.errors import InputError
 
 # The default standard error, as a share of the result. Steps are cheap on a small network.
@@ -41,8 +31,6 @@ _LIMIT_PRECISION = 0.015
 # Near 0 a share of the result would take very long, so the default error is at least a share of
 # this, which is what one regular weight adds to a coefficient.
 _LEAST_SCALE = 0.5
-# From this κ on a draw takes several steps, so that more chains are worth their warm-up.
-_SLOW_CONDITION = 3
 
 
 def measure_llc(
@@ -122,8 +110,8 @@ def measure_llc(
     Returns
     -------
     LocalCoefficient
-        With `llc`, `llc_se`, `converged`, `near_limit`, `reason`, `curve`, `trace` and `plot()`. A
-        reason is also logged.
+        With `llc`, `llc_se`, `converged`, `near_limit`, `reason`, `singular_fluctuation`, `curve`,
+        `trace` and `plot()`. A reason is also logged.
 
     Notes
     -----
@@ -230,39 +218,27 @@ def measure_llc(
     """
     to_limit = isinstance(nbeta, str) and nbeta == "limit"
     nbetas = None if nbeta is None or to_limit else _rising_nbetas(nbeta)
-    if localization is not None:
-        localization = positive("localization", localization)
-    if batch_size is not None:
-        batch_size = whole("batch_size", batch_size, 1)
-    _check_options(precision, loss, labels)
-    rng = random_stream(whole("seed", plain_seed(seed)), "measure_llc")
-    deadline = NEVER if seconds is None else Deadline.after(positive("seconds", seconds))
+    if precision is not None and not 0.001 <= positive("precision", precision) <= 0.1:
+        raise InputError(f"precision: {precision!r} is not possible; give 0.001 to 0.1")
+    setup = ChainSetup(model, loss, weights, localization, labels, batch_size, seed, seconds)
 
-    with ExitStack() as stack:
-        show = stack.enter_context(status_line("measure_llc", progress))
-        stack.enter_context(np.errstate(all="ignore"))
+    with setup.running("measure_llc", progress), ExitStack() as stack:
         network = None
         try:
-            rows = read_data(data, model, stack, deadline)
-            adapter = stack.enter_context(_adapted(model, weights, only, int(rng.integers(2**31))))
-            network = NetworkLoss(adapter, rows, loss, labels, batch_size, rng, deadline)
-            if localization is None:
-                localization = default_localization(network, to_limit)
-            unused = check_model(network, localization)
-            rounding = network.rounding_error()
+            network = stack.enter_context(setup.network(setup.read(data), only, setup.deadline))
             if nbetas is None and not to_limit:
-                nbetas = [network.n_rows / math.log(network.n_rows)]
-            sampler = warmup.start(network, localization, show, deadline)
-            if _will_be_slow(sampler, nbetas) and network.add_chains():
-                sampler = warmup.start(network, localization, show, deadline)
+                nbetas = [default_nbeta(network)]
+            chains = setup.start(network, None if nbetas is None else max(nbetas))
         except OutOfTimeError:
-            result = result_before_start(network, nbetas, localization)
+            result = result_before_start(network, nbetas, setup.localization)
         else:
+            sampler = chains.sampler
             if nbetas is None:
-                curve = curve_to_limit(sampler, precision or _LIMIT_PRECISION, rounding)
+                curve = curve_to_limit(sampler, precision or _LIMIT_PRECISION, chains.rounding)
             else:
-                curve = curve_at(sampler, nbetas, _precision_for(network, precision), rounding)
-            result = result_of(curve, network, sampler, unused, to_limit)
+                wanted = _precision_for(network, precision)
+                curve = curve_at(sampler, nbetas, wanted, chains.rounding)
+            result = result_of(curve, network, sampler, chains.unused, to_limit)
             if result.converged:
                 result = checked_where_the_chains_went(result, network, sampler)
     if result.reason:
@@ -277,45 +253,8 @@ def _rising_nbetas(nbeta: Any) -> list[float]:
     return sorted({positive("nbeta", value) for value in np.ravel(nbeta).tolist()})
 
 
-def _check_options(precision: float | None, loss: str | Loss | None, labels: str) -> None:
-    if precision is not None and not 0.001 <= positive("precision", precision) <= 0.1:
-        raise InputError(f"precision: {precision!r} is not possible; give 0.001 to 0.1")
-    if loss is not None and not callable(loss) and loss not in LOSS_NAMES:
-        raise InputError(f"loss: {loss!r} is not known; give one of {LOSS_NAMES}, or a function")
-    if labels not in ("data", "model"):
-        raise InputError(f"labels: {labels!r} is not known; give 'data' or 'model'")
-
-
 def _precision_for(network: NetworkLoss, given: float | None) -> Precision:
     if given is not None:
         return Precision(given)
     share = _SMALL_NETWORK_PRECISION if network.plan.is_small else _LARGE_NETWORK_PRECISION
     return Precision(share, _LEAST_SCALE)
-
-
-def _will_be_slow(sampler: KineticSampler, nbetas: list[float] | None) -> bool:
-    """A limit is not counted, since its time goes into the warm-up, which each chain needs."""
-    return nbetas is not None and sampler.condition_at(max(nbetas)) > _SLOW_CONDITION
-
-
-@contextmanager
-def _adapted(model: Any, weights: Any, only: Only, seed: int) -> Iterator[Model]:
-    """Wrap the model for its framework, and import no other."""
-    if "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
-        from learnbounds.measure.torch_model import borrowed
-
-        if weights is not None:
-            raise InputError("weights: a PyTorch module has its own; load them, and leave this out")
-        with borrowed(model, only, seed) as torch_model:
-            yield torch_model
-    elif callable(model) and weights is not None:
-        try:
-            from learnbounds.measure.jax_model import in_full_precision
-        except ModuleNotFoundError:
-            raise InputError("model: a function needs pip install 'learnbounds[jax]'") from None
-        with in_full_precision(model, weights, only, seed) as jax_model:
-            yield jax_model
-    else:
-        raise InputError(
-            "model: give a torch.nn.Module, or a JAX function model(weights, inputs) with weights="
-        )

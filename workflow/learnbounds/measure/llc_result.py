@@ -1,5 +1,6 @@
 """What `measure_llc` returns."""
 
+import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,10 @@ class LocalCoefficient:
         nβ·(E[L(w)] − L(w*)) at the largest nβ, and its standard error. The error includes the bias
         that a run at twice the step size shows. With `nbeta="limit"`, what the curve has yet to
         rise is added, and the error includes that too.
+    singular_fluctuation, singular_fluctuation_se
+        Watanabe's ν = (β/2)·Σᵢ Var(ℓᵢ) at the largest nβ, where ℓᵢ is row i's loss and β = nβ/n,
+        and its standard error. The run's length follows the error of `llc` alone. A regular model
+        that is right about its noise has ν = half its number of weights, once nβ is large.
     converged
         Whether the sampler measured the quantity that was asked for, at every nβ of a list. A
         failed check first raises the effort, and only then makes this False.
@@ -63,6 +68,8 @@ class LocalCoefficient:
       `batch_size` is their number of rows. The bias is 0 where a friction takes that heat out.
     - `virial` is (w − w*)·∇U, where U is minus the log density. Its mean should equal the number
       of moving weights.
+    - `fluctuation` has the singular fluctuation as its mean, but for the minibatches' heat. It is
+      measured once in ten steps, from the differences between the chains.
 
     The coordinate `step` counts each chain's steps, and has gaps where steps were not recorded. The
     attributes are `nbeta`, `localization`, `n_weights` and `trained_loss`, which is L(w*).
@@ -89,6 +96,8 @@ class LocalCoefficient:
     unused: tuple[str, ...] = ()
     outcome: LlcOutcome = field(kw_only=True)
     trace: "xr.Dataset" = field(compare=False, kw_only=True)
+    singular_fluctuation: float = field(default=math.nan, kw_only=True)
+    singular_fluctuation_se: float = field(default=math.nan, kw_only=True)
     n_predictions: int | None = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:

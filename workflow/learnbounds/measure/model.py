@@ -138,6 +138,12 @@ class Model(Arrays, Protocol):
         `friction`, each row's gradient is weighed by `batch_friction.row_factors`.
         """
 
+    def losses(self, x: Array, batch: LossBatch, loss: Loss) -> Array:
+        """Return any loss at w* + x by the route of `gradient`, as (values, chains).
+
+        All chains share the batch. A loss with several values for each row is flattened.
+        """
+
 
 def as_matrix(model: Model, outputs: Tree, n_rows: int) -> Floats:
     """Collect the numbers among a model's outputs, with one row for each row of the inputs."""

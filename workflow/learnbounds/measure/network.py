@@ -1,5 +1,6 @@
 """Joins a user's model, data and loss into the kinetic sampler's target, for any framework."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +11,12 @@ from learnbounds.measure.model import Loss, LossBatch, Model
 from learnbounds.measure.objective import ObjectiveBuilder, with_labels_if_needed
 from learnbounds.measure.passes import plan_passes
 from learnbounds.measure.tokens import find_layout, token_mask
-from learnbounds.measure.trees import Tree, map_leaves
+from learnbounds.measure.trees import Tree, count_rows, map_leaves
 from learnbounds.samplers.kinetic.batch_friction import BatchFriction
 from learnbounds.samplers.kinetic.deadline import NEVER, Deadline
 from learnbounds.samplers.kinetic.target import Array, Arrays
 from learnbounds.support.arrays import Floats, Ints
+from learnbounds.support.errors import InputError
 
 # The rounding error of the loss is measured on about this many rows, which bounds its cost.
 _ROUNDING_ROWS = 4096
@@ -29,6 +31,8 @@ class NetworkLoss:
 
     Attributes
     ----------
+    objective
+        The loss that was worked out for the data.
     losses
         Each row's loss at w*.
     n_predictions
@@ -50,9 +54,14 @@ class NetworkLoss:
         self.model = model
         self.arrays: Arrays = model
         self.dim = sum(model.sizes)
+        self.labels = labels
         self._rng = rng
-        self._deadline = deadline
+        # Rows that are only looked at have their own stream, so looking never changes the chains.
+        self._rng_for_looking = np.random.default_rng(deepcopy(rng).integers(2**63))
+        self.deadline = deadline
         data = with_labels_if_needed(model, load_data(model, data, needs_targets=labels == "data"))
+        if count_rows(data.inputs) < 2:
+            raise InputError("data: it has 1 row; give at least 2")
         self.plan = plan_passes(model, data.inputs, batch_size)
         self.n_rows = self.plan.n_rows
         layout = find_layout(model, data)
@@ -68,16 +77,14 @@ class NetworkLoss:
         self.allows_batch_friction = self.pass_rows >= _MIN_FRICTION_ROWS
         self.overhead_rows = self.plan.overhead_rows
         self.n_predictions = objective.n_predictions
-        self._loss_function = objective.function
+        self.objective = objective
 
         self._batches = BatchSource(
             model, objective, layout, data.ragged_keys, self.pass_rows, deadline
         )
         self.losses = self._batches.losses
         self.loss = float(self.losses.mean())
-        # Every step on all the rows needs these, so they stay on the device.
-        self._first_pass = self._batches.batch(slice(0, self.pass_rows), model.outputs)
-        model.prepare(self._loss_function, self._first_pass, self.plan.chains_together)
+        model.prepare(self.objective.function, self._batches.first_pass, self.plan.chains_together)
 
     @property
     def chains(self) -> int:
@@ -126,6 +133,17 @@ class NetworkLoss:
             gradient += more_gradient
         return energy, gradient
 
+    def shared_row_losses(self, x: Array, count: int) -> Array:
+        return self._batches.losses_at(x, self.objective.function, self._rows_to_look_at(count))
+
+    def mean_rise(self, x: Array, count: int) -> Array:
+        """Estimate each chain's L(w* + x) − L(w*) on `count` fresh rows, as (1, chains)."""
+        total: Array = 0
+        for batch in self._batches.in_passes(self._rows_to_look_at(count)):
+            losses = self.model.losses(x, batch, self.objective.function)
+            total += (losses - batch.trained_losses[:, None]).sum(0)
+        return total[None] / count
+
     def rises(self, x: Array, rows: Ints | None) -> Floats:
         """Return each chain's L(w* + x) − L(w*), as the sampler computes it."""
         rises, _ = self.gradient(x, 1, rows)
@@ -135,9 +153,11 @@ class NetworkLoss:
         """Return L(w* + offset) − L(w*) on some rows, by plain calls of the model."""
         rise = 0.0
         for start in range(0, len(rows), self.pass_rows):
-            self._deadline.check()
+            self.deadline.check()
             batch = self._batches.batch(rows[start : start + self.pass_rows], self.model.outputs)
-            losses = self._loss_function(self.model.outputs(batch.inputs, offset), batch.targets)
+            losses = self.objective.function(
+                self.model.outputs(batch.inputs, offset), batch.targets
+            )
             rise += self.model.numpy(losses - batch.trained_losses).sum()
         return rise / len(rows)
 
@@ -158,14 +178,19 @@ class NetworkLoss:
 
     def inputs(self, rows: Ints | slice) -> Tree:
         """Return the inputs of one pass, unless the time is up."""
-        self._deadline.check()
+        self.deadline.check()
         return self._batches.inputs(rows)
 
+    def _rows_to_look_at(self, count: int) -> Ints | None:
+        if count == self.n_rows:
+            return None
+        return self._rng_for_looking.choice(self.n_rows, count, replace=False)
+
     def _pass_from(self, start: int, rows: Ints | None) -> LossBatch:
-        self._deadline.check()
+        self.deadline.check()
         part = slice(start, start + self.pass_rows)
         if rows is None and start == 0:
-            return self._first_pass
+            return self._batches.first_pass
         if rows is None:
             return self._batches.batch(part, self.model.trained_outputs)
         chosen = rows[:, part]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from learnbounds.measure.cross_entropy import cross_entropy_for
+from learnbounds.measure.cross_entropy import CrossEntropy, cross_entropy_for
 from learnbounds.measure.data import NetworkData
 from learnbounds.measure.lazy_rows import chunks, derived
 from learnbounds.measure.losses import (
@@ -19,6 +19,7 @@ from learnbounds.measure.own_labels import MaskedTargets, Relabel, with_own_labe
 from learnbounds.measure.tokens import ignoring_padding
 from learnbounds.measure.trees import Tree, count_rows, leaves, logits_of, main_output, row_shape
 from learnbounds.samplers.kinetic.target import Array
+from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -89,10 +90,28 @@ class ObjectiveBuilder:
             )
         return objective
 
+    def build_like(self, known: Objective) -> Objective:
+        """Give these rows the loss that was worked out for others, and guess nothing anew."""
+        function = known.function
+        inputs = self._data.inputs
+        if isinstance(function, CrossEntropy):
+            tokens_may_stand_in = function.shifted or self._own_labels
+            targets = self._classes() if tokens_may_stand_in else self._given_targets()
+            return self._cross_entropy(targets, function.shifted, function.classes_second)
+        if known.row_by_row:
+            return self._weighted_own_loss(np.ones(count_rows(inputs)))
+        if isinstance(known.targets, MaskedTargets):
+            return replace(known, inputs=inputs, targets=self._masked_targets())
+        targets = () if self._own_labels else self._given_targets()
+        return replace(known, inputs=inputs, targets=targets)
+
+    def _masked_targets(self) -> MaskedTargets:
+        return MaskedTargets(self._targets, () if self._mask is None else self._mask)
+
     def _function(self, loss: Loss) -> Objective:
         if not self._own_labels:
             return Objective(loss, self._data.inputs, self._given_targets())
-        given = MaskedTargets(self._targets, () if self._mask is None else self._mask)
+        given = self._masked_targets()
         first = take_rows(self._model, given, self._first_rows)
         function, relabel = with_own_labels(self._model, loss, self._outputs, first)
         return Objective(function, self._data.inputs, given, relabel)
@@ -144,8 +163,6 @@ class ObjectiveBuilder:
         return self._row_by_row(sample)
 
     def _row_by_row(self, sample: "OwnLossSample") -> Objective:
-        from learnbounds.measure.torch_own_loss import weighted_own_loss
-
         weights = sample.row_weights()
         if weights is None or self._own_labels:
             purpose = "take the model's own labels" if self._own_labels else "be split into rows"
@@ -153,16 +170,30 @@ class ObjectiveBuilder:
                 f"loss: the model's own is of no kind that can {purpose}; name one, such as "
                 "'cross_entropy', or give a function with one loss a row"
             )
+        return self._weighted_own_loss(weights)
+
+    def _weighted_own_loss(self, weights: Floats) -> Objective:
+        from learnbounds.measure.torch_own_loss import weighted_own_loss
+
         inputs = self._data.inputs
         if leaves(self._targets):
             inputs = inputs | {"labels": self._targets}
         return Objective(weighted_own_loss, inputs, self._model.load(weights), row_by_row=True)
 
-    def _cross_entropy(self, targets: Tree, shifted: bool | None) -> Objective:
+    def _cross_entropy(
+        self, targets: Tree, shifted: bool | None, classes_second: bool = False
+    ) -> Objective:
         inputs = self._data.inputs
         logits = logits_of(self._outputs)
         function, class_targets = cross_entropy_for(
-            self._model, inputs, logits, targets, self._own_labels, shifted, self._mask
+            self._model,
+            inputs,
+            logits,
+            targets,
+            self._own_labels,
+            shifted,
+            self._mask,
+            classes_second,
         )
         relabel = function.own_labels if self._own_labels else None
         return Objective(

@@ -209,6 +209,21 @@ class TorchModel(TorchArrays):
             return self._vectorized_gradient(x, batch, scale, shared, friction)
         return self._sequential_gradient(x, batch, scale, shared, friction)
 
+    def losses(self, x: Tensor, batch: LossBatch, loss: Loss) -> Tensor:
+        rows = (batch.inputs, batch.targets)
+        if self.is_vectorized:
+            # With no gradient to follow, a transformer would take another path.
+            with self._undoing_writes():
+                losses = self._vectorized_losses(
+                    x.detach().requires_grad_(), rows, loss, shared=True
+                )
+            return losses.detach().reshape(len(x), -1).T.to(x.dtype)
+        by_chain = []
+        for offset in x:
+            with self._losses_at(offset, rows, loss) as losses:
+                by_chain.append(losses.detach().reshape(-1))
+        return torch.stack(by_chain, 1).to(x.dtype)
+
     def _find_writes(self, batch: LossBatch) -> None:
         """Make a trial pass, to see what it writes to. Only that has to be protected later."""
         rows = (batch.inputs, batch.targets)
@@ -249,9 +264,9 @@ class TorchModel(TorchArrays):
         for chain, (offset, chain_gradient) in enumerate(zip(x, gradient, strict=True)):
             chain_rows = rows if shared else map_leaves(itemgetter(chain), rows)
             if friction is not None:
-                with self._losses_at(friction.previous[chain], chain_rows) as losses:
+                with self._losses_at(friction.previous[chain], chain_rows, self._loss) as losses:
                     before = losses.detach()
-            with self._losses_at(offset, chain_rows) as losses:
+            with self._losses_at(offset, chain_rows, self._loss) as losses:
                 all_losses.append(losses.detach())
                 if friction is not None:
                     row_scales = scale * row_factors(self, losses.detach() - before, friction.gain)
@@ -264,12 +279,12 @@ class TorchModel(TorchArrays):
         return energy, gradient
 
     @contextmanager
-    def _losses_at(self, offset: Tensor, rows: Tree) -> Iterator[Tensor]:
+    def _losses_at(self, offset: Tensor, rows: Tree, loss: Loss) -> Iterator[Tensor]:
         """Yield each row's loss. What the pass writes is undone after the gradient is taken."""
         self._weights.move(offset)
         inputs, targets = self._protected(rows)
         with self._undoing_writes():
-            yield self._loss(self._forward(inputs), targets)
+            yield loss(self._forward(inputs), targets)
 
     def _vectorized_gradient(
         self,
@@ -296,18 +311,20 @@ class TorchModel(TorchArrays):
 
     def _vectorized_rises(self, x: Tensor, batch: LossBatch, shared: bool) -> Tensor:
         """Return the rise in loss of each chain and row."""
+        rows = (batch.inputs, batch.targets)
+        return self._vectorized_losses(x, rows, self._loss, shared) - batch.trained_losses
 
-        def rises(weights: dict[str, Tensor], batch: LossBatch) -> Tensor:
+    def _vectorized_losses(self, x: Tensor, rows: Tree, loss: Loss, shared: bool) -> Tensor:
+        def of_one_chain(weights: dict[str, Tensor], rows: Tree) -> Tensor:
+            inputs, targets = rows
             call = partial(torch.func.functional_call, self._module, weights)
-            if isinstance(batch.inputs, Mapping):
-                outputs = call(args=(), kwargs=batch.inputs)
-            else:
-                outputs = call(_arguments(batch.inputs))
-            return self._loss(outputs, batch.targets) - batch.trained_losses
+            if isinstance(inputs, Mapping):
+                return loss(call(args=(), kwargs=inputs), targets)
+            return loss(call(_arguments(inputs)), targets)
 
         weights = self._weights.by_name(self._weights.centre + x)
         batch_axis = None if shared else 0
-        return torch.func.vmap(rises, in_dims=(0, batch_axis))(weights, self._protected(batch))
+        return torch.func.vmap(of_one_chain, (0, batch_axis))(weights, self._protected(rows))
 
     def _forward(self, inputs: Tree) -> Tree:
         if self._mode is InferenceMode.EVAL_EACH_PASS:

@@ -17,7 +17,7 @@ from learnbounds.samplers.kinetic.sampler import KineticSampler
 from learnbounds.samplers.kinetic.thresholds import CHECKS, CURVE, LIMIT, RUN, STEP, WARMUP
 from learnbounds.samplers.kinetic.trace import make_trace
 from learnbounds.samplers.kinetic.tuning import DivergedError
-from learnbounds.samplers.kinetic.warmup import climb, settle
+from learnbounds.samplers.kinetic.warmup import climb, reach
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -137,9 +137,7 @@ def _measure_point(
             climb(sampler, nbeta, destination)
             brief = _measure_briefly(sampler, Precision(precision.share / CURVE.comparison_gain))
             return _no_run(sampler) if brief.out_of_time else brief
-        hurry_at = sampler.deadline.share(WARMUP.share_of_time)
-        climb(sampler, nbeta, destination, hurry_at)
-        settle(sampler, STEP.coarse_step, WARMUP.relaxations_per_decade, hurry_at)
+        reach(sampler, nbeta, sampler.deadline.share(WARMUP.share_of_time))
     except OutOfTimeError:
         return _no_run(sampler)
     coarse = run(
@@ -225,4 +223,4 @@ def _corrected_for_step(limit: LlcEstimate, coarse: LlcEstimate, fine: LlcEstima
     significant = abs(shift) > CURVE.step_shift_errors * math.hypot(fine.se, coarse.se)
     if not significant:
         shift = 0
-    return replace(limit, llc=limit.llc + shift, verdict=fine.verdict)
+    return replace(limit, llc=limit.llc + shift, verdict=fine.verdict, step_bias=fine.step_bias)

@@ -113,7 +113,7 @@ def compare_steps(fine: LlcEstimate, coarse: LlcEstimate) -> LlcEstimate:
     shift = abs(fine.llc - coarse.llc)
     se_of_shift = math.hypot(fine.se, coarse.se)
     bias = CHECKS.bias_per_shift * math.sqrt(max(0, shift**2 - se_of_shift**2))
-    widened = replace(fine, se=math.hypot(fine.se, bias))
+    widened = replace(fine, se=math.hypot(fine.se, bias), step_bias=bias)
     allowed = max(CHECKS.step_shift * fine.scale, CHECKS.step_shift_errors * se_of_shift)
     if not fine.converged or shift <= allowed:
         return widened

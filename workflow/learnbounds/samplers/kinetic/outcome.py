@@ -4,7 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any
+from typing import Any, Generic, TypeVar
+
+from learnbounds.support.arrays import Floats
+
+_Values = TypeVar("_Values", float, Floats)
 
 
 class LlcOutcome(Enum):
@@ -37,6 +41,10 @@ class LlcOutcome(Enum):
     NOT_FLAT_WITHIN_REACH = auto()
     CURVE_BELOW_ZERO = auto()
 
+    # These are seen in the moments of losses.
+    MOSTLY_NOISE = auto()
+    NOT_FINITE = auto()
+
     # These are faults of the target. The sampler cannot see them, so its caller looks for them.
     FALSE_GRADIENT = auto()
     FALSE_LOSS = auto()
@@ -62,12 +70,14 @@ class LlcEstimate:
     """A local learning coefficient, its standard error and the verdict on it.
 
     Tolerances are shares of `scale`, which is about the size of `llc` but always above 0.
+    `step_bias` is the part of `se` that is due to the step size.
     """
 
     llc: float
     se: float
     scale: float
     verdict: LlcVerdict = PASSED
+    step_bias: float = 0
 
     @property
     def converged(self) -> bool:
@@ -76,6 +86,17 @@ class LlcEstimate:
     def flagged(self, outcome: LlcOutcome, **evidence: float) -> "LlcEstimate":
         """Return the same numbers with another verdict."""
         return replace(self, verdict=LlcVerdict(outcome, evidence))
+
+
+@dataclass(frozen=True)
+class Measured(Generic[_Values]):
+    """A number or an array, and its standard error."""
+
+    value: _Values
+    se: _Values
+
+    def times(self, factor: float) -> "Measured[_Values]":
+        return Measured(self.value * factor, self.se * abs(factor))
 
 
 def no_estimate(outcome: LlcOutcome) -> LlcEstimate:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from learnbounds.samplers.diagnostics import diagnose
+from learnbounds.samplers.kinetic.outcome import LlcEstimate
 from learnbounds.samplers.kinetic.thresholds import BLOCK_STEPS, CHECKS
 from learnbounds.support.arrays import Floats
 
@@ -23,19 +24,19 @@ def llc(trace: "xr.Dataset") -> float:
 
 def block_energies(trace: "xr.Dataset") -> Floats:
     """Return the mean energy of each block without the minibatches' bias, as (chains, blocks)."""
-    return _block_means(trace, "energy") - _block_biases(trace)
+    return block_means(trace, "energy") - _block_biases(trace)
 
 
 def block_virials(trace: "xr.Dataset") -> Floats:
     """Return the same for the virial. Where U is quadratic, its bias is twice the energy's."""
-    return _block_means(trace, "virial") - 2 * _block_biases(trace)
+    return block_means(trace, "virial") - 2 * _block_biases(trace)
 
 
-def standard_error(block_means: Floats) -> float:
+def standard_error(means: Floats) -> float:
     """Return the standard error of the mean of correlated values, given as (chains, blocks)."""
-    ess = float(diagnose(block_means).ess)
+    ess = float(diagnose(means).ess)
     ess = max(ess - CHECKS.lost_draws, ess / CHECKS.max_ess_shrinkage)
-    return float(block_means.std()) / math.sqrt(ess)
+    return float(means.std()) / math.sqrt(ess)
 
 
 def energy_scale(energy: Floats) -> float:
@@ -50,13 +51,27 @@ def energy_scale(energy: Floats) -> float:
     return float(max(abs(energy.mean()), 2 * math.sqrt(variance), CHECKS.min_scale))
 
 
+def minibatch_heat(trace: "xr.Dataset") -> float:
+    """Return the share by which the noise of minibatches has raised the energy."""
+    return float(_block_biases(trace).mean()) / energy_scale(draws_of(trace, "energy"))
+
+
+def relative_bias(trace: "xr.Dataset", energy: LlcEstimate) -> float:
+    """Return the share by which the step and the minibatches may have moved a variance.
+
+    It is taken to be the share by which they have moved the `energy` of the same trace.
+    """
+    return math.hypot(energy.step_bias / energy.scale, minibatch_heat(trace))
+
+
 def draws_of(trace: "xr.Dataset", name: str) -> Floats:
     """Return a variable as (draws, chains)."""
     # NumPy's sums round differently for different layouts in memory, so the layout is fixed.
     return np.ascontiguousarray(trace.variables[name].transpose("draw", "chain").to_numpy())
 
 
-def _block_means(trace: "xr.Dataset", name: str) -> Floats:
+def block_means(trace: "xr.Dataset", name: str) -> Floats:
+    """Return the mean of a variable in each block, as (chains, blocks)."""
     blocks = draws_of(trace, name).reshape(-1, BLOCK_STEPS, trace.sizes["chain"])
     means: Floats = blocks.mean(axis=1).T
     return means

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from learnbounds.samplers.kinetic.deadline import NEVER, Deadline, OutOfTimeError
+from learnbounds.samplers.kinetic.fluctuation import fluctuation_observer, trace_with_fluctuation
 from learnbounds.samplers.kinetic.judgement import (
     Precision,
     check_errors,
@@ -22,7 +23,7 @@ from learnbounds.samplers.kinetic.judgement import (
 from learnbounds.samplers.kinetic.outcome import LlcEstimate, LlcOutcome
 from learnbounds.samplers.kinetic.sampler import KineticSampler
 from learnbounds.samplers.kinetic.thresholds import BLOCK_STEPS, RUN, STEP
-from learnbounds.samplers.kinetic.trace import DrawBlock, make_trace
+from learnbounds.samplers.kinetic.trace import DrawBlock
 from learnbounds.samplers.kinetic.warmup import settle
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ def run(
         except OutOfTimeError:
             return _cut_short(sampler, recorder, dropped, brief)
         length = len(blocks)
-        trace = make_trace(blocks[dropped:], sampler.posterior)
+        trace = trace_with_fluctuation(blocks[dropped:], sampler)
         estimate = judge(trace, brief=brief)
         steps = sampler.steps_taken - steps_before
         if steps > _max_steps(estimate, brief):
@@ -124,10 +125,10 @@ def _cut_short(
     """Judge what a run had recorded at the deadline, if that is enough for the checks."""
     blocks = recorder.blocks
     if len(blocks) - dropped >= recorder.first_length:
-        trace = make_trace(blocks[dropped:], sampler.posterior)
+        trace = trace_with_fluctuation(blocks[dropped:], sampler)
         return JudgedRun(trace, judge(trace, brief=brief), out_of_time=True)
     # The warm-up may have been hurried, so the first half is dropped.
-    trace = make_trace(blocks[len(blocks) // 2 :], sampler.posterior)
+    trace = trace_with_fluctuation(blocks[len(blocks) // 2 :], sampler)
     return JudgedRun(trace, estimate_unchecked(trace), out_of_time=True)
 
 
@@ -180,6 +181,7 @@ class _Recorder:
         self._sampler = sampler
         self._step = step
         self._brief = brief
+        self._observer = fluctuation_observer(sampler)
         self.blocks: list[DrawBlock] = []
         relaxation_time = sampler.tuner.relaxation_time(step)
         self._alternates = relaxation_time > RUN.alternate_from
@@ -207,7 +209,7 @@ class _Recorder:
             divergences = sampler.tuner.divergences
             if self._is_between_stretches():
                 self._prepare_stretch()
-            self.blocks.append(sampler.advance(self._step, self._friction))
+            self.blocks.append(sampler.advance(self._step, self._friction, observer=self._observer))
             if sampler.tuner.divergences > divergences:
                 # The earlier blocks had a step that turned out to be unstable.
                 self.blocks = []

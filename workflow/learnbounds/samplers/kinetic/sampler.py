@@ -18,6 +18,13 @@ from learnbounds.samplers.kinetic.tuning import Tuner
 from learnbounds.support.arrays import Floats, Ints
 
 
+class Observer(NamedTuple):
+    """Once in `gap` steps, `observe` maps the positions to an array of (values, chains)."""
+
+    observe: Callable[[Array], Array]
+    gap: int
+
+
 class _TrialBlock(NamedTuple):
     """A block that has yet to be checked for divergence. Its draws are (steps, chains)."""
 
@@ -28,6 +35,7 @@ class _TrialBlock(NamedTuple):
     total_energy: Floats
     # What the geometry has measured at the last step, by name.
     readings: Mapping[str, Floats]
+    observed: Floats | None
 
 
 class KineticSampler:
@@ -76,7 +84,9 @@ class KineticSampler:
         """Measure it afresh, `spread` times a draw of the localizing normal from the chains."""
         self.geometry.measure_curvature(self.state.position, self.tuner.batch_size, spread)
 
-    def advance(self, step: float, friction: float, *, tune: bool = False) -> DrawBlock:
+    def advance(
+        self, step: float, friction: float, *, tune: bool = False, observer: Observer | None = None
+    ) -> DrawBlock:
         """Take one block of steps of a nominal size, and return its draws.
 
         With `tune`, the curvature and the forces are measured too, which changes later steps. A
@@ -85,7 +95,7 @@ class KineticSampler:
         """
         while True:
             self.tuner.fit_batch_size(step, friction)
-            trial = self._take_steps(self.tuner.actual_step(step), friction, tune)
+            trial = self._take_steps(self.tuner.actual_step(step), friction, tune, observer)
             self.steps_taken += BLOCK_STEPS
             if self._is_stable(trial):
                 return self._accept(trial, step, friction, tune)
@@ -93,7 +103,9 @@ class KineticSampler:
             self.state = trial.end._replace(position=self.state.position, momentum=momentum)
             self.tuner.record_divergence()
 
-    def _take_steps(self, step: float, friction: float, tune: bool) -> _TrialBlock:
+    def _take_steps(
+        self, step: float, friction: float, tune: bool, observer: Observer | None
+    ) -> _TrialBlock:
         arrays = self._arrays
         target = self._target
         step_sizes = self.geometry.step_sizes(step)
@@ -102,6 +114,7 @@ class KineticSampler:
         state = self.state._replace(position=self.state.position + 0)
         energies = []
         virials = []
+        seen = []
         for index in range(BLOCK_STEPS):
             self.deadline.check()
             rows = target.draw_rows(self.tuner.batch_size)
@@ -113,16 +126,23 @@ class KineticSampler:
             energy, gradient = target.gradient(state.position, self.posterior.nbeta, rows, previous)
             if index == BLOCK_STEPS - 1:
                 on_device = self._measure(state, gradient if previous is None else None, rows, tune)
+            if observer is not None and (self.steps_taken + index + 1) % observer.gap == 0:
+                seen.append(observer.observe(state.position))
             state, virial = kernel(state, gradient)
             energies.append(energy)
             virials.append(virial)
         # This is the only place where a block waits for the device.
         draws = {"energy": arrays.join(energies), "virial": arrays.join(virials)}
+        if seen:
+            draws["observed"] = arrays.join(seen).reshape(-1)
         readings = fetch_together(arrays, draws | on_device)
+        observed = None
+        if seen:
+            observed = readings.pop("observed").reshape(len(seen), -1, target.chains).swapaxes(1, 2)
         energy = readings.pop("energy").reshape(BLOCK_STEPS, target.chains)
         virial = readings.pop("virial").reshape(BLOCK_STEPS, target.chains)
         total_energy = energy[-1] + readings.pop("squared_norms") / 2
-        return _TrialBlock(state, energy, virial, total_energy, readings)
+        return _TrialBlock(state, energy, virial, total_energy, readings, observed)
 
     def _measure(
         self, state: ChainState, gradient: Array | None, rows: Ints | None, tune: bool
@@ -169,7 +189,7 @@ class KineticSampler:
             f"llc ≈ {trial.energy.mean() - bias:.4g}"
         )
         first_step = self.steps_taken - BLOCK_STEPS
-        return DrawBlock(trial.energy, trial.virial, bias, batch_size, first_step)
+        return DrawBlock(trial.energy, trial.virial, bias, batch_size, first_step, trial.observed)
 
 
 def _one_step_back(arrays: Arrays, position: Array, momentum: Array, step_sizes: Array) -> Array:

@@ -73,6 +73,9 @@ class Target(Protocol):
         Given the `previous` position, the gradient includes the friction of `batch_friction.py`.
         """
 
+    def shared_row_losses(self, x: Array, count: int) -> Array:
+        """Draw `count` rows, and return the loss of each at w* + x, as (rows, chains)."""
+
 
 def fetch_together(arrays: Arrays, vectors: Mapping[str, Array]) -> dict[str, Floats]:
     """Fetch named vectors in one transfer, since each transfer waits for the device."""

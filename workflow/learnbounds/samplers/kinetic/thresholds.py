@@ -289,6 +289,47 @@ class LimitThresholds:
     fall_errors: float = 2.5
 
 
+@dataclass(frozen=True)
+class MomentThresholds:
+    """How the moments of losses are recorded. Steps and draws are those of each chain."""
+
+    # The errors come from between half of this many segments and all of them. More would cost
+    # memory, and fewer would make the errors themselves noisy.
+    segments: int = 32
+    # The chains are pooled into at most this many lanes, so that each lane has several segments.
+    lanes: int = 4
+    # A segment lasts at least this many relaxation times, so that it says little about the next.
+    relaxations_per_segment: float = 6
+    # It has at least this many steps, so that the first segments are enough for the checks.
+    min_segment_steps: int = 40
+    # However slow the chains are, they are first judged when the segments have this many steps.
+    max_first_segment_steps: int = 2500
+    # A segment has at least this many draws, since a mean of fewer products is far from normal.
+    min_segment_draws: int = 4
+    # A run is extended while neighbouring segments correlate by more than this. Among sixteen
+    # independent ones, that takes two standard deviations even for a single entry.
+    max_segment_correlation: float = 0.5
+    # The errors are widened for a correlation of at most this, which keeps them finite.
+    largest_segment_correlation: float = 0.9
+    # A pass without a gradient costs this share of one with it.
+    forward_cost: float = 0.4
+    # Draws are collected until they hold this many values, since large products are faster.
+    pending_values: int = 2**20
+    # At the coarse step, minibatches may add this multiple of the noise share that is aimed for to
+    # the energy. A quarter of that is left in the draws that count.
+    bias_per_noise: float = 0.25
+    # The run at the coarse step only checks the finer one, so this share is error enough.
+    coarse_precision: float = 0.03
+    # A run is not extended past this many draws, which bounds the time spent on pure noise.
+    max_draws: int = 5000
+    # For a noise share below this one, that limit grows as the draws that are needed do.
+    usual_precision: float = 0.2
+    # A run whose chains had not settled starts again at twice the length, at most this often.
+    max_restarts: int = 3
+    # Above this share, most of a result is noise.
+    max_noise_share: float = 0.5
+
+
 STEP = StepThresholds()
 BATCH_FRICTION = BatchFrictionThresholds()
 GEOMETRY = GeometryThresholds()
@@ -298,3 +339,4 @@ RUN = RunThresholds()
 CHECKS = CheckThresholds()
 CURVE = CurveThresholds()
 LIMIT = LimitThresholds()
+MOMENTS = MomentThresholds()

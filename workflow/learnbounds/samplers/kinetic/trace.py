@@ -25,6 +25,8 @@ class DrawBlock(NamedTuple):
     batch_size: int
     # How many steps each chain had taken before the block.
     first_step: int
+    # What an observer has seen, as (draws, chains, values).
+    observed: Floats | None = None
 
 
 def make_trace(blocks: Sequence[DrawBlock], posterior: LocalPosterior) -> "xr.Dataset":

@@ -36,6 +36,8 @@ class Tuner:
         The number of rows in each step.
     uses_batch_friction
         Whether the heat of the minibatches is taken out, and not subtracted.
+    max_bias
+        The share of the energy that minibatches may add at the coarse step, if it is subtracted.
     divergences
         The number of blocks that have diverged so far.
     frozen
@@ -47,6 +49,7 @@ class Tuner:
         self._geometry = geometry
         self.batch_size = target.rows_for(1)
         self.uses_batch_friction = False
+        self.max_bias = STEP.max_minibatch_bias
         self.divergences = 0
         self.frozen = False
         self._can_use_minibatches = self.batch_size < target.n_rows
@@ -129,7 +132,7 @@ class Tuner:
 
     def _rows_for_subtraction(self, step: float, friction: float) -> float:
         scale = energy_scale(np.concatenate(self._recent_energies))
-        allowed_bias = STEP.max_minibatch_bias * (step / STEP.coarse_step) ** 2 * scale
+        allowed_bias = self.max_bias * (step / STEP.coarse_step) ** 2 * scale
         bias_of_one_row = self._geometry.minibatch_bias(step * self._step_factor, friction, 1)
         return self._rows_to_reduce(bias_of_one_row, allowed_bias)
 

@@ -55,6 +55,12 @@ def climb(
             settle(sampler, STEP.coarse_step, WARMUP.relaxations_per_decade, hurry_at)
 
 
+def reach(sampler: KineticSampler, nbeta: float, hurry_at: Deadline) -> None:
+    """Climb to the nβ at which draws are needed, and settle there."""
+    climb(sampler, nbeta, nbeta, hurry_at)
+    settle(sampler, STEP.coarse_step, WARMUP.relaxations_per_decade, hurry_at)
+
+
 def settle(
     sampler: KineticSampler,
     step: float,
