@@ -62,6 +62,31 @@ def test_a_dimension_that_only_repeats_the_cells_value_is_that_axis():
     assert cube.bayes_error.values.tolist() == [coins(3, 0, [n]).bayes_error.item() for n in (2, 8)]
 
 
+def test_a_number_that_only_repeats_the_cells_value_is_that_axis():
+    own = returning(lambda a, _: xr.Dataset({"x": along("k", [1, 2]), "a": float(min(a, 5))}))
+    cube = own.sweep(a=[4, 5])
+    assert list(cube) == ["x"]
+    assert cube.a.values.tolist() == [4, 5]
+    with pytest.raises(lb.InputError, match=r"a=6: .* differs from the study's key a; rename"):
+        own.sweep(a=6)
+
+
+def test_an_array_that_explains_its_nan_warns_only_if_it_has_nothing_else(caplog):
+    def padded(a, _):
+        values = [1 if a == 1 else np.nan, np.nan]
+        return {
+            "x": along("k", [1, 2], values, nan_means="padding"),
+            "y": along("k", [1, 2], values),
+        }
+
+    own = returning(padded)
+    cube = own.sweep(a=[1, 2])
+    assert caplog.messages == ["own at a=2: x is NaN", "own at a=1 and 1 more: y is NaN"]
+    assert cube.x.nan_means == "padding"
+    found = {check.reason: int(cells.sum()) for check, cells in failed_checks(own, cube).items()}
+    assert found == {"x is NaN": 1, "y is NaN": 2}
+
+
 def test_an_axis_that_comes_in_one_call_can_be_a_dimension_beside_others():
     @lb.study(along="n")
     def own(seed, replicate, *, n: int):

@@ -153,7 +153,8 @@ def study(
         Set this if rounding can send the function down another path, as it does a Markov chain.
         Stored cells from another processor are then compared to within their standard errors.
     headline
-        The variables of the default figure. By default they are those with a standard error.
+        The variables of the default figure. By default they are those of `variables` that have a
+        standard error, or else all the results.
     references
         The sources that the variables' equations cite.
     rule
@@ -228,9 +229,10 @@ def study(
     - A coordinate with no dimension, as `sel` leaves, is dropped. `reset_coords()` makes it a
       result.
     - A dimension may have the name of a key only if it holds just the cell's own value, or is the
-      axis `along`.
-    - `long_name` and `units` are kept, unless `variables` describes the result. Other attributes
-      are dropped.
+      axis `along`. A single number may too, if it is the cell's own value. Both are then dropped.
+    - `long_name` and `units` are kept, unless `variables` describes the result. So is
+      `nan_means`, a text that says why some entries are NaN, which then cause no warning. Other
+      attributes are dropped, and so are a Dataset's own, such as `reason`.
     - One NaN stands for a whole array of NaN. A result of texts or complex numbers fails the cell.
 
     Examples

@@ -14,6 +14,7 @@ from learnbounds.engine.cubes.conditions import true_anywhere
 from learnbounds.engine.cubes.lookup import result_dims, with_settings
 from learnbounds.engine.declaration.checks import Check
 from learnbounds.engine.declaration.study import Study
+from learnbounds.engine.results.labelled import NAN_MEANS
 from learnbounds.support.arrays import Bools
 from learnbounds.support.errors import InputError
 
@@ -43,7 +44,7 @@ def failures(study: Study, grid: Grid, results: Cells, warned: bool = False) -> 
 
     formulas_and_summaries = study.derived.keys() - study.flags.keys()
     names = [name for name in results if name not in formulas_and_summaries]
-    failed = {check: failing_cells(check) for check in _checks_of(study, names)}
+    failed = {check: failing_cells(check) for check in _checks_of(study, names, grid.dims)}
     if "converged" in names:
         # The function may itself return that a cell has not converged, where no check says why.
         verdict = Check("", "", lambda cells: cells["converged"] < 1)
@@ -95,18 +96,27 @@ def with_flags(study: Study, cube: xr.Dataset) -> xr.Dataset:
     return cube.assign(near_limit=near_limit)
 
 
-def _checks_of(study: Study, names: list[str]) -> list[Check]:
+def _checks_of(study: Study, names: list[str], sweep_dims: tuple[str, ...]) -> list[Check]:
     """The study's own checks, and a check that each result is not NaN.
 
     A study that declares both its variables and its checks says for itself what a NaN means.
     """
     if study.variables and study.checks:
         return list(study.checks)
-    return [*study.checks, *(_nan_check(name) for name in names if not name.endswith("_se"))]
+    nan_checks = [_nan_check(name, sweep_dims) for name in names if not name.endswith("_se")]
+    return [*study.checks, *nan_checks]
 
 
-def _nan_check(name: str) -> Check:
-    return Check(f"{name} is NaN", "", lambda cells: np.isnan(cells[name]), flag=None)
+def _nan_check(name: str, sweep_dims: tuple[str, ...]) -> Check:
+    """An array that says what its NaN entries mean fails only if it has no other entry."""
+
+    def is_nan(cells: Cells) -> Any:
+        result = cells[name]
+        if NAN_MEANS in getattr(result, "attrs", {}):
+            return result.isnull().all([dim for dim in result.dims if dim not in sweep_dims])
+        return np.isnan(result)
+
+    return Check(f"{name} is NaN", "", is_nan, flag=None)
 
 
 def _fails_in_any_entry(

@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 import learnbounds
 from learnbounds.engine.axes.nones import none_attributes, without_none
 from learnbounds.engine.cubes.lookup import RESULT_DIMS
-from learnbounds.engine.results.labelled import ArrayLayout
+from learnbounds.engine.declaration.variables import layout_of
+from learnbounds.engine.results.labelled import NAN_MEANS, ArrayLayout
 from learnbounds.engine.sweeps.sweep import Sweep
 
 _RECORDED_PACKAGES = ("numpy", "scipy", "numba", "scikit-learn", "xarray", "netCDF4")
@@ -72,7 +73,10 @@ def result_attributes(layouts: Iterable[ArrayLayout]) -> dict[str, str]:
 
 def variable_attributes(variable: Any) -> dict[str, str]:
     """The attributes of a `Variable`, or of anything else that has these three fields."""
-    return {"long_name": variable.long_name, "units": variable.units, "equation": variable.equation}
+    attributes = {key: getattr(variable, key) for key in ("long_name", "units", "equation")}
+    if nan_meaning := layout_of(variable).attributes.get(NAN_MEANS):
+        attributes[NAN_MEANS] = nan_meaning
+    return attributes
 
 
 def file_attributes(title: str, references: str, config: Any, code_key: str) -> dict[str, Any]:

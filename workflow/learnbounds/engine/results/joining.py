@@ -12,7 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from learnbounds.engine.results.labelled import NUMBER, ArrayLayout, Coordinate, LabelledArray
+from learnbounds.engine.results.labelled import (
+    NAN_MEANS,
+    NUMBER,
+    ArrayLayout,
+    Coordinate,
+    LabelledArray,
+)
 from learnbounds.support.arrays import Floats, Ints
 from learnbounds.support.errors import InputError
 
@@ -55,10 +61,11 @@ class LayoutMatcher:
     def __init__(self, describe_row: Callable[[int], str]) -> None:
         self._describe_row = describe_row
         self._coordinates: dict[str, _FirstSeen] = {}
-        # These three are by the name of the result.
+        # These four are by the name of the result.
         self._dims: dict[str, _FirstSeen] = {}
         self._units: dict[str, _FirstSeen] = {}
         self._long_names: dict[str, set[str]] = {}
+        self._nan_meanings: dict[str, str] = {}
         # By a coordinate's key, the indices that put its labels in the first row's order.
         self._reorderings: dict[str, Ints] = {}
         self._accepted: set[tuple[str, str]] = set()
@@ -78,6 +85,8 @@ class LayoutMatcher:
             self._match_units(layout.attributes["units"], here)
         if "long_name" in layout.attributes:
             self._long_names.setdefault(name, set()).add(layout.attributes["long_name"])
+        if NAN_MEANS in layout.attributes:
+            self._nan_meanings.setdefault(name, layout.attributes[NAN_MEANS])
         self._accepted.add((name, layout.key))
 
     def layout(self, name: str) -> ArrayLayout:
@@ -98,6 +107,8 @@ class LayoutMatcher:
         long_names = self._long_names.get(name, set())
         if len(long_names) == 1:
             (attributes["long_name"],) = long_names
+        if name in self._nan_meanings:
+            attributes[NAN_MEANS] = self._nan_meanings[name]
         return ArrayLayout(dims, coordinates, attributes)
 
     def values(self, name: str, result: LabelledArray) -> Floats:

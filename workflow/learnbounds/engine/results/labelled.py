@@ -16,6 +16,9 @@ from learnbounds.support.fingerprint import key_of
 if TYPE_CHECKING:
     import xarray as xr
 
+# An array with this attribute has NaN entries by design, such as padding. Its text says why.
+NAN_MEANS = "nan_means"
+
 
 @dataclass(frozen=True, eq=False)
 class Coordinate:
@@ -65,7 +68,7 @@ class ArrayLayout:
             name: (coordinate.dims, coordinate.values, coordinate.attributes)
             for name, coordinate in self.coordinates.items()
         }
-        return xr.DataArray(values, coordinates, (*leading, *self.dims))
+        return xr.DataArray(values, coordinates, (*leading, *self.dims), attrs=self.attributes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from learnbounds.engine.axes.keys import RESERVED, Cells
 from learnbounds.engine.axes.nones import OTHER_VALUES, as_given
 from learnbounds.engine.results.joining import LayoutMatcher
 from learnbounds.engine.results.labelled import (
+    NAN_MEANS,
     ArrayLayout,
     Coordinate,
     LabelledArray,
@@ -33,7 +34,7 @@ MAX_RESULTS = 1000
 # The most numbers in the arrays of one call, which reach the job as one message.
 MAX_CALL_NUMBERS = 10_000_000
 
-_KEPT_ATTRIBUTES = ("long_name", "units", OTHER_VALUES)
+_KEPT_ATTRIBUTES = ("long_name", "units", NAN_MEANS, OTHER_VALUES)
 # NumPy's codes for booleans, signed and unsigned integers, and floats.
 _REAL_KINDS = "biuf"
 # A letter, and then letters, digits and underscores.
@@ -52,7 +53,7 @@ def checked_results(
     each value. `declared` has the study's variables, if it declares any, and says of each whether
     it must be returned.
     """
-    results = _by_name(returned)
+    results = _without_repeated_keys(_by_name(returned), cell)
     _check_names(results, cell, declared)
     if along:
         return _columns_along(results, cell, along)
@@ -72,11 +73,26 @@ def _by_name(returned: Any) -> Mapping[Any, Any]:
     return {"value": returned}
 
 
+def _without_repeated_keys(results: Mapping[Any, Any], cell: Cells) -> Mapping[Any, Any]:
+    """Drop each number that only repeats the cell's own value of a key, as `nbeta` may."""
+    repeated = [name for name in results if name in cell]
+    for key in repeated:
+        is_single = np.ndim(results[key]) == 0 and np.ndim(cell[key]) == 0
+        if not (is_single and results[key] == cell[key]):
+            raise InputError(
+                f"{key!r} cannot name a result that differs from the study's key {key}; rename "
+                f"one, as with `.rename({key}=...)`"
+            )
+    if not repeated:
+        return results
+    return {name: value for name, value in results.items() if name not in repeated}
+
+
 def _check_names(results: Mapping[Any, Any], cell: Cells, declared: Mapping[str, bool]) -> None:
     if not 0 < len(results) <= MAX_RESULTS:
         raise InputError(f"it returned {len(results):,} results; return 1 to {MAX_RESULTS:,}")
     for name in results:
-        if not _is_valid_name(name) or name in cell or f"{name}_se" in cell:
+        if not _is_valid_name(name) or f"{name}_se" in cell:
             raise InputError(f"{name!r} cannot name a result; {_NAMING_ADVICE}")
         if declared and name not in declared:
             raise InputError(f"the result {name} is not among its variables=; add it")
