@@ -56,11 +56,13 @@ from .families.pcbm.theory.coefficients import reduced_rank_rlct as reduced_rank
 from .families.pcbm.theory.deep import deep_pcbm_rlct as deep_pcbm_rlct
 from .measure.heads import attention_heads as attention_heads
 from .measure.influence import measure_influence as measure_influence
+from .measure.influence_plot import plot_influence as plot_influence
 from .measure.llc import measure_llc as measure_llc
 from .measure.llc_result import LocalCoefficient as LocalCoefficient
 from .measure.result import MeasuredCoefficient as MeasuredCoefficient
 from .measure.rlct import measure_rlct as measure_rlct
 from .measure.susceptibility import measure_susceptibility as measure_susceptibility
+from .measure.susceptibility_plot import plot_susceptibility as plot_susceptibility
 from .notebook import run as run
 from .plots.drawing import plot as plot
 from .support.errors import InputError as InputError

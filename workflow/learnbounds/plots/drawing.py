@@ -1,7 +1,5 @@
 """Draws a study's figure or the default one, on a slice and with a user's choices."""
 
-import functools
-import io
 import re
 import textwrap
 from contextlib import suppress
@@ -27,7 +25,7 @@ from learnbounds.plots import default
 from learnbounds.plots.flags import FAR_FROM_LIMIT, NOT_CONVERGED, estimates, flag_counts
 from learnbounds.plots.options import FigureOptions
 from learnbounds.plots.slicing import read_values, sliced
-from learnbounds.plots.style import Drawing, as_drawing, literal, paper_style
+from learnbounds.plots.style import Drawing, as_drawing, literal, paper_style, ready_to_show
 from learnbounds.support.errors import InputError
 
 # Older files lack these, and the studies' figures draw without them.
@@ -132,10 +130,7 @@ def plot(cube: xr.Dataset, name: str | None = None, **slice: Any) -> Figure:
         options = options.model_copy(update={"y": [name]})
         name = None
     with paper_style():
-        figure = draw([(study, cube)], name, options).figure
-        figure.draw_without_rendering()  # Ticks take their style when they are first drawn.
-    figure._repr_png_ = functools.partial(_png, figure)  # type: ignore[attr-defined]
-    return figure
+        return ready_to_show(draw([(study, cube)], name, options).figure)
 
 
 def _drawable_figures(study: Study | None, cube: xr.Dataset) -> list[str]:
@@ -319,9 +314,3 @@ def _study_of(cube: xr.Dataset) -> Study | None:
     if name in RUN_ORIGINS:
         load_plugin(RUN_ORIGINS.pop(name))
     return DEFINED.get(name)
-
-
-def _png(figure: Figure) -> bytes:
-    with io.BytesIO() as file:
-        figure.savefig(file, format="png", dpi=110)
-        return file.getvalue()

@@ -1,7 +1,9 @@
 """The look that all figures share, and how they are saved."""
 
+import functools
+import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from learnbounds.support.errors import InputError
 
@@ -119,6 +122,24 @@ def shared_legend(figure: Figure, handles: dict[str, Any] | None = None) -> None
         inches = _LEGEND_HANDLE_WIDTH + _LEGEND_CHARACTER_WIDTH * max(map(len, handles))
         columns = max(1, int(figure.get_figwidth() / inches))
         figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=columns)
+
+
+def widest_inches(texts: Iterable[Text]) -> float:
+    """The width of the widest of these texts, which must already be in a figure."""
+    return max(text.get_window_extent().width / text.figure.dpi for text in texts)
+
+
+def ready_to_show(figure: Figure) -> Figure:
+    """Fix a figure's look, and let a notebook show it. Call this inside `paper_style`."""
+    figure.draw_without_rendering()  # Ticks take their style when they are first drawn.
+    figure._repr_png_ = functools.partial(_png, figure)  # type: ignore[attr-defined]
+    return figure
+
+
+def _png(figure: Figure) -> bytes:
+    with io.BytesIO() as file:
+        figure.savefig(file, format="png", dpi=110)
+        return file.getvalue()
 
 
 def save(figure: Figure, path: Path, dpi: int = 200) -> None:
