@@ -18,6 +18,7 @@ class Separable:
     tanh = staticmethod(np.tanh)
     chains = 4
     allows_batch_friction = False
+    overhead_rows = 1
     loss = 0.0
 
     def __init__(self, function, dim, seed=0, row_slopes=None):

@@ -25,7 +25,19 @@ RNG = np.random.default_rng(0)
 X, W = RNG.normal(size=(60, 5)), RNG.normal(size=(5, 4))
 CLASSES = (X @ W).argmax(1)
 EVIDENCE = dict.fromkeys(
-    ["early", "late", "lowest", "highest", "ratio", "coarse", "fine", "names", "difference"], 1.0
+    [
+        "early",
+        "late",
+        "lowest",
+        "highest",
+        "ratio",
+        "coarse",
+        "fine",
+        "names",
+        "difference",
+        "share",
+    ],
+    1.0,
 )
 
 

@@ -1,6 +1,5 @@
 """`measure_influence`: which rows shape a trained network's loss on a query."""
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Literal
@@ -82,8 +81,8 @@ def measure_influence(
 
         `noise_share` is the norm of all the errors divided by that of all the values. `converged`
         is False if that is above ½, or if the chains fail a check of `measure_llc`. The attribute
-        `reason` then says why, and is also logged. `nbeta`, `localization` and `steps` are as in
-        `measure_llc`.
+        `reason` then says why, and is also logged. `nbeta`, `localization` and the attribute
+        `steps` are as in `measure_llc`.
 
     Notes
     -----
@@ -147,8 +146,8 @@ def measure_influence(
         covariance,
         reason,
         "measure_influence",
-        nbeta=float(nbeta or math.nan),
-        localization=setup.localization or math.nan,
+        nbeta=nbeta,
+        localization=setup.localization,
         steps=steps,
     )
 
@@ -184,9 +183,8 @@ def _labelled(
     labels = query_labels.merge(results.labels_of(rows, "row", "position", "token"))
     dims = ("query", "query_position", "row", "position") if rows.by_token else ("query", "row")
 
-    def variable(values: Floats, long_name: str) -> Any:
-        spread = results.among_entries(values, queries.counted, rows.counted)
-        return dims, spread, {"long_name": long_name}
+    def variable(values: Floats, long_name: str) -> "xr.Variable":
+        return results.variable(dims, values, queries.counted, rows.counted, long_name)
 
     return labels.assign(
         influence=variable(-covariance.value, "influence of the row on the query"),

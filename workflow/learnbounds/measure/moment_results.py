@@ -81,11 +81,20 @@ def unknown(left: int, right: int) -> Measured[Floats]:
     return Measured(np.full((left, right), math.nan), np.full((left, right), math.nan))
 
 
-def among_entries(values: Floats, left: Bools, right: Bools) -> Floats:
+def variable(
+    dims: tuple[str, ...], values: Floats, left: Bools, right: Bools, long_name: str
+) -> "xr.Variable":
     """Spread a matrix over all the entries on both sides, with NaN for those that do not count."""
+    import xarray as xr
+
     spread = np.full((left.size, right.size), math.nan)
     spread[np.ix_(left.ravel(), right.ravel())] = values
-    return spread.reshape(*left.shape, *right.shape)
+    return xr.Variable(dims, spread.reshape(*left.shape, *right.shape), _described(long_name))
+
+
+def _described(long_name: str) -> dict[str, str]:
+    # Without `nan_means`, a study would take padding for a failure.
+    return {"long_name": long_name, "nan_means": "the entry does not count"}
 
 
 def labels_of(entries: Entries, row: str, position: str, token: str) -> "xr.Dataset":
@@ -99,7 +108,7 @@ def labels_of(entries: Entries, row: str, position: str, token: str) -> "xr.Data
         labels[token] = (
             (row, position),
             entries.tokens,
-            {"long_name": "id of the predicted token"},
+            _described("id of the predicted token"),
         )
     return labels
 
@@ -109,7 +118,10 @@ def concluded(
     measured: Measured[Floats],
     reason: str,
     function: str,
-    **settings: float,
+    *,
+    nbeta: float | None,
+    localization: float | None,
+    steps: int,
 ) -> "xr.Dataset":
     """Add the verdict and the settings, and log the reason why the result has not converged."""
     share = noise_share(measured) if measured.value.size else math.nan
@@ -118,5 +130,9 @@ def concluded(
         reason = f"{share:.0%} of the result is noise, and {reason}" if reason else explain(verdict)
     if reason:
         logging.getLogger("learnbounds").warning("%s: not converged: %s", function, reason)
-    scalars = {"converged": not reason, "noise_share": share, **settings}
-    return result.assign(scalars).assign_attrs(reason=reason)
+    return result.assign(
+        converged=((), not reason, {"long_name": "whether the result can be trusted"}),
+        noise_share=((), share, {"long_name": "norm of the errors over that of the values"}),
+        nbeta=((), float(nbeta or math.nan), {"long_name": "inverse temperature nβ"}),
+        localization=((), localization or math.nan, {"long_name": "localization γ"}),
+    ).assign_attrs(reason=reason, steps=steps)

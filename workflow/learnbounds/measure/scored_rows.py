@@ -67,8 +67,8 @@ def read_like(setup: ChainSetup, given: Any, data: NetworkData, name: str) -> Ne
     return rows
 
 
-def _shapes(data: NetworkData) -> Tree:
-    """Return the shape of a row of each array, apart from what may differ between texts."""
+def _shapes(data: NetworkData) -> str:
+    """Describe the shape of a row of each array, apart from what may differ between texts."""
     inputs = data.inputs
     # Whole numbers may be tokens, and then their rows may have any length.
     has_tokens = any("int" in str(getattr(array, "dtype", "")) for array in leaves(inputs))
@@ -82,9 +82,13 @@ def _shapes(data: NetworkData) -> Tree:
         return f"[{', '.join(sizes)}]"
 
     if not data.is_dict:
-        return map_leaves(shape, (inputs, data.targets))
-    # The mask and the labels of a causal model may be left out.
-    return {key: map_leaves(shape, inputs[key]) for key in inputs if key != "attention_mask"}
+        shapes = map_leaves(shape, (inputs, data.targets))
+    else:
+        # The mask and the labels of a causal model may be left out.
+        shapes = {
+            key: map_leaves(shape, inputs[key]) for key in sorted(inputs) if key != "attention_mask"
+        }
+    return str(shapes).replace("'", "")
 
 
 @contextmanager

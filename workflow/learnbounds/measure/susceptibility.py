@@ -1,6 +1,5 @@
 """`measure_susceptibility`: which parts of a trained network answer to which rows or tokens."""
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
@@ -117,9 +116,9 @@ def measure_susceptibility(
     result = results.labels_of(entries, "row", "position", "token").assign_coords(part=list(parts))
     dims = ("part", "row", "position") if entries.by_token else ("part", "row")
 
-    def variable(values: Floats, long_name: str) -> Any:
-        spread = results.among_entries(values, np.ones(len(parts), bool), entries.counted)
-        return dims, spread, {"long_name": long_name}
+    def variable(values: Floats, long_name: str) -> "xr.Variable":
+        all_parts = np.ones(len(parts), bool)
+        return results.variable(dims, values, all_parts, entries.counted, long_name)
 
     result["susceptibility"] = variable(measured.value, "susceptibility of the part")
     result["susceptibility_se"] = variable(measured.se, "standard error of the susceptibility")
@@ -128,8 +127,8 @@ def measure_susceptibility(
         measured,
         _joined(runs.reasons),
         "measure_susceptibility",
-        nbeta=float(runs.nbeta or math.nan),
-        localization=setup.localization or math.nan,
+        nbeta=runs.nbeta,
+        localization=setup.localization,
         steps=runs.steps,
     )
 
