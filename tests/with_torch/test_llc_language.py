@@ -9,12 +9,26 @@ import numpy as np
 import pytest
 import torch
 import transformers as hf
-from tokenizers import Tokenizer, models, pre_tokenizers
 from torch import nn
 from torch.nn import functional
 from torch.utils.data import DataLoader
 
 import learnbounds as lb
+from language_models import (
+    N_PREDICTIONS,
+    ROWS,
+    TEXTS,
+    TOKENS,
+    Smoothed,
+    bert,
+    causal_loader,
+    gpt2,
+    llama,
+    of_classes,
+    padded,
+    tokenizer,
+    translator,
+)
 from learnbounds.measure.data import read_data
 from learnbounds.measure.guard import check_model
 from learnbounds.measure.localization import localization_from_outputs
@@ -23,48 +37,12 @@ from learnbounds.measure.torch_model import borrowed
 from learnbounds.samplers.kinetic.deadline import NEVER
 
 pytestmark = pytest.mark.torch
-WORDS = ["[UNK]", "[MASK]", "[PAD]", *"abcdefghij"]
-PAD = WORDS.index("[PAD]")
-RNG = np.random.default_rng(0)
-TEXTS = [" ".join(RNG.choice(WORDS[3:], RNG.integers(2, 12))) for _ in range(22)]
-SIZES = {"vocab_size": len(WORDS), "pad_token_id": PAD, "initializer_range": 0.4}
-LAYERS = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
     torch.set_num_threads(1)
-
-
-def tokenizer(**options):
-    words = Tokenizer(models.WordLevel({word: i for i, word in enumerate(WORDS)}, "[UNK]"))
-    words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    special = {"pad_token": "[PAD]", "mask_token": "[MASK]", "unk_token": "[UNK]"}
-    return hf.PreTrainedTokenizerFast(tokenizer_object=words, **special, **options)
-
-
-ROWS = [dict(tokenizer()(text)) for text in TEXTS]
-TOKENS = [torch.tensor([row["input_ids"]]) for row in ROWS]
-N_PREDICTIONS = sum(tokens.shape[1] - 1 for tokens in TOKENS)
-
-
-def gpt2(kind=hf.GPT2LMHeadModel, **options):
-    special = {"bos_token_id": 0, "eos_token_id": 0}
-    return kind(hf.GPT2Config(**SIZES, **LAYERS, **special, n_positions=16, **options)).eval()
-
-
-def llama():
-    return hf.LlamaForCausalLM(hf.LlamaConfig(**SIZES, **LAYERS, intermediate_size=8)).eval()
-
-
-def bert(kind, **options):
-    return kind(hf.BertConfig(**SIZES, **LAYERS, intermediate_size=8, **options)).eval()
-
-
-def causal_loader(**options):
-    collator = hf.DataCollatorForLanguageModeling(tokenizer(**options), mlm=False)
-    return DataLoader(ROWS, 4, shuffle=True, collate_fn=collator)
 
 
 def causal_loss(model):
@@ -84,10 +62,6 @@ def network_of(model, data, loss=None, labels="data", only=None, batch_size=None
 def loss_of(*arguments, **options):
     with network_of(*arguments, **options) as network:
         return network.loss
-
-
-def padded(**options):
-    return tokenizer()(TEXTS, return_tensors="pt", **{"padding": True} | options)
 
 
 CAUSAL_FORMS = {
@@ -190,13 +164,6 @@ def test_a_tagger_is_not_scored_on_padding_that_has_a_label():
     assert found == pytest.approx(expected, rel=1e-5)
 
 
-def translator():
-    config = hf.T5Config(
-        vocab_size=13, d_model=8, d_kv=4, d_ff=8, num_layers=1, decoder_start_token_id=0
-    )
-    return hf.T5ForConditionalGeneration(config).eval()
-
-
 def test_a_translators_labels_are_not_masked_by_its_input_even_if_they_are_as_long():
     model = translator()
     data = dict(padded(), labels=torch.randint(13, padded().input_ids.shape))
@@ -221,21 +188,6 @@ def test_a_model_that_answers_questions_is_called_row_by_row():
     assert loss_of(model, data) == pytest.approx(model(**data).loss.item(), rel=1e-5)
 
 
-class Smoothed(nn.Module):
-    """Its logits start at 0, where every cross-entropy is the same."""
-
-    def __init__(self):
-        super().__init__()
-        self.table = nn.Embedding.from_pretrained(torch.zeros(13, 13), freeze=False)
-
-    def loss(self, logits, labels):
-        return functional.cross_entropy(logits[:, :-1].mT, labels[:, 1:], label_smoothing=0.5)
-
-    def forward(self, input_ids, attention_mask, labels=None):
-        logits = self.table(input_ids)
-        return {"logits": logits, "loss": None if labels is None else self.loss(logits, labels)}
-
-
 def test_a_loss_of_the_models_own_is_followed_away_from_the_trained_weights():
     model = Smoothed()
     with network_of(model, causal_loader()) as network:
@@ -244,11 +196,6 @@ def test_a_loss_of_the_models_own_is_followed_away_from_the_trained_weights():
     model.table.weight.data = x[0].view(13, 13)
     labels = padded().input_ids.where(padded().attention_mask == 1, -100)
     assert found == pytest.approx(model(**padded(), labels=labels)["loss"].item(), rel=1e-5)
-
-
-def of_classes(outputs, labels):
-    losses = functional.cross_entropy(outputs.logits[:, :-1].mT, labels[:, 1:], reduction="none")
-    return losses.sum(1) * 22 / N_PREDICTIONS
 
 
 def of_probabilities(outputs, probabilities):

@@ -179,6 +179,8 @@ def _covariances(
 def _labelled(
     covariance: Measured[Floats], correlation: Floats, queries: Entries, rows: Entries
 ) -> "xr.Dataset":
+    import xarray as xr
+
     query_labels = results.labels_of(queries, "query", "query_position", "query_token")
     labels = query_labels.merge(results.labels_of(rows, "row", "position", "token"))
     dims = ("query", "query_position", "row", "position") if rows.by_token else ("query", "row")
@@ -186,8 +188,9 @@ def _labelled(
     def variable(values: Floats, long_name: str) -> "xr.Variable":
         return results.variable(dims, values, queries.counted, rows.counted, long_name)
 
-    return labels.assign(
-        influence=variable(-covariance.value, "influence of the row on the query"),
-        influence_se=variable(covariance.se, "standard error of the influence"),
-        correlation=variable(correlation, "correlation of the two losses"),
-    )
+    variables = {
+        "influence": variable(-covariance.value, "influence of the row on the query"),
+        "influence_se": variable(covariance.se, "standard error of the influence"),
+        "correlation": variable(correlation, "correlation of the two losses"),
+    }
+    return xr.Dataset(variables).merge(labels)

@@ -99,6 +99,8 @@ class ObjectiveBuilder:
             targets = self._classes() if tokens_may_stand_in else self._given_targets()
             return self._cross_entropy(targets, function.shifted, function.classes_second)
         if known.row_by_row:
+            if "labels" in known.inputs and not leaves(self._targets):
+                raise InputError(_NO_LABELS)
             return self._weighted_own_loss(np.ones(count_rows(inputs)))
         if isinstance(known.targets, MaskedTargets):
             return replace(known, inputs=inputs, targets=self._masked_targets())

@@ -10,9 +10,10 @@ from learnbounds.measure import moment_results as results
 from learnbounds.measure.chain_setup import ChainSetup
 from learnbounds.measure.model import Loss
 from learnbounds.measure.part_runs import PartRuns
-from learnbounds.measure.scored_rows import read_like
+from learnbounds.measure.scored_rows import Entries, read_like
 from learnbounds.measure.weight_names import Only
 from learnbounds.samplers.kinetic.deadline import OutOfTimeError
+from learnbounds.samplers.kinetic.outcome import Measured
 from learnbounds.support.arrays import Floats
 from learnbounds.support.errors import InputError
 
@@ -112,18 +113,8 @@ def measure_susceptibility(
             runs.measure(train, read_like(setup, probes, train, "probes"))
         measured = runs.susceptibilities()
 
-    entries = runs.entries
-    result = results.labels_of(entries, "row", "position", "token").assign_coords(part=list(parts))
-    dims = ("part", "row", "position") if entries.by_token else ("part", "row")
-
-    def variable(values: Floats, long_name: str) -> "xr.Variable":
-        all_parts = np.ones(len(parts), bool)
-        return results.variable(dims, values, all_parts, entries.counted, long_name)
-
-    result["susceptibility"] = variable(measured.value, "susceptibility of the part")
-    result["susceptibility_se"] = variable(measured.se, "standard error of the susceptibility")
     return results.concluded(
-        result,
+        _labelled(measured, list(parts), runs.entries),
         measured,
         _joined(runs.reasons),
         "measure_susceptibility",
@@ -131,6 +122,22 @@ def measure_susceptibility(
         localization=setup.localization,
         steps=runs.steps,
     )
+
+
+def _labelled(measured: Measured[Floats], parts: list[str], entries: Entries) -> "xr.Dataset":
+    import xarray as xr
+
+    dims = ("part", "row", "position") if entries.by_token else ("part", "row")
+
+    def variable(values: Floats, long_name: str) -> xr.Variable:
+        return results.variable(dims, values, np.ones(len(parts), bool), entries.counted, long_name)
+
+    variables = {
+        "susceptibility": variable(measured.value, "susceptibility of the part"),
+        "susceptibility_se": variable(measured.se, "standard error of the susceptibility"),
+    }
+    labels = results.labels_of(entries, "row", "position", "token")
+    return xr.Dataset(variables, coords={"part": parts}).merge(labels)
 
 
 def _check_parts(parts: Any, setup: ChainSetup) -> None:

@@ -228,4 +228,4 @@ def _gap(sampler: KineticSampler, rows: int, relaxation_time: float) -> int:
     """
     overhead = sampler.posterior.target.overhead_rows
     cost = MOMENTS.forward_cost * (rows + overhead) / (sampler.tuner.batch_size + overhead)
-    return max(1, round(math.sqrt(cost * relaxation_time)))
+    return max(MOMENTS.min_gap, round(math.sqrt(cost * relaxation_time)))

@@ -311,6 +311,8 @@ class MomentThresholds:
     max_segment_correlation: float = 0.5
     # The errors are widened for a correlation of at most this, which keeps them finite.
     largest_segment_correlation: float = 0.9
+    # The fastest oscillation lasts eleven steps or more, so draws that are closer add nothing.
+    min_gap: int = 4
     # A pass without a gradient costs this share of one with it.
     forward_cost: float = 0.4
     # Draws are collected until they hold this many values, since large products are faster.
