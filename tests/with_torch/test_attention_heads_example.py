@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import learnbounds as lb
 from sweeps import ROOT, Sweep
 
 pytestmark = pytest.mark.torch
@@ -18,13 +19,17 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     monkeypatch.syspath_prepend(folder)
     yield folder
-    for name in ("train", "head_coefficient"):
+    for name in ("train", "head_coefficient", "head_susceptibility"):
         sys.modules.pop(name, None)
 
 
 def test_two_heads_of_a_checkpoint_are_measured_and_drawn(folder):
     importlib.import_module("train").main(saved_steps=[100])
-    assert "0 of 4 cells stored" in Sweep(folder).run(None, "--dry-run")
+    config = folder / "config.yaml"
+    config.write_text(config.read_text().replace("step_2000", "step_100"))
+    plan = Sweep(folder).run(None, "--dry-run")
+    assert "head_coefficient: 0 of 4 cells stored" in plan
+    assert "head_susceptibility: 0 of 1 cells stored" in plan
 
     # The cells run in this process, since each job of a run would import PyTorch again.
     study = importlib.import_module("head_coefficient")
@@ -43,3 +48,23 @@ def test_two_heads_of_a_checkpoint_are_measured_and_drawn(folder):
     assert legend() == {"l0h0", "l1h0"}
     cube["converged"] = cube.converged.where(cube["head"] == "l0h0", 0)
     assert legend() == {"l0h0", "l1h0", "not converged"}
+
+
+def test_the_susceptibilities_of_a_checkpoint_are_measured_and_drawn(folder, monkeypatch):
+    train = importlib.import_module("train")
+    train.main(saved_steps=[100])
+    study = importlib.import_module("head_susceptibility")
+    # One head, few sequences and a coarse precision keep this quick.
+    all_heads = lb.attention_heads
+    monkeypatch.setattr(lb, "attention_heads", lambda model: {"l1h0": all_heads(model)["l1h0"]})
+    monkeypatch.setattr(study, "sequences", lambda _, generator: train.sequences(8, generator))
+    monkeypatch.setattr(study, "PRECISION", 0.4)
+    cube = study.head_susceptibility.sweep(checkpoint="run/step_100.safetensors")
+    assert cube.susceptibility.shape == (1, 1, 3, 15)
+    assert (cube.susceptibility_se > 0).all()
+
+    axes, _ = study.first_probe(cube).axes
+    heads = [label.get_text() for label in axes.get_yticklabels()]
+    tokens = [label.get_text() for label in axes.get_xticklabels()]
+    assert heads == ["l1h0"]
+    assert tokens[:6] == ["2 (1)", "9 (2)", "20 (3)", "14 (4)", "7 (5)", "2 (6)"]
