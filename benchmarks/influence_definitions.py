@@ -125,7 +125,9 @@ def main() -> None:
         name: abs(ours - theirs).max() / abs(theirs).max() for name, ours, theirs in differences()
     }
     rows = [[name, f"{share:.1e}"] for name, share in shares.items()]
-    print_table(["quantity", "largest difference, over the largest value"], rows)
+    print_table(
+        "devinterp on our draws", ["quantity", "largest difference, over the largest value"], rows
+    )
     if not max(shares.values()) < TOLERANCE:
         raise SystemExit("the definitions differ from devinterp's")
 
