@@ -20,7 +20,7 @@ from learnbounds.samplers.kinetic.outcome import LlcOutcome
 def test_sums_in_any_pieces_give_numpys_moments(chains):
     rng = np.random.default_rng(0)
     draws = 1000 + rng.normal(size=(333, chains, 5)) @ rng.normal(size=(5, 5))
-    moments = SegmentedMoments(chains, segment_draws=3)
+    moments = SegmentedMoments(chains)
     for piece in np.split(draws, [1, 2, 50, 57, 300]):
         moments.add(piece[..., :2], piece[..., 2:])
     flat = draws.reshape(-1, 5)
@@ -37,7 +37,7 @@ def test_intervals_cover_although_the_draws_are_correlated(memory):
     """At 0.98 a segment is about as short as the products' memory."""
     noise = np.random.default_rng(0).normal(size=(1000 + 400, 4, 120))
     draws = lfilter([1], [1, -memory], noise, axis=0)[1000:]
-    moments = SegmentedMoments(4, segment_draws=50)
+    moments = SegmentedMoments(4)
     moments.add(draws[..., :60], draws[..., 60:])
     found = moments.covariances().means
     assert 0.92 < np.mean(abs(found.value) < 1.96 * found.se) < 0.98
@@ -47,7 +47,7 @@ def test_intervals_cover_although_the_draws_are_correlated(memory):
 def test_chains_that_are_stuck_apart_show_as_correlated_segments():
     rng = np.random.default_rng(0)
     draws = rng.normal(size=(400, 4, 20)) + 3 * rng.normal(size=(4, 20))
-    moments = SegmentedMoments(4, segment_draws=50)
+    moments = SegmentedMoments(4)
     moments.add(draws[..., :10], draws[..., 10:])
     assert moments.covariances().segment_correlation > 0.8
 
@@ -55,7 +55,7 @@ def test_chains_that_are_stuck_apart_show_as_correlated_segments():
 def test_memory_stays_within_what_is_promised_however_long_the_run():
     piece = np.random.default_rng(0).normal(size=(5, 4, 200))
     tracemalloc.start()
-    moments = SegmentedMoments(4, segment_draws=4)
+    moments = SegmentedMoments(4)
     for _ in range(200):
         moments.add(piece, piece)
     moments.covariances()

@@ -11,7 +11,13 @@ from learnbounds.measure.chain_setup import ChainSetup, default_nbeta
 from learnbounds.measure.explanations import explain_no_start
 from learnbounds.measure.model import Loss
 from learnbounds.measure.network import NetworkLoss
-from learnbounds.measure.scored_rows import NO_ENTRIES, Entries, ScoredRows, read_like
+from learnbounds.measure.scored_rows import (
+    NO_ENTRIES,
+    Entries,
+    ScoredRows,
+    fewest_entries,
+    read_like,
+)
 from learnbounds.samplers.kinetic.deadline import OutOfTimeError
 from learnbounds.samplers.kinetic.moment_run import NO_DRAWS, MomentQuery, MomentRun, record_moments
 from learnbounds.samplers.kinetic.moments import SegmentedMoments, bytes_for
@@ -77,7 +83,8 @@ def measure_influence(
         `influence`, `influence_se` and `correlation` lie along (query, row). With `per_token` they
         lie along (query, query_position, row, position), and `query_token` and `token` give the
         tokens' ids. A position is that of the predicted token. What does not count, such as
-        padding, is NaN. `correlation` is that of the two losses, so its sign is the opposite.
+        padding, is NaN. `correlation` is that of the two losses, so its sign is the opposite. It
+        is NaN where a loss never changes.
 
         `noise_share` is the norm of all the errors divided by that of all the values. `converged`
         is False if that is above ½, or if the chains fail a check of `measure_llc`. The attribute
@@ -125,12 +132,13 @@ def measure_influence(
             train = setup.read(data)
             query_data = read_like(setup, queries, train, "queries")
             row_data = train if rows is None else read_like(setup, rows, train, "rows")
+            # The passes over all the rows can take minutes, so what is hopeless is refused first.
+            _check_size(fewest_entries(query_data, per_token), fewest_entries(row_data, per_token))
             network = stack.enter_context(setup.network(train, only, setup.deadline))
             scored_queries = ScoredRows(network, query_data, "queries", bool(per_token))
             scored_rows = ScoredRows(network, row_data, "rows", bool(per_token))
             query_entries, row_entries = scored_queries.entries, scored_rows.entries
-            shape = (query_entries.counted.size, row_entries.counted.size)
-            results.check_size("queries", shape, bytes_for(*shape), "give fewer queries or rows")
+            _check_size(query_entries.counted.size, row_entries.counted.size)
             nbeta = nbeta or default_nbeta(network)
             chains = setup.start(network, nbeta)
         except OutOfTimeError:
@@ -150,6 +158,11 @@ def measure_influence(
         localization=setup.localization,
         steps=steps,
     )
+
+
+def _check_size(queries: int, rows: int) -> None:
+    needed = bytes_for(queries, rows)
+    results.check_size("queries", (queries, rows), needed, "give fewer queries or rows")
 
 
 def _covariance_query(

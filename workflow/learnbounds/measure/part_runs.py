@@ -69,7 +69,6 @@ class PartRuns:
         self._whole = whole
         self._per_token = per_token
         self._precision = precision
-        self._precision_of_each = math.nan
         self._advantages: Measured[Floats] | None = None
         self._part_runs: dict[str, MomentRun] = {}
 
@@ -77,7 +76,7 @@ class PartRuns:
         """How well E[D] must be known depends on the parts, so its first run is a short one."""
         run = partial(self._run, data, probes)
         runs_left = len(self._parts) + 2
-        self._keep_if_better(run(None, _mean_advantages, runs_left, is_short=True))
+        self._keep_if_better(run(None, _mean_advantages, runs_left, is_first=True))
         if self._advantages is None:
             return
         (advantages,) = self._advantages.value
@@ -136,7 +135,7 @@ class PartRuns:
         part: str | None,
         reduce: Callable[[SegmentedMoments], MeanProducts],
         runs_left: int,
-        is_short: bool = False,
+        is_first: bool = False,
     ) -> MomentRun:
         """Run a part, or with None the whole network."""
         setup = self._setup
@@ -146,12 +145,9 @@ class PartRuns:
         try:
             with setup.network(data, only, setup.deadline.share(1 / runs_left)) as network:
                 probes = ScoredRows(network, probe_data, "probes", self._per_token)
-                self.entries = probes.entries
-                self._check_size()
+                if is_first:
+                    self._plan(network, probes)
                 nbeta = self.nbeta = self.nbeta or default_nbeta(network)
-                if is_short:
-                    wanted = self._precision or results.default_precision(network)
-                    self._precision_of_each = _PRECISION_OF_EACH * wanted
                 chains = setup.start(network, nbeta)
                 rows = network.rows_for(_ROWS_PER_NBETA * nbeta)
                 query = MomentQuery(
@@ -160,7 +156,7 @@ class PartRuns:
                     right=1 + probes.counted_values,
                     rows=rows + probes.n_rows,
                     reduce=reduce,
-                    precision=math.inf if is_short else self._precision_of_each,
+                    precision=math.inf if is_first else self._precision_of_each,
                 )
                 found = record_moments(chains.sampler, nbeta, chains.rounding, query)
                 self.reasons[label] = results.reason_for(found, network, chains)
@@ -170,11 +166,14 @@ class PartRuns:
             return NO_DRAWS
         return found
 
-    def _check_size(self) -> None:
-        shape = (len(self._parts), self.entries.counted.size)
-        runs_to_come = len(self._parts) + 1 - len(self._part_runs)
-        needed = runs_to_come * bytes_for(1, self.entries.counted.size)
-        results.check_size("probes", shape, needed, "give fewer probes or parts")
+    def _plan(self, network: NetworkLoss, probes: ScoredRows) -> None:
+        """Settle what depends on the whole network, and refuse a result that would not fit."""
+        self.entries = probes.entries
+        parts, entries = len(self._parts), probes.entries.counted.size
+        needed = (parts + 1) * bytes_for(1, entries)
+        results.check_size("probes", (parts, entries), needed, "give fewer probes or parts")
+        precision = self._precision or results.default_precision(network)
+        self._precision_of_each = _PRECISION_OF_EACH * precision
 
 
 def _observer(

@@ -67,11 +67,26 @@ def read_like(setup: ChainSetup, given: Any, data: NetworkData, name: str) -> Ne
     return rows
 
 
+def fewest_entries(data: NetworkData, per_token: bool) -> int:
+    """Return a lower bound on the number of entries, which needs no call of the model."""
+    tokens = data.targets
+    if tokens is None and data.is_dict:
+        tokens = data.inputs.get("input_ids")
+    if not (per_token and _holds_whole_numbers(tokens)):
+        return count_rows(data.inputs)
+    # A causal model does not predict the first token.
+    return len(tokens) * max(1, math.prod(tokens.shape[1:]) - 1)
+
+
+def _holds_whole_numbers(array: Any) -> bool:
+    return "int" in str(getattr(array, "dtype", ""))
+
+
 def _shapes(data: NetworkData) -> str:
     """Describe the shape of a row of each array, apart from what may differ between texts."""
     inputs = data.inputs
     # Whole numbers may be tokens, and then their rows may have any length.
-    has_tokens = any("int" in str(getattr(array, "dtype", "")) for array in leaves(inputs))
+    has_tokens = any(map(_holds_whole_numbers, leaves(inputs)))
 
     def shape(array: Any) -> str:
         if not getattr(array, "shape", ()):
@@ -135,7 +150,7 @@ class ScoredRows:
             self._go_by_token(function)
         else:
             self._loss = function.by_row
-            self._go_by_row(self._counted_positions(function).max(axis=1))
+            self._go_by_row(self._rows_with_predictions(function))
 
     def losses(self, position: Array) -> Array:
         """Return the losses at w* + `position`, as (values, chains)."""
@@ -186,6 +201,13 @@ class ScoredRows:
         if function.shifted:
             # The last position has no next token to predict.
             self.entries = Entries(counted[:, :-1], 1, None if tokens is None else tokens[:, :-1])
+
+    def _rows_with_predictions(self, function: CrossEntropy) -> Bools:
+        if function.all_positions_count:
+            return np.ones(self.n_rows, bool)
+        weights = self._objective.targets.position_weights
+        totals = [self._model.numpy(weights[rows].sum(-1)) for rows in chunks(weights)]
+        return np.concatenate(totals)[: self.n_rows] > 0
 
     def _counted_positions(self, function: CrossEntropy) -> Bools:
         if function.all_positions_count:

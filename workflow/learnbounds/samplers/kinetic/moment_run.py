@@ -54,7 +54,7 @@ class MomentQuery:
 
 
 class MomentRun(NamedTuple):
-    """The moments, which are None if there was no draw, and the verdict on the chains.
+    """The moments, which are None if there were too few draws, and the verdict on the chains.
 
     `relative_bias` is the share by which the step and the minibatches may have moved the result.
     """
@@ -127,42 +127,43 @@ class _MomentRecorder:
 
         relaxation_time = sampler.tuner.relaxation_time(step)
         self._observer = Observer(query.observe, _gap(sampler, query.rows, relaxation_time))
-        segment_steps = min(
-            max(MOMENTS.relaxations_per_segment * relaxation_time, MOMENTS.min_segment_steps),
-            MOMENTS.max_first_segment_steps,
-        )
-        self._first_segment = max(
-            math.ceil(segment_steps / self._observer.gap), MOMENTS.min_segment_draws
-        )
         finer = max(1, MOMENTS.usual_precision / query.precision)
         self._max_draws = MOMENTS.max_draws * finer**2
         self._start_afresh()
+        steps_per_slot = np.clip(
+            MOMENTS.relaxations_per_slot * relaxation_time,
+            MOMENTS.min_steps_per_slot,
+            MOMENTS.max_steps_per_slot,
+        )
+        draws_per_slot = max(steps_per_slot / self._observer.gap, MOMENTS.min_draws_per_slot)
+        self._min_draws = draws_per_slot * self._moments.fewest_slots
 
     def record(self) -> MomentRun:
         try:
-            settle(self._sampler, self._step, relaxations=0, tune=False)
+            # The chains are still adapted to the longer step.
+            settle(self._sampler, self._step, relaxations=1, tune=False)
             verdict = self._attempt()
             for _ in range(MOMENTS.max_restarts):
                 if verdict.outcome in _CURED_BY_SETTLING:
-                    self._first_segment *= 2
+                    self._min_draws *= 2
                     self._start_afresh()
                     verdict = self._attempt()
         except OutOfTimeError:
             self._add_pending()
-            if self._moments.draws == 0:
+            if self._draws < self._moments.fewest_slots:
                 raise
             verdict = self._verdict_at_deadline()
         return MomentRun(self._moments, verdict, self._relative_bias)
 
     def _start_afresh(self) -> None:
-        self._moments = SegmentedMoments(self._chains, self._first_segment)
+        self._moments = SegmentedMoments(self._chains)
         self._blocks: list[DrawBlock] = []
         self._pending: list[Floats] = []
         self._draws = 0
 
     def _attempt(self) -> LlcVerdict:
         """Extend the run until it is precise enough, fails a check, or has spent its draws."""
-        wanted = self._moments.round_up(1)
+        wanted = self._moments.round_up(self._min_draws)
         self._sampler.status.expect_at_least(wanted * self._observer.gap)
         while True:
             self._extend_to(wanted)
@@ -215,8 +216,7 @@ class _MomentRecorder:
         return self.energy.verdict
 
     def _verdict_at_deadline(self) -> LlcVerdict:
-        is_long_enough = self._draws >= self._moments.round_up(1)
-        if is_long_enough and self._check_energy().converged:
+        if self._draws >= self._min_draws and self._check_energy().converged:
             return LlcVerdict(LlcOutcome.OUT_OF_TIME_BEFORE_PRECISION)
         return LlcVerdict(LlcOutcome.OUT_OF_TIME_BEFORE_CHECKS)
 

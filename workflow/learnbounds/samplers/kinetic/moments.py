@@ -53,17 +53,20 @@ class _Side:
 
 
 class SegmentedMoments:
-    """Sums over the draws of an even number of chains.
+    """Sums over the draws of an even number of chains. A *slot* is one segment of each lane.
 
-    A segment first holds `segment_draws` draws of each of its chains. A *slot* is one segment of
-    each lane.
+    Attributes
+    ----------
+    fewest_slots
+        The slots that are in use after neighbours have been joined. Errors need this many.
     """
 
-    def __init__(self, chains: int, segment_draws: int) -> None:
+    def __init__(self, chains: int) -> None:
         self._chains = chains
         self._lanes = math.gcd(chains, MOMENTS.lanes)
         self._slots = MOMENTS.segments // self._lanes
-        self._segment_draws = segment_draws
+        self.fewest_slots = self._slots // 2
+        self._segment_draws = 1
         self._counts = np.zeros(self._slots, int)
 
     @property
@@ -72,11 +75,11 @@ class SegmentedMoments:
         return int(self._counts.sum()) * self._chains
 
     def round_up(self, draws: float) -> int:
-        """Round each chain's draws up to whole segments, and to at least half of them."""
+        """Round each chain's draws up to whole segments."""
         length = self._segment_draws
         while draws > self._slots * length:
             length *= 2
-        return length * max(math.ceil(draws / length), self._slots // 2)
+        return length * math.ceil(draws / length)
 
     def add(self, left: Floats, right: Floats) -> None:
         """Add the next draws. Both arrays are (draws, chains, values)."""
@@ -162,11 +165,10 @@ class SegmentedMoments:
         return int(self._counts[slot]) * self._chains // self._lanes
 
     def _join_neighbours(self) -> None:
-        half = self._slots // 2
         for sums in (self._counts, self._left.sums, self._right.sums, self._products):
-            for slot in range(half):
+            for slot in range(self.fewest_slots):
                 sums[slot] = sums[2 * slot] + sums[2 * slot + 1]
-            sums[half:] = 0
+            sums[self.fewest_slots :] = 0
         self._segment_draws *= 2
 
 

@@ -298,14 +298,15 @@ class MomentThresholds:
     segments: int = 32
     # The chains are pooled into at most this many lanes, so that each lane has several segments.
     lanes: int = 4
-    # A segment lasts at least this many relaxation times, so that it says little about the next.
-    relaxations_per_segment: float = 6
-    # It has at least this many steps, so that the first segments are enough for the checks.
-    min_segment_steps: int = 40
-    # However slow the chains are, they are first judged when the segments have this many steps.
-    max_first_segment_steps: int = 2500
-    # A segment has at least this many draws, since a mean of fewer products is far from normal.
-    min_segment_draws: int = 4
+    # A run lasts at least this many relaxation times for each of its fewest slots. A segment then
+    # lasts four or more, and says little about the next.
+    relaxations_per_slot: float = 8
+    # It has at least this many steps for each, which is enough for the checks of the energy.
+    min_steps_per_slot: int = 40
+    # However slow the chains are, they are first judged after this many steps for each.
+    max_steps_per_slot: int = 2500
+    # It has at least this many draws for each, since a mean of fewer products is far from normal.
+    min_draws_per_slot: int = 8
     # A run is extended while neighbouring segments correlate by more than this. Among sixteen
     # independent ones, that takes two standard deviations even for a single entry.
     max_segment_correlation: float = 0.5
