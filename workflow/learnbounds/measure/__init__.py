@@ -36,5 +36,6 @@
 | `moment_results.py` | labels an influence or a susceptibility, and gives the verdict on it |
 | `explanations.py` | puts an outcome into words |
 
-`curve_plot.py` draws the curve of either result.
+`curve_plot.py` draws the curve of a learning coefficient. `influence_plot.py` and
+`susceptibility_plot.py` draw the other results, helped by `plotted_result.py` and `plotted_text.py`.
 """

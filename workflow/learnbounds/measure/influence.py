@@ -27,6 +27,11 @@ from learnbounds.support.arrays import Floats
 if TYPE_CHECKING:
     import xarray as xr
 
+# The default share of a result that may be noise. Steps are cheap on a small network.
+_SMALL_NETWORK_PRECISION = 0.1
+# A large network gets twice that, which takes a quarter of the steps.
+_LARGE_NETWORK_PRECISION = 0.2
+
 
 def measure_influence(
     model: Any,
@@ -168,13 +173,14 @@ def _check_size(queries: int, rows: int) -> None:
 def _covariance_query(
     network: NetworkLoss, queries: ScoredRows, rows: ScoredRows, precision: float | None
 ) -> MomentQuery:
+    default = _SMALL_NETWORK_PRECISION if network.plan.is_small else _LARGE_NETWORK_PRECISION
     return MomentQuery(
         observe=lambda x: network.arrays.join([queries.losses(x), rows.losses(x)]),
         left=queries.counted_values,
         right=queries.n_values + rows.counted_values,
         rows=queries.n_rows + rows.n_rows,
         reduce=SegmentedMoments.covariances,
-        precision=precision or results.default_precision(network),
+        precision=precision or default,
     )
 
 

@@ -24,10 +24,6 @@ from learnbounds.support.errors import InputError
 if TYPE_CHECKING:
     import xarray as xr
 
-# The default share of a result that may be noise. Steps are cheap on a small network.
-_SMALL_NETWORK_PRECISION = 0.1
-# A large network gets twice that, which takes a quarter of the steps.
-_LARGE_NETWORK_PRECISION = 0.2
 # A coarser precision would come too near the share at which a result has not converged.
 _COARSEST_PRECISION = 0.4
 # A result may take this share of the free memory, since the chains and the passes need some too.
@@ -44,10 +40,6 @@ def check_options(nbeta: Any, precision: float | None) -> None:
         raise InputError(
             f"precision: {precision!r} is not possible; give 0.001 to {_COARSEST_PRECISION}"
         )
-
-
-def default_precision(network: NetworkLoss) -> float:
-    return _SMALL_NETWORK_PRECISION if network.plan.is_small else _LARGE_NETWORK_PRECISION
 
 
 def check_size(name: str, shape: tuple[int, int], needed: int, advice: str) -> None:

@@ -40,6 +40,9 @@ _ROWS_PER_NBETA = 4
 # The whole network and the parts each add noise. With this multiple of the precision for each, the
 # two together reach it.
 _PRECISION_OF_EACH = 1 / math.sqrt(2)
+# Under a deadline, the first run may take this share of the time, since no part has a value without
+# it. The others share the rest equally.
+_FIRST_SHARE_OF_TIME = 1 / 3
 
 
 class PartRuns:
@@ -58,7 +61,7 @@ class PartRuns:
         whole: Only,
         per_token: bool | None,
         nbeta: float | None,
-        precision: float | None,
+        precision: float,
     ) -> None:
         self.nbeta = nbeta
         self.entries = NO_ENTRIES
@@ -68,25 +71,24 @@ class PartRuns:
         self._parts = parts
         self._whole = whole
         self._per_token = per_token
-        self._precision = precision
+        self._precision_of_each = _PRECISION_OF_EACH * precision
         self._advantages: Measured[Floats] | None = None
         self._part_runs: dict[str, MomentRun] = {}
 
     def measure(self, data: NetworkData, probes: NetworkData) -> None:
         """How well E[D] must be known depends on the parts, so its first run is a short one."""
         run = partial(self._run, data, probes)
-        runs_left = len(self._parts) + 2
-        self._keep_if_better(run(None, _mean_advantages, runs_left, is_first=True))
+        self._keep_if_better(run(None, _mean_advantages, _FIRST_SHARE_OF_TIME, is_first=True))
         if self._advantages is None:
             return
         (advantages,) = self._advantages.value
         for name in self._parts:
-            runs_left -= 1
+            runs_left = len(self._parts) - len(self._part_runs) + 1
             self._part_runs[name] = run(
-                name, lambda moments: moments.mean_products(0, advantages), runs_left
+                name, lambda moments: moments.mean_products(0, advantages), 1 / runs_left
             )
         if noise_share(self._noise_of_whole(self._advantages)) > self._precision_of_each:
-            self._keep_if_better(run(None, self._with_noise_of_whole, runs_left=1))
+            self._keep_if_better(run(None, self._with_noise_of_whole, share_of_time=1))
 
     def susceptibilities(self) -> Measured[Floats]:
         """Return (parts, entries that count), with NaN for a part that has no draws."""
@@ -134,21 +136,22 @@ class PartRuns:
         probe_data: NetworkData,
         part: str | None,
         reduce: Callable[[SegmentedMoments], MeanProducts],
-        runs_left: int,
+        share_of_time: float,
         is_first: bool = False,
     ) -> MomentRun:
-        """Run a part, or with None the whole network."""
+        """Run a part, or with None the whole network, for a share of the time that is left."""
         setup = self._setup
         label = _WHOLE if part is None else repr(part)
         setup.stage = f"{label}: "
         only = self._whole if part is None else self._parts[part]
         try:
-            with setup.network(data, only, setup.deadline.share(1 / runs_left)) as network:
+            with setup.network(data, only, setup.deadline) as network:
                 probes = ScoredRows(network, probe_data, "probes", self._per_token)
                 if is_first:
-                    self._plan(network, probes)
+                    self._take_entries(probes)
                 nbeta = self.nbeta = self.nbeta or default_nbeta(network)
                 chains = setup.start(network, nbeta)
+                chains.sampler.deadline = setup.deadline.share(share_of_time)
                 rows = network.rows_for(_ROWS_PER_NBETA * nbeta)
                 query = MomentQuery(
                     observe=_observer(network, probes, rows, is_whole=part is None),
@@ -166,14 +169,12 @@ class PartRuns:
             return NO_DRAWS
         return found
 
-    def _plan(self, network: NetworkLoss, probes: ScoredRows) -> None:
-        """Settle what depends on the whole network, and refuse a result that would not fit."""
+    def _take_entries(self, probes: ScoredRows) -> None:
+        """Refuse a result that would not fit."""
         self.entries = probes.entries
         parts, entries = len(self._parts), probes.entries.counted.size
         needed = (parts + 1) * bytes_for(1, entries)
         results.check_size("probes", (parts, entries), needed, "give fewer probes or parts")
-        precision = self._precision or results.default_precision(network)
-        self._precision_of_each = _PRECISION_OF_EACH * precision
 
 
 def _observer(

@@ -20,6 +20,10 @@ from learnbounds.support.errors import InputError
 if TYPE_CHECKING:
     import xarray as xr
 
+# The default share of the result that may be noise. Each part takes a run of its own, so a finer one
+# would take minutes even on a small network.
+_PRECISION = 0.2
+
 
 def measure_susceptibility(
     model: Any,
@@ -66,12 +70,15 @@ def measure_susceptibility(
     per_token
         Whether each token has a value of its own. By default it has, if the loss is a cross-entropy
         over several positions. Otherwise a text's loss is the mean over its own tokens.
-    nbeta, labels, precision
+    nbeta, labels
         As in `measure_influence`.
+    precision
+        The `noise_share` to aim for in each part, from 0.001 to 0.4. The default is 0.2.
     only
         The weights that count as the whole network, in E. The default is all of them.
     seconds
-        A budget of wall time, which the whole network and the parts share equally.
+        A budget of wall time, of which the whole network may first take a third. The parts share the
+        rest equally, and one that gets no draws is NaN.
 
     Returns
     -------
@@ -106,7 +113,7 @@ def measure_susceptibility(
     setup = ChainSetup(model, loss, weights, localization, labels, batch_size, seed, seconds)
     _check_parts(parts, setup)
     with setup.running("measure_susceptibility", progress):
-        runs = PartRuns(setup, parts, only, per_token, nbeta, precision)
+        runs = PartRuns(setup, parts, only, per_token, nbeta, precision or _PRECISION)
         # If the time runs out here, the runs already have that as their reason.
         with suppress(OutOfTimeError):
             train = setup.read(data)

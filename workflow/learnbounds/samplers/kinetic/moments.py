@@ -101,9 +101,20 @@ class SegmentedMoments:
             left, right = left[room:], right[room:]
 
     def covariances(self) -> MeanProducts:
-        """Return the sample covariances."""
+        """Return the sample covariances.
+
+        A product of two losses with heavy tails owes its mean to rare draws. A run that has met
+        none finds both the covariance and its error too small. But errors are much alike once they
+        are divided by the two standard deviations, so the smallest of those ratios are raised.
+        """
         found = self.mean_products(self._left.mean(self.draws), self._right.mean(self.draws))
-        return found._replace(means=found.means.times(self.draws / (self.draws - 1)))
+        measured = found.means.times(self.draws / (self.draws - 1))
+        scales = self.sd_products()
+        varies = scales > 0
+        if varies.any():
+            least_ratio = np.quantile(measured.se[varies] / scales[varies], MOMENTS.raised_errors)
+            measured = Measured(measured.value, np.maximum(measured.se, least_ratio * scales))
+        return found._replace(means=measured)
 
     def sd_products(self) -> Floats:
         """Return the products of the sample standard deviations."""

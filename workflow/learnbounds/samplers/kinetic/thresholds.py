@@ -312,6 +312,9 @@ class MomentThresholds:
     max_segment_correlation: float = 0.5
     # The errors are widened for a correlation of at most this, which keeps them finite.
     largest_segment_correlation: float = 0.9
+    # This fraction of the covariances' errors is raised. It was chosen on a classifier of digits,
+    # where intervals then cover equally well whether the losses' tails are light or heavy.
+    raised_errors: float = 0.25
     # The fastest oscillation lasts eleven steps or more, so draws that are closer add nothing.
     min_gap: int = 4
     # A pass without a gradient costs this share of one with it.
