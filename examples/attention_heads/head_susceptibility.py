@@ -38,6 +38,7 @@ def head_susceptibility(rng, *, checkpoint: Path):
 def first_probe(cube):
     """Each head's susceptibility to the tokens of a sequence that repeats after five
 
-    A negative value means that the head supports the token. Compare the heads within a column.
+    A token with a negative value suffers more from moves of the head than from those of the whole
+    network, beside the average token. Compare the heads within a column.
     """
     return lb.plot_susceptibility(cube.isel(checkpoint=-1), row=0)

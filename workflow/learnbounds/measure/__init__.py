@@ -37,5 +37,5 @@
 | `explanations.py` | puts an outcome into words |
 
 `curve_plot.py` draws the curve of a learning coefficient. `influence_plot.py` and
-`susceptibility_plot.py` draw the other results, helped by `plotted_result.py` and `plotted_text.py`.
+`susceptibility_plot.py` draw the other results, with `plotted_result.py` and `plotted_text.py`.
 """

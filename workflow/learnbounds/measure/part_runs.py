@@ -40,6 +40,9 @@ _ROWS_PER_NBETA = 4
 # The whole network and the parts each add noise. With this multiple of the precision for each, the
 # two together reach it.
 _PRECISION_OF_EACH = 1 / math.sqrt(2)
+# Most of the noise comes from the losses' linear terms, which average out faster while the chains
+# swing freely. On a classifier of digits, this factor on the friction saved two thirds of the time.
+_FRICTION_FACTOR = 1 / 4
 # Under a deadline, the first run may take this share of the time, since no part has a value without
 # it. The others share the rest equally.
 _FIRST_SHARE_OF_TIME = 1 / 3
@@ -160,6 +163,7 @@ class PartRuns:
                     rows=rows + probes.n_rows,
                     reduce=reduce,
                     precision=math.inf if is_first else self._precision_of_each,
+                    friction_factor=_FRICTION_FACTOR,
                 )
                 found = record_moments(chains.sampler, nbeta, chains.rounding, query)
                 self.reasons[label] = results.reason_for(found, network, chains)

@@ -20,8 +20,8 @@ from learnbounds.support.errors import InputError
 if TYPE_CHECKING:
     import xarray as xr
 
-# The default share of the result that may be noise. Each part takes a run of its own, so a finer one
-# would take minutes even on a small network.
+# The default share of the result that may be noise. Each part takes a run of its own, so a finer
+# one would take minutes even on a small network.
 _PRECISION = 0.2
 
 
@@ -53,10 +53,10 @@ def measure_susceptibility(
     L is the mean loss on `data`. E is a mean under the density of `measure_llc`, and E_C is one
     under the same density with only C moving. That is devinterp's definition.
 
-    **A negative value means that the part supports the token:** moves of the part that raise the
-    mean loss leave the token worse off, beside the average token, than moves of the whole network
-    do. A positive value means that they leave it better off. A token that the whole network easily
-    loses is therefore positive for most parts, so compare the parts with each other.
+    **A negative value means that the token suffers more from moves of this part** than from moves
+    of the whole network, each beside the average token. Moves that raise the mean loss more count
+    for more. A positive value means that it suffers less. The whole network's term has the same
+    pattern for all parts, and is often the larger one, so compare the parts with each other.
 
     Parameters
     ----------
@@ -77,8 +77,8 @@ def measure_susceptibility(
     only
         The weights that count as the whole network, in E. The default is all of them.
     seconds
-        A budget of wall time, of which the whole network may first take a third. The parts share the
-        rest equally, and one that gets no draws is NaN.
+        A budget of wall time, of which the whole network may first take a third. The parts share
+        the rest equally, and one that gets no draws is NaN.
 
     Returns
     -------

@@ -43,6 +43,9 @@ class MomentQuery:
         The number of rows that `observe` passes through the model.
     reduce
         Computes the result, of which a share of `precision` may be noise.
+    friction_factor
+        The friction as a multiple of the usual one. It counts only if each step takes all the rows,
+        since minibatches would have to grow as much as it falls.
     """
 
     observe: Callable[[Array], Array]
@@ -51,6 +54,7 @@ class MomentQuery:
     rows: int
     reduce: Callable[[SegmentedMoments], MeanProducts]
     precision: float
+    friction_factor: float = 1
 
 
 class MomentRun(NamedTuple):
@@ -123,6 +127,7 @@ class _MomentRecorder:
         self._query = query
         self._coarse = coarse
         self._chains = sampler.posterior.target.chains
+        self._takes_all_rows = sampler.tuner.batch_size == sampler.posterior.target.n_rows
         self._relative_bias = 0.0
 
         relaxation_time = sampler.tuner.relaxation_time(step)
@@ -188,8 +193,7 @@ class _MomentRecorder:
         sampler = self._sampler
         while self._draws < wanted:
             divergences = sampler.tuner.divergences
-            friction = sampler.tuner.friction(self._step)
-            block = sampler.advance(self._step, friction, observer=self._observer)
+            block = sampler.advance(self._step, self._friction(), observer=self._observer)
             if sampler.tuner.divergences > divergences:
                 # The earlier blocks had a step that turned out to be unstable.
                 self._start_afresh()
@@ -200,6 +204,10 @@ class _MomentRecorder:
             if sum(observed.size for observed in self._pending) > MOMENTS.pending_values:
                 self._add_pending()
         self._add_pending()
+
+    def _friction(self) -> float:
+        usual = self._sampler.tuner.friction(self._step)
+        return usual * self._query.friction_factor if self._takes_all_rows else usual
 
     def _add_pending(self) -> None:
         if self._pending:
