@@ -79,9 +79,9 @@ class PartRuns:
         self._part_runs: dict[str, MomentRun] = {}
 
     def measure(self, data: NetworkData, probes: NetworkData) -> None:
-        """How well E[D] must be known depends on the parts, so its first run is a short one."""
+        """Where a part's two terms nearly cancel, E[D] must be known better, so it is run again."""
         run = partial(self._run, data, probes)
-        self._keep_if_better(run(None, _mean_advantages, _FIRST_SHARE_OF_TIME, is_first=True))
+        self._keep_if_better(run(None, _mean_advantages, _FIRST_SHARE_OF_TIME))
         if self._advantages is None:
             return
         (advantages,) = self._advantages.value
@@ -140,7 +140,6 @@ class PartRuns:
         part: str | None,
         reduce: Callable[[SegmentedMoments], MeanProducts],
         share_of_time: float,
-        is_first: bool = False,
     ) -> MomentRun:
         """Run a part, or with None the whole network, for a share of the time that is left."""
         setup = self._setup
@@ -150,7 +149,7 @@ class PartRuns:
         try:
             with setup.network(data, only, setup.deadline) as network:
                 probes = ScoredRows(network, probe_data, "probes", self._per_token)
-                if is_first:
+                if self.entries is NO_ENTRIES:
                     self._take_entries(probes)
                 nbeta = self.nbeta = self.nbeta or default_nbeta(network)
                 chains = setup.start(network, nbeta)
@@ -162,7 +161,7 @@ class PartRuns:
                     right=1 + probes.counted_values,
                     rows=rows + probes.n_rows,
                     reduce=reduce,
-                    precision=math.inf if is_first else self._precision_of_each,
+                    precision=self._precision_of_each,
                     friction_factor=_FRICTION_FACTOR,
                 )
                 found = record_moments(chains.sampler, nbeta, chains.rounding, query)
