@@ -15,11 +15,11 @@ ALL_PAGES = [
     ROOT / "benchmarks/README.md",
     ROOT / "results/README.md",
 ]
-# tests/with_torch follows this one.
-NEEDS_TORCH = DOCS / "trained-networks.md"
+# tests/with_torch follows these.
+NEEDS_TORCH = (DOCS / "trained-networks.md", DOCS / "influence.md")
 # This one runs two samplers until they reach known coefficients.
 RUNS_SAMPLERS = DOCS / "coefficients.md"
-QUICK_PAGES = [page for page in TASK_PAGES if page not in (NEEDS_TORCH, RUNS_SAMPLERS)]
+QUICK_PAGES = [page for page in TASK_PAGES if page not in (*NEEDS_TORCH, RUNS_SAMPLERS)]
 
 
 @pytest.mark.parametrize("page", TASK_PAGES, ids=lambda page: page.name)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import learnbounds as lb
-from learnbounds.measure import chain_setup, moment_results
+from learnbounds.measure import chain_setup, moment_results, part_runs
 from linear_moments import Regression
 
 SMALL = Regression(80, 6, off=0.1)
@@ -188,3 +188,12 @@ def test_95_percent_intervals_cover_the_exact_influences(case, options):
         exact = -case.covariances(result, case.held_out, rows)
         covered.append(np.mean(abs(z_scores(result, "influence", exact)) < 1.96))
     assert 0.92 < np.mean(covered) < 0.98
+
+
+@pytest.mark.calibration
+def test_a_mean_loss_from_some_rows_does_not_bias_a_susceptibility(monkeypatch):
+    monkeypatch.setattr(part_runs, "_ROWS_PER_NBETA", 0.1)
+    case = Regression(1000, 6, off=0.2)
+    result = case.susceptibility(HALVES, nbeta=100, localization=30, batch_size=64, precision=0.3)
+    assert result.converged
+    assert abs(susceptibility_z_scores(case, result, HALVES)).max() < 4

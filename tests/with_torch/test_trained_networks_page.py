@@ -5,5 +5,6 @@ from manual import DOCS, follow
 pytestmark = pytest.mark.torch
 
 
-def test_the_page_prints_what_it_quotes(tmp_path, monkeypatch):
-    follow(DOCS / "trained-networks.md", tmp_path, monkeypatch)
+@pytest.mark.parametrize("page", ["trained-networks.md", "influence.md"])
+def test_the_page_prints_what_it_quotes(page, tmp_path, monkeypatch):
+    follow(DOCS / page, tmp_path, monkeypatch)

@@ -55,8 +55,8 @@ def measure_influence(
     """Measure the influence of each row on each query, with its standard error.
 
     The influence of row i on a query q is −Cov(ℓ_q, ℓᵢ), the covariance of their losses under the
-    density of `measure_llc`, with a minus sign (Kreer et al. 2025). It is the rate at which the
-    query's mean loss changes as the row's loss is added to minus the log density.
+    density of `measure_llc`, with a minus sign. It is the rate at which the query's mean loss
+    changes as the row's loss is added to minus the log density.
 
     **A negative influence means that the row helps:** more weight on it lowers the query's loss. A
     positive one means that it harms. To first order, leaving one of the n rows out changes the
@@ -103,7 +103,8 @@ def measure_influence(
     The errors come from the scatter of 16 to 32 stretches of the run. They are scaled so that ±1.96
     errors is a 95% interval, and include the bias that the step and the minibatches show in the
     energy. So one entry in twenty lies outside its interval by chance. Entries share their draws,
-    so their errors cannot be added as if they were independent.
+    so their errors cannot be added as if they were independent. A loss that is tiny except in
+    rare draws can make a short run's value and error both too small.
 
     The run's length follows the whole result, in which queries with large influences weigh most.
     Measure a query alone if its own errors are too large. A run ends after 5,000 draws of each

@@ -46,7 +46,7 @@ def measure_susceptibility(
 ) -> "xr.Dataset":
     """Measure the susceptibility of each part to each probe, with its standard error.
 
-    For a part C and a row or token with the loss ℓ, it is (Baker et al. 2025)
+    For a part C and a row or token with the loss ℓ, it is
 
         E_C[φ·(L − ℓ)] − E_C[φ]·E[L − ℓ],   with φ = L(w) − L(w*).
 
