@@ -28,7 +28,8 @@ from language_models import (
     translator,
 )
 from learnbounds.measure.chain_setup import ChainSetup
-from learnbounds.measure.scored_rows import ScoredRows, read_like
+from learnbounds.measure.row_arguments import read_like
+from learnbounds.measure.scored_rows import ScoredRows
 
 pytestmark = pytest.mark.torch
 LONGER = {"input_ids": [3 + index % 7 for index in range(14)]}
@@ -192,6 +193,33 @@ def test_a_loss_of_the_users_own_gets_the_queries_labels():
 def test_bad_queries_get_one_error(queries, message):
     with pytest.raises(lb.InputError, match=message):
         lb.measure_influence(gpt2(), ROWS, queries=queries)
+
+
+def test_a_shuffled_loaders_rows_are_numbered_as_in_its_dataset():
+    with scoring(gpt2(), ROWS, causal_loader(), per_token=False) as (losses, _, moved):
+        expected = [token_losses(moved, tokens).mean() for tokens in TOKENS]
+    np.testing.assert_allclose(losses, expected, rtol=1e-4)
+
+
+class Reshuffled:
+    def __iter__(self):
+        return iter(causal_loader())
+
+
+@pytest.mark.parametrize("name", ["data", "queries", "rows"])
+def test_rows_whose_order_cannot_be_known_are_refused(name):
+    arguments = {"data": ROWS, "queries": ROWS, name: Reshuffled()}
+    with pytest.raises(lb.InputError, match=f"{name}: its rows come in another order"):
+        lb.measure_influence(gpt2(), **arguments)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", lambda a, b: (a - b).square().sum(1) / 2])
+def test_a_regression_with_its_own_labels_scores_the_change_in_its_outputs(loss):
+    model, x = nn.Linear(3, 2), torch.randn(20, 3)
+    with scoring(model, (x, None), (x[:1], None), False, loss, "model") as (losses, _, moved):
+        assert losses == pytest.approx(
+            [(moved(x[0]) - model(x[0])).square().sum().item() / 2], rel=1e-3
+        )
 
 
 def test_tokens_influences_average_to_those_of_their_texts():

@@ -31,7 +31,8 @@
 | `guard.py` | checks that target against plain calls of the model |
 | `localization.py`, `weight_norms.py` | choose the default γ |
 | `llc_result.py`, `conclusion.py` | hold the result, and fill it in |
-| `scored_rows.py` | gives queries and probes the loss of the data, by row or by token |
+| `row_arguments.py` | reads queries and probes, and checks their form |
+| `scored_rows.py` | gives them the loss of the data, by row or by token |
 | `part_runs.py` | runs the whole network and each part, for a susceptibility |
 | `moment_results.py` | labels an influence or a susceptibility, and gives the verdict on it |
 | `explanations.py` | puts an outcome into words |

@@ -29,12 +29,15 @@ class NetworkData:
         Whether they were given as one dict, whose `labels` are the targets.
     ragged_keys
         The keys whose batches differed in length, so that some rows were extended with padding.
+    is_shuffled
+        Whether a second reading gave the rows in another order.
     """
 
     inputs: Tree
     targets: Tree
     is_dict: bool = False
     ragged_keys: tuple[str, ...] = ()
+    is_shuffled: bool = False
 
 
 def read_data(data: Any, model: Any, files: ExitStack, deadline: Deadline) -> NetworkData:
@@ -42,23 +45,24 @@ def read_data(data: Any, model: Any, files: ExitStack, deadline: Deadline) -> Ne
     if isinstance(data, Mapping) and hasattr(data, "column_names"):
         raise InputError(f"data: it has the splits {list(data)}; give one of them")
     ragged_keys: tuple[str, ...] = ()
+    is_shuffled = False
     if "torch" in sys.modules:
         if _has_lists_of_tokens(data):
             data = _rows_of(data)
         if _comes_in_pieces(data):
             from learnbounds.measure.torch_data import read
 
-            data, ragged_keys = read(data, _pad_token_of(model), files, deadline)
+            data, ragged_keys, is_shuffled = read(data, _pad_token_of(model), files, deadline)
     if isinstance(data, Mapping):
         inputs = {key: _list_as_array(value) for key, value in numeric_columns(data).items()}
-        return NetworkData(inputs, inputs.pop("labels", None), True, ragged_keys)
+        return NetworkData(inputs, inputs.pop("labels", None), True, ragged_keys, is_shuffled)
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise InputError(
             "data: give (inputs, targets), a dict of tensors, or a PyTorch Dataset or DataLoader "
             "of either"
         )
     inputs, targets = data
-    return NetworkData(_list_as_array(inputs), _list_as_array(targets))
+    return NetworkData(_list_as_array(inputs), _list_as_array(targets), is_shuffled=is_shuffled)
 
 
 def _has_lists_of_tokens(data: Any) -> bool:

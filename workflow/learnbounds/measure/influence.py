@@ -11,12 +11,11 @@ from learnbounds.measure.chain_setup import ChainSetup, default_nbeta
 from learnbounds.measure.explanations import explain_no_start
 from learnbounds.measure.model import Loss
 from learnbounds.measure.network import NetworkLoss
+from learnbounds.measure.row_arguments import check_order, fewest_entries, read_like
 from learnbounds.measure.scored_rows import (
     NO_ENTRIES,
     Entries,
     ScoredRows,
-    fewest_entries,
-    read_like,
 )
 from learnbounds.samplers.kinetic.deadline import OutOfTimeError
 from learnbounds.samplers.kinetic.moment_run import NO_DRAWS, MomentQuery, MomentRun, record_moments
@@ -69,7 +68,8 @@ def measure_influence(
     queries
         One or more rows with their targets, in any form that `data` may have.
     rows
-        The rows whose influence is wanted, likewise. The default is all of `data`.
+        The rows whose influence is wanted, likewise. The default is all of `data`. They are
+        numbered from 0 in the order given, which for a shuffled DataLoader is that of its Dataset.
     per_token
         Measure the influence of each token on each token. The loss must be a cross-entropy.
         Otherwise a text's loss is the mean over its own tokens.
@@ -137,6 +137,8 @@ def measure_influence(
         try:
             train = setup.read(data)
             query_data = read_like(setup, queries, train, "queries")
+            if rows is None:
+                check_order(train, "data")
             row_data = train if rows is None else read_like(setup, rows, train, "rows")
             # The passes over all the rows can take minutes, so what is hopeless is refused first.
             _check_size(fewest_entries(query_data, per_token), fewest_entries(row_data, per_token))

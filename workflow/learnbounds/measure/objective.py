@@ -80,15 +80,7 @@ class ObjectiveBuilder:
             objective = self._squared_error()
         else:
             objective = self._named_cross_entropy()
-        if not objective.row_by_row:
-            targets = take_rows(self._model, objective.targets, self._first_rows)
-            if objective.relabel is not None:
-                targets = objective.relabel(self._outputs, targets)
-            n_rows = min(self._pass_rows, count_rows(objective.inputs))
-            check_loss(
-                self._model, objective.function, self._outputs, targets, n_rows, callable(loss)
-            )
-        return objective
+        return self._checked(objective, is_users_own=callable(loss))
 
     def build_like(self, known: Objective) -> Objective:
         """Give these rows the loss that was worked out for others, and guess nothing anew."""
@@ -102,10 +94,21 @@ class ObjectiveBuilder:
             if "labels" in known.inputs and not leaves(self._targets):
                 raise InputError(_NO_LABELS)
             return self._weighted_own_loss(np.ones(count_rows(inputs)))
-        if isinstance(known.targets, MaskedTargets):
-            return replace(known, inputs=inputs, targets=self._masked_targets())
-        targets = () if self._own_labels else self._given_targets()
-        return replace(known, inputs=inputs, targets=targets)
+        if function is squared_error:
+            return self._squared_error()
+        targets = self._masked_targets() if self._own_labels else self._given_targets()
+        return self._checked(replace(known, inputs=inputs, targets=targets), is_users_own=True)
+
+    def _checked(self, objective: Objective, is_users_own: bool) -> Objective:
+        if not objective.row_by_row:
+            targets = take_rows(self._model, objective.targets, self._first_rows)
+            if objective.relabel is not None:
+                targets = objective.relabel(self._outputs, targets)
+            n_rows = min(self._pass_rows, count_rows(objective.inputs))
+            check_loss(
+                self._model, objective.function, self._outputs, targets, n_rows, is_users_own
+            )
+        return objective
 
     def _masked_targets(self) -> MaskedTargets:
         return MaskedTargets(self._targets, () if self._mask is None else self._mask)

@@ -5,21 +5,18 @@ position of a row. An entry that does not count, such as padding, is NaN in a re
 """
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from learnbounds.measure.batches import BatchSource
-from learnbounds.measure.chain_setup import ChainSetup
 from learnbounds.measure.cross_entropy import CrossEntropy
 from learnbounds.measure.data import NetworkData, load_data
 from learnbounds.measure.lazy_rows import chunks
-from learnbounds.measure.model import MODEL_ERRORS, Loss, first_line
+from learnbounds.measure.model import Loss
 from learnbounds.measure.network import NetworkLoss
 from learnbounds.measure.objective import Objective, ObjectiveBuilder, with_labels_if_needed
+from learnbounds.measure.row_arguments import reported_as
 from learnbounds.measure.tokens import find_layout, token_mask
 from learnbounds.measure.trees import Tree, count_rows, leaves, map_leaves, row_shape
 from learnbounds.samplers.kinetic.target import Array
@@ -52,73 +49,6 @@ class Entries:
 NO_ENTRIES = Entries(np.zeros(0, bool))
 
 
-def read_like(setup: ChainSetup, given: Any, data: NetworkData, name: str) -> NetworkData:
-    """Read the argument `name`, and refuse it unless it is shaped like the `data`."""
-    if given is None or (isinstance(given, list | tuple | Mapping) and len(given) == 0):
-        raise InputError(f"{name}: it has no rows; give some, in the form of `data`")
-    with _reported_as(name):
-        rows = setup.read(given)
-    if _shapes(rows) != _shapes(data):
-        raise InputError(
-            f"{name}: its rows are shaped like {_shapes(rows)}, and those of `data` like "
-            f"{_shapes(data)}; give them the same form. A single row keeps its first axis, as "
-            "in x[:1]"
-        )
-    return rows
-
-
-def fewest_entries(data: NetworkData, per_token: bool) -> int:
-    """Return a lower bound on the number of entries, which needs no call of the model."""
-    tokens = data.targets
-    if tokens is None and data.is_dict:
-        tokens = data.inputs.get("input_ids")
-    if not (per_token and _holds_whole_numbers(tokens)):
-        return count_rows(data.inputs)
-    # A causal model does not predict the first token.
-    return len(tokens) * max(1, math.prod(tokens.shape[1:]) - 1)
-
-
-def _holds_whole_numbers(array: Any) -> bool:
-    return "int" in str(getattr(array, "dtype", ""))
-
-
-def _shapes(data: NetworkData) -> str:
-    """Describe the shape of a row of each array, apart from what may differ between texts."""
-    inputs = data.inputs
-    # Whole numbers may be tokens, and then their rows may have any length.
-    has_tokens = any(map(_holds_whole_numbers, leaves(inputs)))
-
-    def shape(array: Any) -> str:
-        if not getattr(array, "shape", ()):
-            return "no rows"
-        sizes = [str(size) for size in array.shape[1:]]
-        if has_tokens and sizes:
-            sizes[0] = "any"
-        return f"[{', '.join(sizes)}]"
-
-    if not data.is_dict:
-        shapes = map_leaves(shape, (inputs, data.targets))
-    else:
-        # The mask and the labels of a causal model may be left out.
-        shapes = {
-            key: map_leaves(shape, inputs[key]) for key in sorted(inputs) if key != "attention_mask"
-        }
-    return str(shapes).replace("'", "")
-
-
-@contextmanager
-def _reported_as(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{name}: {str(error).removeprefix('data: ')}") from error
-    except MODEL_ERRORS as error:
-        raise InputError(
-            f"{name}: the model or its loss fails on them ({first_line(error)}); give them the "
-            "form of `data`"
-        ) from error
-
-
 class ScoredRows:
     """Rows that `read_like` has read. With `per_token=None`, they go by token if they have any.
 
@@ -134,7 +64,7 @@ class ScoredRows:
         self, network: NetworkLoss, data: NetworkData, name: str, per_token: bool | None
     ) -> None:
         self._model = network.model
-        with _reported_as(name):
+        with reported_as(name):
             self._load(network, data)
         function = self._objective.function
         has_tokens = isinstance(function, CrossEntropy) and function.positions > 1

@@ -10,7 +10,8 @@ from learnbounds.measure import moment_results as results
 from learnbounds.measure.chain_setup import ChainSetup
 from learnbounds.measure.model import Loss
 from learnbounds.measure.part_runs import PartRuns
-from learnbounds.measure.scored_rows import Entries, read_like
+from learnbounds.measure.row_arguments import read_like
+from learnbounds.measure.scored_rows import Entries
 from learnbounds.measure.weight_names import Only
 from learnbounds.samplers.kinetic.deadline import OutOfTimeError
 from learnbounds.samplers.kinetic.outcome import Measured

@@ -10,7 +10,6 @@ from contextlib import ExitStack
 from itertools import islice
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
@@ -21,7 +20,6 @@ from learnbounds.measure.row_file import RowFile
 from learnbounds.measure.torch_loaders import in_order
 from learnbounds.measure.trees import Tree, count_rows, leaves, map_leaves
 from learnbounds.samplers.kinetic.deadline import Deadline
-from learnbounds.support.arrays import Ints
 from learnbounds.support.errors import InputError
 
 # A Dataset is read this many rows at a time. That has no effect on the result.
@@ -36,10 +34,11 @@ _MAX_STREAM_BYTES = 2**32
 
 
 class LoadedRows(NamedTuple):
-    """All the rows, as a pair or a dict of arrays, and the keys that were extended with padding."""
+    """All the rows, as a pair or a dict of arrays, with what `NetworkData` says about them."""
 
     arrays: Tree
     ragged_keys: tuple[str, ...]
+    is_shuffled: bool = False
 
 
 def read(data: Any, pad_token: int, files: ExitStack, deadline: Deadline) -> LoadedRows:
@@ -56,12 +55,13 @@ def read(data: Any, pad_token: int, files: ExitStack, deadline: Deadline) -> Loa
             hashes.extend(row_hashes(batch))
         if not hashes:
             raise InputError("data: it gave no rows; give a Dataset or DataLoader that has some")
-        if _may_change(data) and not np.array_equal(np.sort(hashes), _hashes(data, deadline)):
+        again = _hashes(data, deadline) if _may_change(data) else hashes
+        if sorted(hashes) != sorted(again):
             raise InputError(
                 "data: its rows change from pass to pass; turn off augmentation, drop_last and "
                 "sampling with replacement, or draw the rows once, as iter(loader) does"
             )
-    return store.loaded()
+    return store.loaded()._replace(is_shuffled=hashes != again)
 
 
 def _may_change(data: Any) -> bool:
@@ -69,9 +69,9 @@ def _may_change(data: Any) -> bool:
     return not isinstance(data, list | tuple | Iterator)
 
 
-def _hashes(data: Any, deadline: Deadline) -> Ints:
+def _hashes(data: Any, deadline: Deadline) -> list[int]:
     batches = _batches(data, deadline)
-    return np.sort([value for batch in batches for value in row_hashes(batch)])
+    return [value for batch in batches for value in row_hashes(batch)]
 
 
 class _BatchStore:
