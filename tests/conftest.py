@@ -11,7 +11,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 gc.set_threshold(100_000)  # The default keeps scanning the libraries that the tests import.
 
-collect_ignore = ["preloaded.py"]  # Only the fork server should import it.
+# Only the fork server should import the first, and the second needs PyTorch.
+collect_ignore = ["preloaded.py", "language_models.py"]
 
 
 @pytest.fixture(scope="module", autouse=True)
