@@ -42,11 +42,12 @@ class Points(NamedTuple):
 class Hmc:
     """A few chains that sample a problem's density. They start at w*."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, chains: int = CHAINS) -> None:
         self.problem = problem
+        self.chains = chains
         self.model = copy.deepcopy(problem.case.model)
         self.centre = nn.utils.parameters_to_vector(self.model.parameters()).detach()
-        self.points = self.at(torch.zeros(CHAINS, len(self.centre)))
+        self.points = self.at(torch.zeros(chains, len(self.centre)))
         self.step = FIRST_STEP
         self.fit_mass()
 
@@ -83,7 +84,7 @@ class Hmc:
 
     def fit_mass(self) -> None:
         """Set `root`, whose product with its transpose is the inverse of the mass."""
-        fisher = sum(map(self.fisher, self.points.offset)) / CHAINS
+        fisher = sum(map(self.fisher, self.points.offset)) / self.chains
         identity = torch.eye(len(fisher))
         factor = torch.linalg.cholesky(self.problem.nbeta * fisher + self.problem.gamma * identity)
         self.root = torch.linalg.solve_triangular(factor, identity, upper=False).T
@@ -97,7 +98,7 @@ class Hmc:
         momentum = torch.randn_like(self.points.offset)
         before = self.total_energy(self.points, momentum)
         # A random step keeps the moves from being periodic.
-        step = self.step * (0.5 + torch.rand(CHAINS, 1))
+        step = self.step * (0.5 + torch.rand(self.chains, 1))
         new = self.points
         force = new.gradient @ self.root
         for _ in range(math.ceil(DURATION / self.step)):
@@ -105,7 +106,7 @@ class Hmc:
             new = self.at(new.offset + step * momentum @ self.root.T)
             force = new.gradient @ self.root
             momentum = momentum - step * force / 2
-        accepted = torch.rand(CHAINS).log() < before - self.total_energy(new, momentum)
+        accepted = torch.rand(self.chains).log() < before - self.total_energy(new, momentum)
         self.points = Points(
             new.offset.where(accepted[:, None], self.points.offset),
             new.energy.where(accepted, self.points.energy),
