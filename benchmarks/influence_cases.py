@@ -17,8 +17,13 @@ from llc_reference import Hmc, Points
 QUERIES = 100
 # The chains are independent, so their spread gives each entry's standard error.
 CHAINS = 32
-# The single queries lie at these ranks among the held-out rows, from the least loss to the most.
-RANKS = {"easy": 10, "typical": 50, "hard": 90}
+# The held-out rows are in order of their loss.
+QUERY_SETS = {
+    "easy": slice(10, 11),
+    "typical": slice(50, 51),
+    "hard": slice(90, 91),
+    "all": slice(None),
+}
 
 
 class Task(NamedTuple):
@@ -61,7 +66,9 @@ def task(name: str, case: Case, inputs: Tensor, targets: Tensor) -> Task:
 def digits() -> Task:
     """The library's constants were tuned on this network."""
     rows = 400
-    pixels, classes = (torch.tensor(part[: rows + QUERIES]) for part in load_digits(return_X_y=True))
+    pixels, classes = (
+        torch.tensor(part[: rows + QUERIES]) for part in load_digits(return_X_y=True)
+    )
     pixels = pixels.float() / 16
     case = trained(perceptron(64, 16, 10), pixels[:rows], classes[:rows])
     return task("digits", case, pixels[rows:], classes[rows:])
@@ -77,17 +84,25 @@ def garments() -> Task:
     return task("garments", case, pixels[rows:], classes[rows:])
 
 
+def losses_at(model: nn.Module, offsets: Tensor, rows: tuple[Tensor, Tensor]) -> Tensor:
+    """Return the losses along (chain, row), at each chain's offset from the trained weights."""
+    inputs, targets = rows
+    centre = {name: weight.detach() for name, weight in model.named_parameters()}
+    parts = offsets.split([weight.numel() for weight in centre.values()], dim=1)
+    weights = {
+        name: weight + part.unflatten(1, weight.shape)
+        for (name, weight), part in zip(centre.items(), parts, strict=True)
+    }
+    logits = torch.func.vmap(lambda own: torch.func.functional_call(model, own, inputs))(weights)
+    return functional.cross_entropy(logits.mT, targets.expand(len(logits), -1), reduction="none")
+
+
 class BatchedHmc(Hmc):
     """The same sampler with all its chains in one pass, which is quicker on a small network."""
 
-    def row_losses(self, offsets: Tensor, rows: tuple[Tensor, Tensor]) -> Tensor:
-        inputs, targets = rows
-        logits = torch.func.vmap(self.outputs, (0, None))(offsets, inputs)
-        return functional.cross_entropy(logits.mT, targets.expand(len(logits), -1), reduction="none")
-
     def at(self, offsets: Tensor) -> Points:
         moving = offsets.detach().requires_grad_()
-        losses = self.row_losses(moving, self.problem.case.data)
+        losses = losses_at(self.model, moving, self.problem.case.data)
         energies = self.problem.nbeta * losses.double().mean(1)
         (gradients,) = torch.autograd.grad(energies.sum(), moving)
         return Points(offsets, energies.detach(), gradients + self.problem.gamma * offsets)
@@ -101,14 +116,13 @@ class Draws(NamedTuple):
 
 
 def exact_draws(task: Task, moves: int) -> Draws:
-    torch.manual_seed(0)
     sampler = BatchedHmc(task.problem, CHAINS)
     sampler.warm_up()
     observed = task.observed
     losses = np.empty((CHAINS, moves, task.problem.case.n_rows + QUERIES), np.float32)
     for move in range(moves):
         sampler.move()
-        losses[:, move] = sampler.row_losses(sampler.points.offset, observed)
+        losses[:, move] = losses_at(sampler.model, sampler.points.offset, observed)
     return Draws(losses[..., :-QUERIES], losses[..., -QUERIES:])
 
 

@@ -1,0 +1,169 @@
+"""Influences and susceptibilities against exact HMC, and the cost of influences beside devinterp.
+
+`make bench-llc` runs it, in about 45 minutes on one thread. Name networks to run only those:
+digits, garments.
+"""
+
+import logging
+import math
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import xarray as xr
+
+import learnbounds as lb
+from influence_cases import (
+    QUERY_SETS,
+    Draws,
+    Estimate,
+    Task,
+    digits,
+    exact_draws,
+    exact_influence,
+    exact_susceptibility,
+    garments,
+    restricted,
+)
+from llc_cases import timed
+from timing import print_table
+
+# devinterp's progress bars read this when they are imported.
+os.environ["TQDM_DISABLE"] = "1"
+from influence_sgld import Plan, Search, bare_chain, their_influence
+
+TASKS = {"digits": digits, "garments": garments}
+# Both sides aim for this error.
+ERROR = 0.3
+SEEDS = range(8)
+# The default precision takes nine times as long, so it gets fewer seeds.
+DEFAULT_PRECISION = 0.1
+FEW_SEEDS = range(3)
+# These many moves of each chain leave the references about a tenth of `ERROR`.
+HMC_MOVES = 5000
+HMC_MOVES_OF_A_PART = 1500
+LAYERS = ("0", "2")
+
+COST_HEADER = ["queries", "devinterp's best", "seconds", "error", "our seconds", "our error"]
+COST_HEADER += ["ratio at equal error", "the same, to a bare loop"]
+HONESTY_HEADER = ["quantity", "precision", "reference's noise", "noise share", "error", "covered"]
+HONESTY_HEADER += ["RMS z", "converged", "seconds"]
+
+
+class Runs(NamedTuple):
+    """Our results for some seeds, with the mean of their CPU seconds."""
+
+    variable: str
+    precision: float
+    results: Sequence[xr.Dataset]
+    seconds: float
+
+    def stacked(self, suffix: str = "") -> np.ndarray:
+        return np.stack([result[self.variable + suffix] for result in self.results])
+
+
+def rms(values: Any) -> float:
+    return math.sqrt(np.mean(np.square(values)))
+
+
+def our_runs(task: Task, variable: str, precision: float, seeds: range, **options: Any) -> Runs:
+    problem = task.problem
+    measure: Callable[..., xr.Dataset] = getattr(lb, f"measure_{variable}")
+    options |= {"nbeta": problem.nbeta, "localization": problem.gamma, "precision": precision}
+    results, seconds = timed(
+        lambda: [measure(*problem.case, seed=seed, progress=False, **options) for seed in seeds]
+    )
+    return Runs(variable, precision, results, seconds / len(seeds))
+
+
+def our_influences(task: Task, queries: slice, precision: float, seeds: range) -> Runs:
+    chosen = tuple(part[queries] for part in task.queries)
+    return our_runs(task, "influence", precision, seeds, queries=chosen)
+
+
+def cost_columns(task: Task, queries: slice, plan: Plan, ours: Runs, exact: Estimate) -> list[str]:
+    theirs, seconds = timed(lambda: [their_influence(task, queries, plan, seed) for seed in SEEDS])
+    seconds /= len(SEEDS)
+    _, bare_seconds = timed(bare_chain, task, plan)
+    their_error = rms([exact.error_of(values) for values in theirs])
+    our_error = rms([exact.error_of(values) for values in ours.stacked()])
+    # An error falls with the square root of the time.
+    at_their_error = ours.seconds * (our_error / their_error) ** 2
+    return [
+        str(plan),
+        f"{seconds:.1f}",
+        f"{their_error:.0%}",
+        f"{ours.seconds:.1f}",
+        f"{our_error:.0%}",
+        f"{at_their_error / seconds:.2f}",
+        f"{at_their_error / bare_seconds:.2f}",
+    ]
+
+
+def honesty_columns(ours: Runs, exact: Estimate) -> list[object]:
+    z = (ours.stacked() - exact.value) / np.hypot(ours.stacked("_se"), exact.se)
+    return [
+        ours.precision,
+        f"{exact.noise_share:.1%}",
+        f"{rms([result.noise_share for result in ours.results]):.1%}",
+        f"{rms([exact.error_of(values) for values in ours.stacked()]):.1%}",
+        f"{np.mean(abs(z) < 1.96):.1%}",
+        f"{rms(z):.2f}",
+        f"{sum(bool(result.converged) for result in ours.results)} of {len(ours.results)}",
+        f"{ours.seconds:.1f}",
+    ]
+
+
+def layer_references(task: Task, whole: Draws) -> dict[str, Estimate]:
+    return {
+        layer: exact_susceptibility(
+            task, whole, exact_draws(restricted(task, layer), HMC_MOVES_OF_A_PART)
+        )
+        for layer in LAYERS
+    }
+
+
+def susceptibility_rows(task: Task, layers: dict[str, Estimate]) -> Iterator[list[object]]:
+    parts = {layer: f"{layer}.*" for layer in layers}
+    for precision, seeds in ((ERROR, SEEDS), (DEFAULT_PRECISION, FEW_SEEDS)):
+        ours = our_runs(task, "susceptibility", precision, seeds, probes=task.queries, parts=parts)
+        exact = Estimate(*map(np.stack, zip(*layers.values(), strict=True)))
+        yield ["susceptibility of two layers", *honesty_columns(ours, exact)]
+
+
+def compare(task: Task, exact: Estimate, best_plan: Callable[[slice, float], Plan]) -> None:
+    runs = {}
+
+    def cost_rows() -> Iterator[list[object]]:
+        for name, queries in QUERY_SETS.items():
+            plan = best_plan(queries, ERROR)
+            runs[name] = our_influences(task, queries, ERROR, SEEDS)
+            yield [name, *cost_columns(task, queries, plan, runs[name], exact.of(queries))]
+
+    def honesty_rows() -> Iterator[list[object]]:
+        for name, queries in QUERY_SETS.items():
+            yield [name, *honesty_columns(runs[name], exact.of(queries))]
+        precise = our_influences(task, slice(None), DEFAULT_PRECISION, FEW_SEEDS)
+        yield ["all", *honesty_columns(precise, exact)]
+
+    problem = task.problem
+    title = f"{problem.name}, nβ = {problem.nbeta:.0f}, γ = {problem.gamma}"
+    print_table(f"Influences beside devinterp: {title}", COST_HEADER, cost_rows())
+    print_table(f"Errors of influences: {title}", HONESTY_HEADER, honesty_rows())
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    logging.disable(logging.WARNING)
+    for name in sys.argv[1:] or TASKS:
+        task = TASKS[name]()
+        # The first call pays for the imports.
+        our_influences(task, slice(None), ERROR, range(1))
+        draws = exact_draws(task, HMC_MOVES)
+        exact = exact_influence(draws)
+        compare(task, exact, Search(task, exact).best)
+        rows = susceptibility_rows(task, layer_references(task, draws))
+        print_table(f"Errors of susceptibilities: {name}", HONESTY_HEADER, rows)
