@@ -128,10 +128,9 @@ def layer_references(task: Task, whole: Draws) -> dict[str, Estimate]:
 
 def susceptibility_rows(task: Task, layers: dict[str, Estimate]) -> Iterator[list[object]]:
     parts = {layer: f"{layer}.*" for layer in layers}
-    for precision, seeds in ((ERROR, SEEDS), (DEFAULT_PRECISION, FEW_SEEDS)):
-        ours = our_runs(task, "susceptibility", precision, seeds, probes=task.queries, parts=parts)
-        exact = Estimate(*map(np.stack, zip(*layers.values(), strict=True)))
-        yield ["susceptibility of two layers", *honesty_columns(ours, exact)]
+    ours = our_runs(task, "susceptibility", ERROR, SEEDS, probes=task.queries, parts=parts)
+    exact = Estimate(*map(np.stack, zip(*layers.values(), strict=True)))
+    yield ["two layers", *honesty_columns(ours, exact)]
 
 
 def compare(task: Task, exact: Estimate, best_plan: Callable[[slice, float], Plan]) -> None:
