@@ -6,7 +6,6 @@ digits, garments.
 
 import logging
 import math
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -28,12 +27,9 @@ from influence_cases import (
     garments,
     restricted,
 )
+from influence_sgld import Plan, Search, bare_chain, their_influence
 from llc_cases import timed
 from timing import print_table
-
-# devinterp's progress bars read this when they are imported.
-os.environ["TQDM_DISABLE"] = "1"
-from influence_sgld import Plan, Search, bare_chain, their_influence
 
 TASKS = {"digits": digits, "garments": garments}
 # Both sides aim for this error.
@@ -47,8 +43,8 @@ HMC_MOVES = 5000
 HMC_MOVES_OF_A_PART = 1500
 LAYERS = ("0", "2")
 
-COST_HEADER = ["queries", "devinterp's best", "seconds", "error", "our seconds", "our error"]
-COST_HEADER += ["ratio at equal error", "the same, to a bare loop"]
+COST_HEADER = ["queries", "devinterp's best", "seconds", "in a bare loop", "error"]
+COST_HEADER += ["our seconds", "our error", "ratio", "at equal error"]
 HONESTY_HEADER = ["quantity", "precision", "reference's noise", "noise share", "error", "covered"]
 HONESTY_HEADER += ["RMS z", "converged", "seconds"]
 
@@ -90,16 +86,17 @@ def cost_columns(task: Task, queries: slice, plan: Plan, ours: Runs, exact: Esti
     _, bare_seconds = timed(bare_chain, task, plan)
     their_error = rms([exact.error_of(values) for values in theirs])
     our_error = rms([exact.error_of(values) for values in ours.stacked()])
-    # An error falls with the square root of the time.
-    at_their_error = ours.seconds * (our_error / their_error) ** 2
+    ratio = ours.seconds / seconds
     return [
         str(plan),
         f"{seconds:.1f}",
+        f"{bare_seconds:.1f}",
         f"{their_error:.0%}",
         f"{ours.seconds:.1f}",
         f"{our_error:.0%}",
-        f"{at_their_error / seconds:.2f}",
-        f"{at_their_error / bare_seconds:.2f}",
+        f"{ratio:.2f}",
+        # This supposes that an error falls with the square root of the time.
+        f"{ratio * (our_error / their_error) ** 2:.2f}",
     ]
 
 

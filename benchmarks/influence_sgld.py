@@ -1,9 +1,11 @@
 """devinterp's influences, and the search, with hindsight, for the quickest way to a given error."""
 
 import copy
+import io
 import math
 import sys
 import tempfile
+from contextlib import redirect_stderr
 from functools import cache
 from itertools import cycle, islice, product
 from pathlib import Path
@@ -72,7 +74,8 @@ def their_influence(task: Task, queries: slice, plan: Plan, seed: int) -> np.nda
     # It observes only whole batches, so the last is filled with repeats.
     batches = math.ceil(len(rows + asked) / plan.setting.rows)
     observed = list(islice(cycle(rows + asked), batches * plan.setting.rows))
-    with tempfile.TemporaryDirectory() as folder:
+    # Its progress bar cannot be turned off.
+    with tempfile.TemporaryDirectory() as folder, redirect_stderr(io.StringIO()):
         samples = sample(
             problem.case.model,
             texts(rows),
