@@ -71,12 +71,15 @@ test-cluster: $(UV)
 test-conda: setup
 	.venv/bin/pytest -m conda tests/pipeline/test_conda.py
 
-# devinterp's samplers need none of its dependencies, which are for language models.
+# Of devinterp's dependencies, only `datasets` and `zarr` are missing from this environment.
 bench-llc: setup-torch
 	.venv-torch/bin/python -m pip install --quiet --disable-pip-version-check --no-deps devinterp==2.0.1
+	.venv-torch/bin/python -m pip install --quiet --disable-pip-version-check datasets 'zarr>=3'
 	.venv-torch/bin/python benchmarks/llc.py
 	.venv-torch/bin/python benchmarks/llc_speed.py
 	.venv-torch/bin/python benchmarks/llc_devinterp.py
+	.venv-torch/bin/python benchmarks/influence_devinterp.py
+	.venv-torch/bin/python benchmarks/influence_uses.py
 
 bench: bench-llc
 	UV_PROJECT_ENVIRONMENT=.venv-bench $(SYNC) --extra bench

@@ -1,7 +1,7 @@
 """Whether influences find wrong labels, and predict what leaving a row out does.
 
-`make bench-llc` runs it, in about 10 minutes on one thread. Every setting was fixed before any
-score was seen.
+`make bench-llc` runs it, in about 5 minutes on one thread. The networks and the options of
+`measure_influence` were fixed before any score was seen.
 """
 
 import logging
@@ -30,6 +30,8 @@ FITTED_ROWS = 400
 QUERIES = 100
 # At this many times n for nβ, the density is about normal, and its mean is about its mode.
 COLD = 100
+# Taking this share of a row away gives the fit's derivative, which a cold influence estimates.
+SLIVER = 0.01
 
 
 def influences(case: Case, queries: Any, **options: Any) -> tuple[xr.Dataset, str]:
@@ -88,22 +90,29 @@ def rows_left_out() -> Iterator[list[object]]:
     queries = torch.tensor(pixels[FITTED_ROWS:]), torch.tensor(labels[FITTED_ROWS:])
     solver = LogisticRegression(fit_intercept=False, solver="newton-cg", tol=1e-10, warm_start=True)
 
-    def fit(rows: np.ndarray) -> nn.Module:
-        return linear(solver.fit(pixels[rows], labels[rows]).coef_)
+    def fit(row_weights: np.ndarray) -> nn.Module:
+        return linear(solver.fit(*data, sample_weight=row_weights).coef_)
 
-    rows = np.arange(FITTED_ROWS)
-    fitted = fit(rows)
+    fitted = fit(np.ones(FITTED_ROWS))
     query_losses = row_losses(fitted, *queries)
-    refitted = [row_losses(fit(np.delete(rows, row)), *queries) for row in rows]
-    changes = (np.array(refitted) - query_losses).T.ravel()
 
-    def correlations(predicted: np.ndarray) -> list[str]:
+    def changes_without(share: float) -> np.ndarray:
+        """Take this share of each row's weight away in turn, and return (query, row)."""
+        refitted = [row_losses(fit(1 - share * row), *queries) for row in np.eye(FITTED_ROWS)]
+        return (np.array(refitted) - query_losses).T
+
+    changes = changes_without(1).ravel()
+
+    def scores(predicted: np.ndarray, same_unit: bool = True) -> list[str]:
+        predicted = predicted.ravel()
         pairs = [(predicted, changes), (abs(predicted), abs(changes))]
-        return [f"{np.corrcoef(pair)[0, 1]:.2f}" for pair in pairs]
+        slope = f"{predicted @ changes / (changes @ changes):.2f}" if same_unit else ""
+        return [*(f"{np.corrcoef(pair)[0, 1]:.2f}" for pair in pairs), slope]
 
     losses = row_losses(fitted, *data)
-    yield ["the row's loss", *correlations(np.tile(losses, QUERIES)), "", ""]
-    yield ["that times the query's", *correlations(np.outer(query_losses, losses).ravel()), "", ""]
+    yield ["the row's loss", *scores(np.tile(losses, QUERIES), same_unit=False), ""]
+    yield ["that times the query's", *scores(np.outer(query_losses, losses), same_unit=False), ""]
+    yield ["the fit's own derivative", *scores(changes_without(SLIVER) / SLIVER), ""]
 
     cold = {"nbeta": COLD * FITTED_ROWS, "localization": COLD}
     for name, model, options in [
@@ -113,9 +122,8 @@ def rows_left_out() -> Iterator[list[object]]:
     ]:
         result, remark = influences(Case(model, data, "cross_entropy"), queries, **options)
         # Leaving a row out adds −(nβ/n) times its loss to minus the log density.
-        predicted = (-result.nbeta / FITTED_ROWS * result.influence).to_numpy().ravel()
-        slope = predicted @ changes / (changes @ changes)
-        yield [name, *correlations(predicted), f"{slope:.2f}", remark]
+        predicted = -result.nbeta / FITTED_ROWS * result.influence
+        yield [name, *scores(predicted.to_numpy()), remark]
 
 
 if __name__ == "__main__":
