@@ -1,6 +1,6 @@
 """Influences and susceptibilities against exact HMC, and the cost of influences beside devinterp.
 
-`make bench-llc` runs it, in about 45 minutes on one thread. Name networks to run only those:
+`make bench-llc` runs it, in about 80 minutes on one thread. Name networks to run only those:
 digits, garments.
 """
 
@@ -27,7 +27,7 @@ from influence_cases import (
     garments,
     restricted,
 )
-from influence_sgld import Plan, Search, bare_chain, their_influence
+from influence_sgld import Plan, Search, bare_seconds, their_influence
 from llc_cases import timed
 from timing import print_table
 
@@ -35,8 +35,9 @@ TASKS = {"digits": digits, "garments": garments}
 # Both sides aim for this error.
 ERROR = 0.3
 SEEDS = range(8)
-# The default precision takes nine times as long, so it gets fewer seeds.
 DEFAULT_PRECISION = 0.1
+# That precision is slow, and so is a plan of more steps than this, so they get fewer seeds.
+LONG_PLAN = 20_000
 FEW_SEEDS = range(3)
 # These many moves of each chain leave the references about a tenth of `ERROR`.
 HMC_MOVES = 5000
@@ -44,7 +45,7 @@ HMC_MOVES_OF_A_PART = 1500
 LAYERS = ("0", "2")
 
 COST_HEADER = ["queries", "devinterp's best", "seconds", "in a bare loop", "error"]
-COST_HEADER += ["our seconds", "our error", "ratio", "at equal error"]
+COST_HEADER += ["our seconds", "our error", "ratio"]
 HONESTY_HEADER = ["quantity", "precision", "reference's noise", "noise share", "error", "covered"]
 HONESTY_HEADER += ["RMS z", "converged", "seconds"]
 
@@ -59,6 +60,14 @@ class Runs(NamedTuple):
 
     def stacked(self, suffix: str = "") -> np.ndarray:
         return np.stack([result[self.variable + suffix] for result in self.results])
+
+
+class TheirRuns(NamedTuple):
+    """The RMS error of a plan on seeds that the search did not use, and its mean CPU seconds."""
+
+    plan: Plan
+    error: float
+    seconds: float
 
 
 def rms(values: Any) -> float:
@@ -80,23 +89,23 @@ def our_influences(task: Task, queries: slice, precision: float, seeds: range) -
     return our_runs(task, "influence", precision, seeds, queries=chosen)
 
 
-def cost_columns(task: Task, queries: slice, plan: Plan, ours: Runs, exact: Estimate) -> list[str]:
-    theirs, seconds = timed(lambda: [their_influence(task, queries, plan, seed) for seed in SEEDS])
-    seconds /= len(SEEDS)
-    _, bare_seconds = timed(bare_chain, task, plan)
-    their_error = rms([exact.error_of(values) for values in theirs])
+def their_runs(task: Task, queries: slice, plan: Plan, exact: Estimate) -> TheirRuns:
+    seeds = FEW_SEEDS if plan.steps > LONG_PLAN else SEEDS
+    found, seconds = timed(lambda: [their_influence(task, queries, plan, seed) for seed in seeds])
+    error = rms([exact.error_of(values) for values in found])
+    return TheirRuns(plan, error, seconds / len(seeds))
+
+
+def cost_columns(task: Task, theirs: TheirRuns, ours: Runs, exact: Estimate) -> list[str]:
     our_error = rms([exact.error_of(values) for values in ours.stacked()])
-    ratio = ours.seconds / seconds
     return [
-        str(plan),
-        f"{seconds:.1f}",
-        f"{bare_seconds:.1f}",
-        f"{their_error:.0%}",
+        str(theirs.plan),
+        f"{theirs.seconds:.1f}",
+        f"{bare_seconds(task, theirs.plan):.1f}",
+        f"{theirs.error:.0%}",
         f"{ours.seconds:.1f}",
         f"{our_error:.0%}",
-        f"{ratio:.2f}",
-        # This supposes that an error falls with the square root of the time.
-        f"{ratio * (our_error / their_error) ** 2:.2f}",
+        f"{ours.seconds / theirs.seconds:.2f}",
     ]
 
 
@@ -135,9 +144,9 @@ def compare(task: Task, exact: Estimate, best_plan: Callable[[slice, float], Pla
 
     def cost_rows() -> Iterator[list[object]]:
         for name, queries in QUERY_SETS.items():
-            plan = best_plan(queries, ERROR)
+            theirs = their_runs(task, queries, best_plan(queries, ERROR), exact.of(queries))
             runs[name] = our_influences(task, queries, ERROR, SEEDS)
-            yield [name, *cost_columns(task, queries, plan, runs[name], exact.of(queries))]
+            yield [name, *cost_columns(task, theirs, runs[name], exact.of(queries))]
 
     def honesty_rows() -> Iterator[list[object]]:
         for name, queries in QUERY_SETS.items():

@@ -5,6 +5,7 @@ import io
 import math
 import sys
 import tempfile
+import time
 from contextlib import redirect_stderr
 from functools import cache
 from itertools import cycle, islice, product
@@ -105,19 +106,21 @@ def their_influence(task: Task, queries: slice, plan: Plan, seed: int) -> np.nda
     return -result.influences.to_numpy()
 
 
-def bare_chain(task: Task, plan: Plan) -> None:
-    """Do a plan's steps and draws with no loader or files, to time them."""
+def bare_seconds(task: Task, plan: Plan) -> float:
+    """Return what a plan's steps and draws would take with no loader, files or reduction."""
     case = task.problem.case
     model = copy.deepcopy(case.model)
     sampler = their_sampler(task, plan.setting, list(model.parameters()))
     inputs, targets = task.observed
-    for step in range(plan.steps):
+    start = time.process_time()
+    for step in range(TIMED_STEPS):
         case.mean_loss(model, slice(plan.setting.rows)).backward()
         sampler.step()
         sampler.zero_grad()
         if step % plan.spacing == 0:
             with torch.no_grad():
                 functional.cross_entropy(model(inputs), targets, reduction="none")
+    return (time.process_time() - start) * plan.steps / TIMED_STEPS
 
 
 def their_sampler(task: Task, setting: Setting, weights: list[Tensor]) -> torch.optim.Optimizer:
