@@ -78,6 +78,7 @@ bench-llc: setup-torch
 	.venv-torch/bin/python benchmarks/llc.py
 	.venv-torch/bin/python benchmarks/llc_speed.py
 	.venv-torch/bin/python benchmarks/llc_devinterp.py
+	.venv-torch/bin/python benchmarks/influence_definitions.py
 	.venv-torch/bin/python benchmarks/influence_devinterp.py
 	.venv-torch/bin/python benchmarks/influence_uses.py
 

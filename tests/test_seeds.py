@@ -14,6 +14,9 @@ _DATA = np.random.default_rng(0).normal(size=(200, 5))
 _OUTPUT = _DATA[:, :4].sum(1)
 _NETWORK = {"input_dim": 3, "depth": 1, "rank": 2}
 _WEIGHTS = np.ones((5, 1))
+_REGRESSION = (lambda w, x: x @ w["w"], (_DATA, _DATA.sum(1)), "squared_error")
+_ONE_ROW = (np.full((1, 5), 3.0), np.array([15.0]))
+_ROUGH = {"weights": {"w": np.ones(5)}, "localization": 30, "precision": 0.4}
 
 
 @lb.study
@@ -40,6 +43,18 @@ CALLS = {
             seed=seed,
         ).llc
     ),
+    "measure_influence": lambda seed: (
+        lb.measure_influence(*_REGRESSION, queries=_ONE_ROW, seed=seed, **_ROUGH)
+        .influence.sum()
+        .item()
+    ),
+    "measure_susceptibility": lambda seed: lb.measure_susceptibility(
+        *_REGRESSION,
+        probes=_ONE_ROW,
+        parts={"first": {"w": np.arange(5) == 0}},
+        seed=seed,
+        **_ROUGH,
+    ).susceptibility.item(),
     "measure_rlct": lambda seed: (
         lb.measure_rlct(lambda w: w, 1, lambda w: np.eye(1), effort=0.01, max_t=100, seed=seed).rlct
     ),
