@@ -1,6 +1,6 @@
 """Influences and susceptibilities against exact HMC, and the cost of influences beside devinterp.
 
-`make bench-llc` runs it, in about 80 minutes on one thread. Name networks to run only those:
+`make bench-llc` runs it, in about 90 minutes on one thread. Name networks to run only those:
 digits, garments.
 """
 
@@ -39,7 +39,7 @@ DEFAULT_PRECISION = 0.1
 # That precision is slow, and so is a plan of more steps than this, so they get fewer seeds.
 LONG_PLAN = 20_000
 FEW_SEEDS = range(3)
-# These many moves of each chain leave the references about a tenth of `ERROR`.
+# This many moves of each chain leave the references far less noise than `ERROR`.
 HMC_MOVES = 5000
 HMC_MOVES_OF_A_PART = 1500
 LAYERS = ("0", "2")

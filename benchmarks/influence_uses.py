@@ -1,6 +1,6 @@
 """Whether influences find wrong labels, and predict what leaving a row out does.
 
-`make bench-llc` runs it, in about 5 minutes on one thread. The networks and the options of
+`make bench-llc` runs it, in about 3 minutes on one thread. The networks and the options of
 `measure_influence` were fixed before any score was seen.
 """
 
