@@ -152,7 +152,7 @@ def test_the_energy_and_its_gradient_are_those_of_pytorchs_own_loss_in_inference
         network = NetworkLoss(
             adapter, NetworkData(inputs, classes), "cross_entropy", "data", 32, rng
         )
-        adapter.prepare(adapter._loss, network._first_pass, together)
+        adapter.prepare(adapter._loss, network._batches.first_pass, together)
         energy, gradient = network.gradient(x, 1.0, None)
     assert network.loss == pytest.approx(loss(0), rel=1e-5)
     assert energy[5].item() == pytest.approx(loss(x[5]) - loss(0), abs=1e-5)

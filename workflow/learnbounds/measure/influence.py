@@ -58,8 +58,9 @@ def measure_influence(
     changes as the row's loss is added to minus the log density.
 
     **A negative influence means that the row helps:** more weight on it lowers the query's loss. A
-    positive one means that it harms. To first order, leaving one of the n rows out changes the
-    query's mean loss by −(nβ/n) times its influence.
+    positive one means that it harms. To first order, leaving one of the n rows out of the density
+    changes the query's mean loss by −(nβ/n) times its influence. Training again without the row
+    can change it far more, because γ does not hold the weights then.
 
     Parameters
     ----------
