@@ -49,7 +49,7 @@ def scoring(model, data, queries, per_token, loss=None, labels="data", batch_siz
     with setup.running("test", progress=False):
         train = setup.read(data)
         rows = read_like(setup, queries, train, "queries")
-        with setup.network(train, None, setup.deadline) as network:
+        with setup.network(train, None) as network:
             scored = ScoredRows(network, rows, "queries", per_token)
             x = torch.randn(network.chains, network.dim) / 10
             losses = scored.losses(x)[scored.counted_values, 1].numpy()

@@ -90,12 +90,12 @@ class ChainSetup:
             pass
 
     @contextmanager
-    def network(self, data: NetworkData, only: Only, deadline: Deadline) -> Iterator[NetworkLoss]:
+    def network(self, data: NetworkData, only: Only) -> Iterator[NetworkLoss]:
         """Borrow the model, with the weights that `only` names set free."""
         rng = self._rng
         with _adapted(self._model, self._weights, only, int(rng.integers(2**31))) as model:
             yield NetworkLoss(
-                model, data, self._loss, self._labels, self._batch_size, rng, deadline
+                model, data, self._loss, self._labels, self._batch_size, rng, self.deadline
             )
 
     def start(self, network: NetworkLoss, nbeta: float | None) -> StartedChains:
@@ -104,12 +104,17 @@ class ChainSetup:
             self.localization = default_localization(network, for_limit=nbeta is None)
         unused = check_model(network, self.localization)
         rounding = network.rounding_error()
-        sampler = warmup.start(network, self.localization, self._show, network.deadline)
+        sampler = warmup.start(network, self.localization, self._show, self.deadline)
         # The time for a limit goes into the warm-up, which more chains would not shorten.
         is_slow = nbeta is not None and sampler.condition_at(nbeta) > _SLOW_CONDITION
         if is_slow and network.add_chains():
-            sampler = warmup.start(network, self.localization, self._show, network.deadline)
+            sampler = warmup.start(network, self.localization, self._show, self.deadline)
         return StartedChains(sampler, rounding, unused)
+
+
+def check_precision(precision: float | None, coarsest: float) -> None:
+    if precision is not None and not 0.001 <= positive("precision", precision) <= coarsest:
+        raise InputError(f"precision: {precision!r} is not possible; give 0.001 to {coarsest}")
 
 
 def default_nbeta(network: NetworkLoss) -> float:

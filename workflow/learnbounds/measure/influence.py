@@ -143,7 +143,7 @@ def measure_influence(
             row_data = train if rows is None else read_like(setup, rows, train, "rows")
             # The passes over all the rows can take minutes, so what is hopeless is refused first.
             _check_size(fewest_entries(query_data, per_token), fewest_entries(row_data, per_token))
-            network = stack.enter_context(setup.network(train, only, setup.deadline))
+            network = stack.enter_context(setup.network(train, only))
             scored_queries = ScoredRows(network, query_data, "queries", bool(per_token))
             scored_rows = ScoredRows(network, row_data, "rows", bool(per_token))
             query_entries, row_entries = scored_queries.entries, scored_rows.entries

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from learnbounds.measure.chain_setup import ChainSetup, default_nbeta
+from learnbounds.measure.chain_setup import ChainSetup, check_precision, default_nbeta
 from learnbounds.measure.conclusion import (
     checked_where_the_chains_went,
     result_before_start,
@@ -218,14 +218,13 @@ def measure_llc(
     """
     to_limit = isinstance(nbeta, str) and nbeta == "limit"
     nbetas = None if nbeta is None or to_limit else _rising_nbetas(nbeta)
-    if precision is not None and not 0.001 <= positive("precision", precision) <= 0.1:
-        raise InputError(f"precision: {precision!r} is not possible; give 0.001 to 0.1")
+    check_precision(precision, coarsest=0.1)
     setup = ChainSetup(model, loss, weights, localization, labels, batch_size, seed, seconds)
 
     with setup.running("measure_llc", progress), ExitStack() as stack:
         network = None
         try:
-            network = stack.enter_context(setup.network(setup.read(data), only, setup.deadline))
+            network = stack.enter_context(setup.network(setup.read(data), only))
             if nbetas is None and not to_limit:
                 nbetas = [default_nbeta(network)]
             chains = setup.start(network, None if nbetas is None else max(nbetas))

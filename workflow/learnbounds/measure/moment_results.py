@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import psutil
 
-from learnbounds.measure.chain_setup import StartedChains
+from learnbounds.measure.chain_setup import StartedChains, check_precision
 from learnbounds.measure.explanations import explain, explain_distant_fault
 from learnbounds.measure.guard import check_at
 from learnbounds.measure.network import NetworkLoss
@@ -33,13 +33,7 @@ _SHARE_OF_MEMORY = 0.5
 def check_options(nbeta: Any, precision: float | None) -> None:
     if nbeta is not None:
         positive("nbeta", nbeta)
-    if (
-        precision is not None
-        and not 0.001 <= positive("precision", precision) <= _COARSEST_PRECISION
-    ):
-        raise InputError(
-            f"precision: {precision!r} is not possible; give 0.001 to {_COARSEST_PRECISION}"
-        )
+    check_precision(precision, _COARSEST_PRECISION)
 
 
 def check_size(name: str, shape: tuple[int, int], needed: int, advice: str) -> None:

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from learnbounds.measure.model import MODEL_ERRORS, Loss, Model
-from learnbounds.measure.trees import Tree, logits_of, with_logits
+from learnbounds.measure.trees import Tree, holds_whole_numbers, logits_of, with_logits
 from learnbounds.samplers.kinetic.target import Array
 from learnbounds.support.errors import InputError
 
@@ -125,7 +125,7 @@ def _ignores_the_classes(
     model: Model, function: Loss, relabel: Relabel, outputs: Tree, given: MaskedTargets
 ) -> bool:
     """Return whether the loss without its slope is the same for other classes, away from w*."""
-    if "int" not in str(getattr(given.values, "dtype", "")):
+    if not holds_whole_numbers(given.values):
         return False
     classes = model.numpy(given.values).astype(np.int64)
     # Each class gives way to the one before it, and 0 to 1. What is ignored stays so.

@@ -147,7 +147,7 @@ class PartRuns:
         setup.stage = f"{label}: "
         only = self._whole if part is None else self._parts[part]
         try:
-            with setup.network(data, only, setup.deadline) as network:
+            with setup.network(data, only) as network:
                 probes = ScoredRows(network, probe_data, "probes", self._per_token)
                 if self.entries is NO_ENTRIES:
                     self._take_entries(probes)

@@ -8,7 +8,7 @@ from typing import Any
 from learnbounds.measure.chain_setup import ChainSetup
 from learnbounds.measure.data import NetworkData
 from learnbounds.measure.model import MODEL_ERRORS, first_line
-from learnbounds.measure.trees import count_rows, leaves, map_leaves
+from learnbounds.measure.trees import count_rows, holds_whole_numbers, leaves, map_leaves
 from learnbounds.support.errors import InputError
 
 
@@ -42,21 +42,17 @@ def fewest_entries(data: NetworkData, per_token: bool) -> int:
     tokens = data.targets
     if tokens is None and data.is_dict:
         tokens = data.inputs.get("input_ids")
-    if not (per_token and _holds_whole_numbers(tokens)):
+    if not (per_token and holds_whole_numbers(tokens)):
         return count_rows(data.inputs)
     # A causal model does not predict the first token.
     return len(tokens) * max(1, math.prod(tokens.shape[1:]) - 1)
-
-
-def _holds_whole_numbers(array: Any) -> bool:
-    return "int" in str(getattr(array, "dtype", ""))
 
 
 def _shapes(data: NetworkData) -> str:
     """Describe the shape of a row of each array, apart from what may differ between texts."""
     inputs = data.inputs
     # Whole numbers may be tokens, and then their rows may have any length.
-    has_tokens = any(map(_holds_whole_numbers, leaves(inputs)))
+    has_tokens = any(map(holds_whole_numbers, leaves(inputs)))
 
     def shape(array: Any) -> str:
         if not getattr(array, "shape", ()):

@@ -13,7 +13,14 @@ from learnbounds.measure.class_targets import IGNORED
 from learnbounds.measure.data import NetworkData
 from learnbounds.measure.lazy_rows import chunks, derived
 from learnbounds.measure.model import MODEL_ERRORS, Model, take_rows
-from learnbounds.measure.trees import Tree, count_rows, main_output, map_leaves, row_shape
+from learnbounds.measure.trees import (
+    Tree,
+    count_rows,
+    holds_whole_numbers,
+    main_output,
+    map_leaves,
+    row_shape,
+)
 from learnbounds.samplers.kinetic.target import Array
 from learnbounds.support.arrays import Floats, Ints
 
@@ -110,7 +117,7 @@ def token_mask(data: NetworkData, layout: TokenLayout | None) -> Array | None:
 
 def ignoring_padding(model: Model, labels: Tree, mask: Array | None) -> Tree:
     """Return the labels with −100 on the padding, if they are a class for each token."""
-    if mask is None or row_shape(labels) != row_shape(mask) or "int" not in str(labels.dtype):
+    if mask is None or row_shape(labels) != row_shape(mask) or not holds_whole_numbers(labels):
         return labels
 
     def ignored(labels: Array, mask: Array) -> Array:

@@ -56,12 +56,13 @@ def read(data: Any, pad_token: int, files: ExitStack, deadline: Deadline) -> Loa
         if not hashes:
             raise InputError("data: it gave no rows; give a Dataset or DataLoader that has some")
         again = _hashes(data, deadline) if _may_change(data) else hashes
-        if sorted(hashes) != sorted(again):
+        is_shuffled = hashes != again
+        if is_shuffled and sorted(hashes) != sorted(again):
             raise InputError(
                 "data: its rows change from pass to pass; turn off augmentation, drop_last and "
                 "sampling with replacement, or draw the rows once, as iter(loader) does"
             )
-    return store.loaded()._replace(is_shuffled=hashes != again)
+    return store.loaded()._replace(is_shuffled=is_shuffled)
 
 
 def _may_change(data: Any) -> bool:

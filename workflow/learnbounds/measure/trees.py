@@ -40,6 +40,11 @@ def row_shape(tree: Tree) -> tuple[int, ...] | None:
     return tuple(tree.shape[1:]) if hasattr(tree, "shape") else None
 
 
+def holds_whole_numbers(tree: Tree) -> bool:
+    """Return whether the tree is a single array of integers, in any framework."""
+    return "int" in str(getattr(tree, "dtype", ""))
+
+
 def named_logits(outputs: Tree) -> Tree:
     """Return the key or the attribute `logits`, or all the outputs if they have neither."""
     if isinstance(outputs, Mapping) and "logits" in outputs:

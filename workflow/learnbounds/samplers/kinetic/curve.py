@@ -137,7 +137,7 @@ def _measure_point(
             climb(sampler, nbeta, destination)
             brief = _measure_briefly(sampler, Precision(precision.share / CURVE.comparison_gain))
             return _no_run(sampler) if brief.out_of_time else brief
-        reach(sampler, nbeta, sampler.deadline.share(WARMUP.share_of_time))
+        reach(sampler, nbeta)
     except OutOfTimeError:
         return _no_run(sampler)
     coarse = run(

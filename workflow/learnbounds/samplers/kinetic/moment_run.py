@@ -19,7 +19,7 @@ from learnbounds.samplers.kinetic.outcome import PASSED, LlcEstimate, LlcOutcome
 from learnbounds.samplers.kinetic.run import run
 from learnbounds.samplers.kinetic.sampler import KineticSampler, Observer
 from learnbounds.samplers.kinetic.target import Array
-from learnbounds.samplers.kinetic.thresholds import MOMENTS, RUN, STEP, WARMUP
+from learnbounds.samplers.kinetic.thresholds import MOMENTS, RUN, STEP
 from learnbounds.samplers.kinetic.trace import DrawBlock, make_trace
 from learnbounds.samplers.kinetic.tuning import DivergedError
 from learnbounds.samplers.kinetic.warmup import reach, settle
@@ -79,7 +79,7 @@ def record_moments(
     sampler.tuner.max_bias = min(sampler.tuner.max_bias, MOMENTS.bias_per_noise * query.precision)
     sampler.set_nbeta(min(sampler.posterior.nbeta, nbeta))
     try:
-        reach(sampler, nbeta, sampler.deadline.share(WARMUP.share_of_time))
+        reach(sampler, nbeta)
         coarse = _coarse_estimate(sampler)
         for halvings in range(1, RUN.max_halvings + 1):
             recorder = _MomentRecorder(sampler, STEP.coarse_step / 2**halvings, query, coarse)

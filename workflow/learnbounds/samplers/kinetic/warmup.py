@@ -55,8 +55,9 @@ def climb(
             settle(sampler, STEP.coarse_step, WARMUP.relaxations_per_decade, hurry_at)
 
 
-def reach(sampler: KineticSampler, nbeta: float, hurry_at: Deadline) -> None:
+def reach(sampler: KineticSampler, nbeta: float) -> None:
     """Climb to the nβ at which draws are needed, and settle there."""
+    hurry_at = sampler.deadline.share(WARMUP.share_of_time)
     climb(sampler, nbeta, nbeta, hurry_at)
     settle(sampler, STEP.coarse_step, WARMUP.relaxations_per_decade, hurry_at)
 
